@@ -1,0 +1,39 @@
+# corpus -> view -> model -> decode -> scores -> tables, figures and report
+#
+# Each job makes one folder, results/<name>/<stage>/<label>_<fingerprint>/. The fingerprint
+# covers every setting and every byte of input that the content depends on. A folder that
+# exists is therefore current, and undoing an edit brings its results back.
+
+
+# A config with its own name and studies stands alone. Any other amends the quick run's.
+if not {"name", "studies"} <= set(config):
+
+    configfile: "config.yaml" if Path("config.yaml").exists() else workflow.source_path("config.yaml")
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/corpus.smk"
+include: "workflow/rules/train.smk"
+include: "workflow/rules/decode.smk"
+include: "workflow/rules/score.smk"
+include: "workflow/rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        rules.tabulate.output,
+        rules.plot.output,
+        rules.report.output,
+        made("models", "decodes", "scores"),
+
+
+# Partial targets.
+rule corpora:
+    input:
+        made("corpora", "views", "overlap"),
+
+
+rule models:
+    input:
+        made("models"),

@@ -1,0 +1,9 @@
+# Snakemake applies this profile unasked.
+
+# Paths hold a fingerprint of their settings. The other triggers could only retrain needlessly,
+# say after an upgrade touches a script.
+rerun-triggers: [mtime]
+# A killed job is simply run again; training resumes from its checkpoint.
+rerun-incomplete: true
+# The default scheduler solves an integer program for each job, which costs more than many take.
+scheduler: greedy

@@ -1,0 +1,1 @@
+"""The config file: its schema, defaults and error messages."""

@@ -1,0 +1,127 @@
+"""A recipe: the model's shape, how it is trained, and its usual beam search."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from lengthlab.config.base import Count, Positive, Settings, Share, unknown
+
+
+class Architecture(Settings):
+    dim: Positive = 512
+    ff_dim: Positive = 2048
+    layers: Positive = 6
+    heads: Positive = 4
+    norm: Literal["pre-scale", "post-layer"] = "pre-scale"
+    embeddings: Literal["shared-unit", "separate"] = "shared-unit"
+    init: Literal["small", "xavier"] = "small"
+    positions: Literal["sinusoid", "relative", "rotary", "alibi"] = "sinusoid"
+    sinusoid_layout: Literal["interleaved", "halves"] = "interleaved"
+    first_position: Count = 0
+    relative_distance: Positive = 16
+
+    @model_validator(mode="after")
+    def _heads_divide_dim(self) -> Self:
+        if self.dim % (2 * self.heads) or self.dim < 4:
+            raise ValueError(
+                f"dim is {self.dim}; allowed: a multiple of twice the heads ({2 * self.heads}), "
+                "and at least 4"
+            )
+        return self
+
+
+class Recipe(Architecture):
+    """The defaults are the `without-tears` recipe. Fingerprints rely on their never changing."""
+
+    base: str = Field("without-tears", exclude=True)
+
+    dropout: Share = 0.3
+    attention_dropout: Share = 0.3
+    ff_dropout: Share = 0.3
+    word_dropout: Share = 0.1
+    label_smoothing: Share = 0.0
+
+    batch_tokens: Positive = 4096
+    adam_betas: tuple[Share, Share] = (0.9, 0.999)
+    weight_decay: float = Field(0.0, ge=0)
+    clip_norm: float = Field(1.0, ge=0)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    learning_rate: float = Field(3e-4, gt=0)
+    schedule: Literal["plateau", "inverse-sqrt", "linear"] = "plateau"
+    warmup_steps: Count = 0
+    decay_from: Share = 0.5
+    plateau_factor: float = Field(0.8, gt=0, lt=1)
+    plateau_checks: Positive = 3
+    min_rate: float = Field(5e-5, ge=0)
+
+    max_steps: Positive | None = None
+    max_epochs: Positive | None = None
+    max_checks: Positive | None = 200
+    patience: Positive | None = None
+    check_every: Positive | None = 1000
+    dev_metric: Literal["bleu", "perplexity"] = "bleu"
+    dev_beam: Positive = 4
+    keep: Literal["best", "last"] = "best"
+
+    stop_rule: Literal["compete", "set-aside"] = "compete"
+    length_penalty: float = Field(0.0, ge=0)
+    allow_empty: bool = True
+    max_length: int = Field(300, ge=1, le=10_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        base = str(data.get("base", "without-tears"))
+        if base not in BASE_RECIPES:
+            raise ValueError(unknown("base", base, list(BASE_RECIPES)))
+        return {**BASE_RECIPES[base], **data}
+
+    @model_validator(mode="after")
+    def _training_ends(self) -> Self:
+        bounded = self.max_steps or self.max_epochs
+        if self.schedule == "linear" and not bounded:
+            raise ValueError("the linear schedule needs max_steps or max_epochs")
+        if self.schedule == "inverse-sqrt" and not self.warmup_steps:
+            raise ValueError("the inverse-sqrt schedule needs warmup_steps of at least 1")
+        if self.schedule == "plateau" and self.learning_rate < self.min_rate:
+            raise ValueError("learning_rate is under min_rate, so training would stop at once")
+        if not (bounded or self.max_checks or self.patience):
+            raise ValueError("training never ends; set max_steps, max_epochs or patience")
+        return self
+
+    def amended(self, changes: Mapping[str, Any]) -> "Recipe":
+        return Recipe.model_validate({**self.model_dump(), **changes})
+
+
+BASE_RECIPES: dict[str, dict[str, Any]] = {
+    "without-tears": {},
+    "fairseq": {
+        "heads": 8,
+        "norm": "post-layer",
+        "embeddings": "separate",
+        "init": "xavier",
+        "sinusoid_layout": "halves",
+        "first_position": 2,
+        "attention_dropout": 0.0,
+        "ff_dropout": 0.0,
+        "word_dropout": 0.0,
+        "label_smoothing": 0.1,
+        "adam_betas": (0.9, 0.98),
+        "weight_decay": 1e-4,
+        "clip_norm": 0.0,
+        "learning_rate": 5e-4,
+        "schedule": "inverse-sqrt",
+        "warmup_steps": 4000,
+        "max_checks": None,
+        "patience": 10,
+        "check_every": None,
+        "stop_rule": "set-aside",
+        "length_penalty": 0.6,
+        "allow_empty": False,
+        "max_length": 200,
+    },
+}

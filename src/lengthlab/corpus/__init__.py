@@ -1,0 +1,1 @@
+"""From raw text to token arrays, and views of them."""

@@ -1,0 +1,83 @@
+"""Fetch a remote file or a sacreBLEU test set."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pooch
+import requests
+
+from lengthlab.config.corpora import Remote
+from lengthlab.corpus.lines import aligned, file_lines, normalise
+from lengthlab.corpus.pairs import write_pairs
+from lengthlab.errors import LengthlabError
+
+RETRIES = 2
+
+
+def fetch(remote: Remote, destination: Path, mirror: Path | None) -> None:
+    """Take the file of that name from the mirror, or else download it."""
+    if mirror and (mirrored := mirror / destination.name).is_file():
+        _verify(mirrored, remote, str(mirrored))
+        shutil.copyfile(mirrored, destination)
+        return
+    name = destination.name
+    store = pooch.create(
+        destination.parent,
+        "",
+        registry={name: None},
+        urls={name: remote.url},
+        retry_if_failed=RETRIES,
+    )
+    try:
+        store.fetch(name, downloader=pooch.HTTPDownloader(auth=_login(remote), timeout=60))
+    except requests.RequestException as error:
+        cause = (
+            f"the server answered {error.response.status_code} {error.response.reason}"
+            if error.response is not None
+            else f"no network connection, or a broken one ({type(error).__name__})"
+        )
+        raise LengthlabError(
+            f"cannot download {remote.url}: {cause}; a copy named {name} in the `mirror` folder "
+            "serves too"
+        ) from None
+    _verify(destination, remote, remote.url)
+
+
+def _login(remote: Remote) -> tuple[str, str] | None:
+    if remote.login is None:
+        return None
+    user, password = f"{remote.login}_USER", f"{remote.login}_PASSWORD"
+    if not (os.environ.get(user) and os.environ.get(password)):
+        raise LengthlabError(f"{remote.url} needs a login: set {user} and {password}")
+    return os.environ[user], os.environ[password]
+
+
+def _verify(path: Path, remote: Remote, origin: str) -> None:
+    if remote.checksum:
+        algorithm, expected = remote.checksum.split(":")
+        if (found := pooch.file_hash(str(path), algorithm)) != expected:
+            raise LengthlabError(
+                f"{origin}: wrong checksum: its {algorithm} is {found}, not {expected}"
+            )
+
+
+def fetch_test_set(name: str, languages: str, destination: Path) -> None:
+    from sacrebleu.dataset import DATASETS
+
+    if name not in DATASETS or languages not in DATASETS[name].langpairs:
+        allowed = [key for key, dataset in DATASETS.items() if languages in dataset.langpairs]
+        raise LengthlabError(
+            f"sacreBLEU has no test set {name!r} for {languages}; allowed: {', '.join(allowed)}"
+        )
+    try:
+        source = Path(DATASETS[name].get_source_file(languages))
+        reference = Path(DATASETS[name].get_reference_files(languages)[0])
+    # sacreBLEU exits on a wrong checksum or certificate.
+    except (OSError, SystemExit) as error:
+        raise LengthlabError(
+            f"sacreBLEU cannot fetch {name} ({error}); with no network, "
+            "point SACREBLEU at a copy of its cache"
+        ) from None
+    pairs = aligned(file_lines(source), file_lines(reference), (source, reference))
+    write_pairs(destination, ((normalise(one.text), normalise(two.text)) for one, two in pairs))

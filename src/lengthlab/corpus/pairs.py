@@ -1,0 +1,22 @@
+"""The workflow's own text format: one pair a line, the two sides separated by a tab."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+TextPair = tuple[str, str]
+
+
+def write_pairs(path: Path, pairs: Iterable[TextPair]) -> int:
+    count = 0
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for source, target in pairs:
+            file.write(f"{source}\t{target}\n")
+            count += 1
+    return count
+
+
+def read_pairs(path: Path) -> Iterator[TextPair]:
+    with path.open(encoding="utf-8", newline="\n") as file:
+        for line in file:
+            source, target = line.removesuffix("\n").split("\t")
+            yield source, target

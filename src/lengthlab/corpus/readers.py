@@ -1,0 +1,120 @@
+"""Sentence pairs from each format of corpus."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from lengthlab.config import corpora
+from lengthlab.config.corpora import Remote
+from lengthlab.corpus.editing import editing_pairs
+from lengthlab.corpus.iwslt import read_iwslt
+from lengthlab.corpus.language import generated_pairs
+from lengthlab.corpus.lines import (
+    Line,
+    Pair,
+    aligned,
+    file_lines,
+    normalise,
+    without_trailing_blanks,
+)
+from lengthlab.errors import LengthlabError
+
+Locate = Callable[[str | Remote], Path]
+
+_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
+_CZENG_COLUMNS = {"cs": 4, "en": 5}
+
+
+def read_split(split: corpora.Split, source: str, target: str, locate: Locate) -> Iterator[Pair]:
+    """Normalised pairs. `locate` gives the local path of a location or a sacreBLEU test set."""
+    pairs = (
+        (first.holding(normalise(first.text)), second.holding(normalise(second.text)))
+        for part in split.parts
+        for first, second in _first(_read_part(part, source, target, locate), part.limit, part)
+    )
+    return islice(pairs, split.limit)
+
+
+def _first(pairs: Iterator[Pair], limit: int | None, part: corpora.Part) -> Iterator[Pair]:
+    yield from islice(pairs, limit)
+    if isinstance(part, corpora.TextPart):
+        # Only their ends show that two texts are out of step.
+        for _ in pairs:
+            pass
+
+
+def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> Iterator[Pair]:
+    match part:
+        case corpora.TextPart():
+            return read_texts(locate(part.source), locate(part.target))
+        case corpora.TsvPart():
+            return _read_tsv(locate(part.tsv), part)
+        case corpora.IwsltPart():
+            return read_iwslt(locate(part.iwslt), part.sets, source, target)
+        case corpora.CzengPart():
+            return _read_czeng(locate(part.czeng), source, target)
+        case corpora.SacrebleuPart():
+            return (
+                pair for name in part.sacrebleu for pair in _read_columns(locate(name), 2, 0, 1)
+            )
+        case corpora.GeneratedPart():
+            return _numbered(generated_pairs(part.generated, part.seed))
+        case corpora.EditingPart():
+            return _numbered(editing_pairs(part))
+    raise TypeError(part)
+
+
+def read_texts(source: Path, target: Path) -> Iterator[Pair]:
+    sources, targets = (without_trailing_blanks(file_lines(path)) for path in (source, target))
+    return aligned(sources, targets, (source, target))
+
+
+def _read_tsv(path: Path, part: corpora.TsvPart) -> Iterator[Pair]:
+    needed = max(part.columns)
+    width = None
+    for line in islice(without_trailing_blanks(file_lines(path)), int(part.header), None):
+        if not line.text:
+            yield line, line
+            continue
+        cells = line.text.split("\t")
+        if len(cells) < needed:
+            raise line.fault(f"column {needed} is missing; found {len(cells)}, separated by tabs")
+        filled = max(needed, len(line.text.rstrip().split("\t")))
+        width = width or (len(cells) if needed > 2 else filled)
+        if filled > width:
+            raise line.fault(f"{filled} columns after rows of {width}; is a tab inside the text?")
+        first, second = (_cell_text(cells[column - 1], line, part) for column in part.columns)
+        yield line.holding(first), line.holding(second)
+
+
+def _cell_text(cell: str, line: Line, part: corpora.TsvPart) -> str:
+    match = _QUOTED_CELL.fullmatch(cell)
+    if match and part.quoted:
+        return match[1].replace('""', '"')
+    if match and part.quoted is None and '""' in match[1]:
+        raise line.fault(
+            "a cell is quoted as spreadsheets do it; set `quoted: true` to undo that, "
+            "or `quoted: false` to keep every quotation mark"
+        )
+    return cell
+
+
+def _read_czeng(path: Path, source: str, target: str) -> Iterator[Pair]:
+    if {source, target} != set(_CZENG_COLUMNS):
+        raise LengthlabError(f"{path}: CzEng holds cs and en, not {source} and {target}")
+    return _read_columns(path, 6, _CZENG_COLUMNS[source], _CZENG_COLUMNS[target])
+
+
+def _read_columns(path: Path, width: int, source: int, target: int) -> Iterator[Pair]:
+    for line in file_lines(path):
+        if line.text.strip(" "):
+            cells = line.text.split("\t")
+            if len(cells) != width:
+                raise line.fault(f"expected {width} columns separated by tabs, found {len(cells)}")
+            yield line.holding(cells[source]), line.holding(cells[target])
+
+
+def _numbered(pairs: Iterable[tuple[str, str]]) -> Iterator[Pair]:
+    for number, (source, target) in enumerate(pairs, 1):
+        yield Line(source, "generated text", number), Line(target, "generated text", number)

@@ -1,0 +1,89 @@
+"""Many sequences of integers in two flat arrays, in memory or mapped from disk."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+VALUE, OFFSET = np.dtype("<i4"), np.dtype("<i8")
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    values: np.ndarray
+    offsets: np.ndarray  # [sequences + 1], from 0
+
+    @classmethod
+    def from_lengths(cls, values: np.ndarray, lengths: np.ndarray) -> "Sequences":
+        offsets = np.zeros(len(lengths) + 1, OFFSET)
+        np.cumsum(lengths, out=offsets[1:])
+        return cls(values.astype(VALUE, copy=False), offsets)
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]]) -> "Sequences":
+        lengths = np.fromiter(map(len, rows), OFFSET, len(rows))
+        return cls.from_lengths(np.fromiter(chain.from_iterable(rows), VALUE), lengths)
+
+    @classmethod
+    def from_padded(cls, padded: np.ndarray, lengths: np.ndarray) -> "Sequences":
+        return cls.from_lengths(padded[np.arange(padded.shape[1]) < lengths[:, None]], lengths)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        values = np.concatenate([part.values for part in parts])
+        return cls.from_lengths(values, np.concatenate([part.lengths for part in parts]))
+
+    @classmethod
+    def open(cls, stem: Path) -> "Sequences":
+        values = stem.with_suffix(".values")
+        return cls(
+            np.memmap(values, VALUE, "r") if values.stat().st_size else np.empty(0, VALUE),
+            np.memmap(stem.with_suffix(".offsets"), OFFSET, "r"),
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> list[int]:
+        row: list[int] = self.values[self.offsets[index] : self.offsets[index + 1]].tolist()
+        return row
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (self[index] for index in range(len(self)))
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        lengths = np.empty(len(self), VALUE)
+        return np.subtract(self.offsets[1:], self.offsets[:-1], out=lengths, casting="unsafe")
+
+    def take(self, rows: np.ndarray, lengths: np.ndarray | None = None) -> "Sequences":
+        """The given rows, in memory, and cut to `lengths` if there are any."""
+        starts = np.asarray(self.offsets[rows])
+        if lengths is None:
+            lengths = np.asarray(self.offsets[rows + 1]) - starts
+        shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+        return self.from_lengths(np.asarray(self.values[shifts + np.arange(len(shifts))]), lengths)
+
+    def padded(self) -> np.ndarray:
+        """[sequences, longest + 1], filled with 0. That is EOS, so every row ends in one."""
+        padded = np.zeros((len(self), self.lengths.max(initial=0) + 1), np.int64)
+        padded[np.arange(padded.shape[1]) < self.lengths[:, None]] = self.values
+        return padded
+
+
+def append_sequences(stem: Path, part: Sequences) -> None:
+    """Add to the sequences on disk, or start them."""
+    with (
+        stem.with_suffix(".values").open("ab") as values,
+        stem.with_suffix(".offsets").open("ab") as offsets,
+    ):
+        shifted = part.offsets + values.tell() // VALUE.itemsize
+        offsets.write((shifted[1:] if offsets.tell() else shifted).tobytes())
+        values.write(part.values.tobytes())
+
+
+def in_chunks(rows: np.ndarray, size: int = 50_000) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))

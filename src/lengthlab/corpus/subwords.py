@@ -1,0 +1,99 @@
+"""Learn BPE from merged word counts, and apply it."""
+
+import heapq
+import io
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+from subword_nmt.apply_bpe import BPE
+from subword_nmt.learn_bpe import learn_bpe
+
+from lengthlab.config.corpora import Corpus
+from lengthlab.corpus.pairs import read_pairs, write_pairs
+from lengthlab.corpus.vocabulary import CONTINUES, SIDES, UNK, Vocabulary
+
+WordCounts = Iterable[tuple[str, int]]
+_CACHED_WORDS = 200_000
+
+
+def write_word_counts(path: Path, counts: Counter[str]) -> None:
+    """Sorted by word, so that any number of shards can be merged as a stream."""
+    write_pairs(path, ((word, str(counts[word])) for word in sorted(counts)))
+
+
+def merged_word_counts(paths: Sequence[Path]) -> Iterator[tuple[str, int]]:
+    merged = heapq.merge(*map(read_pairs, paths), key=itemgetter(0))
+    for word, group in groupby(merged, itemgetter(0)):
+        yield word, sum(int(count) for _, count in group)
+
+
+def learn_vocabulary(count_files: dict[str, list[Path]], corpus: Corpus) -> Vocabulary:
+    if corpus.joint_bpe:
+        both = merged_word_counts(count_files["source"] + count_files["target"])
+        merges = dict.fromkeys(SIDES, _learn_merges(both, corpus))
+    else:
+        merges = {
+            side: _learn_merges(merged_word_counts(count_files[side]), corpus) for side in SIDES
+        }
+    counts: dict[str, Counter[str]] = {side: Counter() for side in SIDES}
+    for side in SIDES:
+        segment = _segmenter(merges[side], bool(corpus.merges), None)
+        for word, count in merged_word_counts(count_files[side]):
+            for piece in segment(word):
+                counts[side][piece] += count
+    pieces = Vocabulary.ordered(counts)
+    return Vocabulary(
+        pieces=["</s>", "<unk>", *pieces],
+        counts={side: [0, 0, *(counts[side][piece] for piece in pieces)] for side in SIDES},
+        merges=merges,
+        uses_bpe=bool(corpus.merges),
+        restrict_pieces=corpus.restrict_pieces,
+    )
+
+
+def _learn_merges(counts: WordCounts, corpus: Corpus) -> list[str]:
+    if not corpus.merges:
+        return []
+    # subword-nmt needs kilobytes for each word, and fails when no word has two characters.
+    mergeable = (entry for entry in counts if len(entry[0]) > 1)
+    frequent = heapq.nlargest(corpus.bpe_words, mergeable, key=itemgetter(1))
+    if not frequent:
+        return []
+    codes = io.StringIO()
+    learn_bpe((f"{word} {count}" for word, count in frequent), codes, corpus.merges, is_dict=True)
+    return codes.getvalue().split("\n")[1:-1]
+
+
+def _segmenter(
+    merges: list[str], uses_bpe: bool, known: set[str] | None
+) -> Callable[[str], list[str]]:
+    if not uses_bpe:
+        return lambda word: [word]
+    if not merges:
+        return lambda word: [letter + CONTINUES for letter in word[:-1]] + [word[-1]]
+    codes = io.StringIO("\n".join(["#version: 0.2", *merges]))
+    bpe = BPE(codes, separator=CONTINUES, vocab=known)
+
+    def segment(word: str) -> list[str]:
+        bpe.cache.clear()  # It would grow with the corpus.
+        pieces: list[str] = bpe.segment_tokens([word])
+        return pieces
+
+    return segment
+
+
+def word_encoder(vocabulary: Vocabulary, side: str) -> Callable[[str], tuple[int, ...]]:
+    """A function from a word to the ids of its pieces."""
+    ids = vocabulary.ids(side)
+    known = set(ids) if vocabulary.restrict_pieces else None
+    segment = _segmenter(vocabulary.merges[side], vocabulary.uses_bpe, known)
+
+    @lru_cache(_CACHED_WORDS)
+    def encode(word: str) -> tuple[int, ...]:
+        return tuple(ids.get(piece, UNK) for piece in segment(word))
+
+    return encode

@@ -1,0 +1,61 @@
+"""The pieces of a corpus and their ids."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+from lengthlab.storage import read_json, write_json
+
+EOS, UNK = 0, 1
+# Ends a piece that the next one continues. No word holds a space, so no text can imitate it.
+CONTINUES = " @@"
+SIDES = ("source", "target")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """EOS, UNK, the target's pieces, then the rest: the allowed outputs are a prefix of the ids."""
+
+    pieces: list[str]
+    counts: dict[str, list[int]]  # for each side, each piece's count in the training text
+    merges: dict[str, list[str]]  # for each side
+    uses_bpe: bool
+    restrict_pieces: bool
+
+    @staticmethod
+    def ordered(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
+        source, target = counts["source"], counts["target"]
+        return sorted(
+            {*source, *target},
+            key=lambda piece: (-target.get(piece, 0), -source.get(piece, 0), piece),
+        )
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    @cached_property
+    def outputs(self) -> int:
+        return 2 + sum(count > 0 for count in self.counts["target"])
+
+    def ids(self, side: str) -> dict[str, int]:
+        """Pieces that a side never showed in training are left out, and so become UNK."""
+        seen = zip(self.pieces, self.counts[side], strict=True)
+        return {piece: index for index, (piece, count) in enumerate(seen) if count}
+
+    def words(self, ids: Iterable[int]) -> list[str]:
+        return "".join([self._spellings[index] for index in ids]).split()
+
+    @cached_property
+    def _spellings(self) -> list[str]:
+        return [
+            piece.removesuffix(CONTINUES) if piece.endswith(CONTINUES) else piece + " "
+            for piece in self.pieces
+        ]
+
+    def save(self, path: Path) -> None:
+        write_json(path, asdict(self))
+
+    @classmethod
+    def load(cls, path: Path) -> "Vocabulary":
+        return cls(**read_json(path))

@@ -1,0 +1,1 @@
+"""What each job makes, what it needs, and where its files go. Never imports torch."""

@@ -1,0 +1,51 @@
+"""A folder that one job makes, named after everything that its content depends on."""
+
+import json
+from abc import ABC, abstractmethod
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, ClassVar
+
+
+def fingerprint_of(settings: Any) -> str:
+    return sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+
+
+class Artifact(ABC):
+    stage: ClassVar[str]
+    # The outputs that its rule declares.
+    files: ClassVar[tuple[str, ...]]
+    # Raise it when a change to the code changes what the stage writes.
+    version: ClassVar[int] = 1
+
+    @property
+    @abstractmethod
+    def root(self) -> Path: ...
+
+    @property
+    @abstractmethod
+    def label(self) -> str: ...
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """All that the content depends on, upstream fingerprints included."""
+
+    @abstractmethod
+    def needs(self) -> list["Artifact"]: ...
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_of([self.stage, self.version, self.settings()])
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.label}_{self.fingerprint}"
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.root / self.stage / self.name
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return [f"{self.folder}/{file}" for file in self.files]

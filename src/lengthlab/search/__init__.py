@@ -1,0 +1,1 @@
+"""Decoders over a next-token interface."""

@@ -1,0 +1,133 @@
+"""The generated language's exact distribution, given a prefix of the source.
+
+The target is a hidden Markov chain whose state is a word of a phrase at a source position.
+The visible words weight each phrase. A backward pass sums over the hidden words, and over each
+source length that the truncation would have cut to this many words.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lengthlab.corpus.language import END, GRAMMAR, MAX_SOURCE_WORDS, START, Phrase, lexicon
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.views import kept_words
+from lengthlab.corpus.vocabulary import EOS, UNK, Vocabulary
+from lengthlab.errors import LengthlabError
+
+_HIDDEN = -1
+
+
+class _State(NamedTuple):
+    position: int  # of the phrase's first source word, or the source's length at the end
+    phrase: Phrase | None  # None at the end
+    word: int
+
+
+def _chain() -> tuple[list[_State], np.ndarray, np.ndarray]:
+    """The states, their initial probabilities, and the transitions [from, to]."""
+
+    def entries(position: int, grammar_state: str) -> list[tuple[_State, float]]:
+        if grammar_state == END:
+            return [(_State(position, None, 0), 1.0)]
+        return [
+            (_State(position, phrase, 0), phrase.probability)
+            for phrase in GRAMMAR[grammar_state]
+            if position + len(phrase.classes) <= MAX_SOURCE_WORDS
+        ]
+
+    def successors(state: _State) -> list[tuple[_State, float]]:
+        if state.phrase is None:
+            return []
+        if state.word + 1 < len(state.phrase.order):
+            return [(state._replace(word=state.word + 1), 1.0)]
+        return entries(state.position + len(state.phrase.classes), state.phrase.next_state)
+
+    states = [state for state, _ in entries(0, START)]
+    for state in states:
+        states += [new for new, _ in successors(state) if new not in states]
+    index = {state: number for number, state in enumerate(states)}
+    initial, transitions = np.zeros(len(states)), np.zeros((len(states), len(states)))
+    for state, probability in entries(0, START):
+        initial[index[state]] = probability
+    for state in states:
+        for following, probability in successors(state):
+            transitions[index[state], index[following]] = probability
+    return states, initial, transitions
+
+
+class TruePredictor:
+    device = torch.device("cpu")
+    capacity = 2**24
+
+    def __init__(self, vocabulary: Vocabulary, percent: int) -> None:
+        self.outputs, self.percent = vocabulary.outputs, percent
+        self.states, initial, transitions = _chain()
+        self.initial = torch.from_numpy(initial)
+        self.backward = torch.from_numpy(transitions).to_sparse()
+        self.forward = self.backward.T.coalesce()
+
+        source_ids, target_ids = vocabulary.ids("source"), vocabulary.ids("target")
+        # For a word class and a source id: the joint probability of that id and each target id.
+        joint: dict[tuple[str, int], np.ndarray] = defaultdict(lambda: np.zeros(self.outputs))
+        joint[END, _HIDDEN][EOS] = 1.0
+        for name, entries in lexicon().items():
+            for entry in entries:
+                for translation, odds in entry.translations.items():
+                    for seen in (source_ids.get(entry.word, UNK), _HIDDEN):
+                        joint[name, seen][target_ids.get(translation, UNK)] += (
+                            entry.probability * odds
+                        )
+        self.kinds = {key: number for number, key in enumerate(joint)}
+        self.likelihoods = {key: float(row.sum()) for key, row in joint.items()}
+        self.emissions = torch.from_numpy(np.array([row / row.sum() for row in joint.values()]))
+
+    def start(self, sources: Sequences) -> "TruePrefixes":
+        evidence = [[self._evidence(state, source) for state in self.states] for source in sources]
+        table = torch.tensor(evidence, dtype=torch.float64)
+        weights, kinds = table[..., 0], table[..., 1].long()
+        is_end = torch.tensor([state.phrase is None for state in self.states])
+        futures = torch.zeros_like(weights)
+        for _ in range(MAX_SOURCE_WORDS + 1):
+            futures = weights * (is_end + (self.backward @ futures.T).T)
+        if not (futures @ self.initial).all():
+            raise LengthlabError("a source is not a prefix of the generated language")
+        return TruePrefixes(self, weights, futures, kinds)
+
+    def _evidence(self, state: _State, source: list[int]) -> tuple[float, int]:
+        """How well entering a state fits the visible words, and which emission it has."""
+        if state.phrase is None:
+            return float(kept_words(state.position, self.percent) == len(source)), 0
+        visible = source[state.position : state.position + len(state.phrase.classes)]
+        seen = visible + [_HIDDEN] * (len(state.phrase.classes) - len(visible))
+        slots = list(zip(state.phrase.classes, seen, strict=True))
+        weight = 1.0
+        for slot in slots if state.word == 0 else ():
+            weight *= self.likelihoods.get(slot, 0.0)
+        return weight, self.kinds.get(slots[state.phrase.order[state.word]], 0)
+
+
+class TruePrefixes:
+    def __init__(
+        self, truth: TruePredictor, weights: Tensor, futures: Tensor, kinds: Tensor
+    ) -> None:
+        self.truth, self.weights, self.futures, self.kinds = truth, weights, futures, kinds
+        self.sentences = torch.arange(len(weights))
+        self.arriving = truth.initial.expand(len(weights), -1)  # [rows, states]
+
+    def log_probs(self, rows: slice) -> Tensor:
+        sentences = self.sentences[rows]
+        beliefs = self.arriving[rows] * self.futures[sentences]
+        by_kind = beliefs.new_zeros(len(beliefs), len(self.truth.emissions))
+        by_kind.scatter_add_(1, self.kinds[sentences], beliefs / beliefs.sum(1, keepdim=True))
+        return (by_kind @ self.truth.emissions).float().log()
+
+    def extend(self, parents: Tensor, tokens: Tensor) -> None:
+        self.sentences = self.sentences[parents]
+        emitted = self.truth.emissions.T[tokens].gather(1, self.kinds[self.sentences])
+        leaving = self.arriving[parents] * self.weights[self.sentences] * emitted
+        leaving /= leaving.sum(1, keepdim=True)
+        self.arriving = (self.truth.forward @ leaving.T.contiguous()).T.contiguous()

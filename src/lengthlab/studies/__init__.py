@@ -1,0 +1,1 @@
+"""The systems and test slices that each kind of study needs."""

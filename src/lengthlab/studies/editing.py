@@ -1,0 +1,28 @@
+"""Variš & Bojar's string editing: train on one range of lengths, test on three."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lengthlab.config.studies import EditingStudy
+from lengthlab.corpus.editing import HEADER_WORDS, LENGTH_BUCKETS
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.views import within
+from lengthlab.plan.experiments import Score
+from lengthlab.studies.design import Design, Key, decoded
+
+BUCKET_SLICES = {f"length-{low}-{high}": (low, high) for low, high in LENGTH_BUCKETS}
+
+
+class EditingDesign(Design[EditingStudy]):
+    def _systems(self) -> Iterator[tuple[Key, Score]]:
+        for model in self.full_models():
+            yield from decoded(model, "full", self.beams())
+
+    def slices(self, test: Encoded) -> dict[str, np.ndarray]:
+        lengths = test.word_sizes.lengths - HEADER_WORDS
+        return {
+            **super().slices(test),
+            **{name: within(lengths, span) for name, span in BUCKET_SLICES.items()},
+            **{f"length-{length}": lengths == length for length in np.unique(lengths)},
+        }

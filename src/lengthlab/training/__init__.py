@@ -1,0 +1,1 @@
+"""Batches, updates, schedules and resume state."""

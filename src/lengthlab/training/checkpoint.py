@@ -1,0 +1,69 @@
+"""Everything needed to resume a run, in one file that is replaced whole."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from lengthlab.errors import LengthlabError
+from lengthlab.storage import FORMAT_VERSION, parse_json, replacing
+from lengthlab.training.schedule import Progress
+
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    fingerprint: str
+    interval_seconds: float
+
+    def save(
+        self,
+        model: torch.nn.Module,
+        optimiser: torch.optim.Optimizer,
+        best: Weights,
+        progress: Progress,
+    ) -> None:
+        groups = {"model": model.state_dict(), "best": best}
+        for name, parameter in model.named_parameters():
+            for moment, value in optimiser.state[parameter].items():
+                groups.setdefault(moment, {})[name] = value
+        tensors = {
+            f"{group}/{name}": value for group in groups for name, value in groups[group].items()
+        }
+        state = {"format": FORMAT_VERSION, "fingerprint": self.fingerprint, **asdict(progress)}
+        with replacing(self.path) as scratch:
+            scratch.write_bytes(save(tensors, {"state": json.dumps(state)}))
+
+    def restore(
+        self, model: torch.nn.Module, optimiser: torch.optim.Optimizer
+    ) -> tuple[Weights, Progress]:
+        """Load the model and optimiser in place, if this very run left a checkpoint."""
+        if not self.path.exists():
+            return {}, Progress()
+        groups: dict[str, Weights] = {}
+        try:
+            with safe_open(self.path, "pt") as file:
+                state = parse_json(file.metadata()["state"], self.path)
+                for key in file.keys():  # noqa: SIM118 (not a dict)
+                    group, name = key.split("/")
+                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+        except SafetensorError as error:
+            raise LengthlabError(
+                f"{self.path} is damaged ({error}); delete it to start over"
+            ) from None
+        if state.pop("fingerprint") != self.fingerprint:
+            return {}, Progress()
+        model.load_state_dict(groups.pop("model"))
+        best = groups.pop("best", {})
+        moments = {
+            index: {moment: values[name] for moment, values in groups.items()}
+            for index, (name, _) in enumerate(model.named_parameters())
+        }
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
+        return best, Progress(**state)

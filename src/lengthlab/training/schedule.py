@@ -1,0 +1,63 @@
+"""Where a run stands, and from that its learning rate and when it stops."""
+
+from dataclasses import dataclass, field
+
+from lengthlab.config.recipes import Recipe
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    epoch: int = 0
+    batch: int = 0  # within the epoch
+    target_tokens: int = 0
+    seconds: float = 0.0
+    # Sums since the last point of the learning curve.
+    loss_sum: float = 0.0
+    loss_tokens: int = 0
+    merits: list[float] = field(default_factory=list)  # one for each dev check; higher is better
+    best_step: int = 0
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+
+def share_done(recipe: Recipe, progress: Progress, epoch_batches: int) -> float:
+    """The share used of the tightest fixed limit; 0 when there is none."""
+    limits = [recipe.max_steps]
+    if recipe.max_checks:
+        limits.append(recipe.max_checks * (recipe.check_every or epoch_batches))
+    shares = [progress.step / limit for limit in limits if limit]
+    if recipe.max_epochs:
+        shares.append((progress.epoch + progress.batch / epoch_batches) / recipe.max_epochs)
+    return max(shares, default=0.0)
+
+
+def _plateau_rate(recipe: Recipe, merits: list[float]) -> float:
+    window = recipe.plateau_checks
+    falls = sum(merits[at] < min(merits[at - window : at]) for at in range(window, len(merits)))
+    return recipe.learning_rate * recipe.plateau_factor**falls
+
+
+def learning_rate(recipe: Recipe, progress: Progress, epoch_batches: int) -> float:
+    """The rate for the next update."""
+    update = progress.step + 1
+    warmth = min(1.0, update / recipe.warmup_steps) if recipe.warmup_steps else 1.0
+    if recipe.schedule == "plateau":
+        return warmth * _plateau_rate(recipe, progress.merits)
+    if recipe.schedule == "inverse-sqrt":
+        return recipe.learning_rate * min(warmth, float((recipe.warmup_steps / update) ** 0.5))
+    remaining = (1 - share_done(recipe, progress, epoch_batches)) / (1 - recipe.decay_from)
+    return recipe.learning_rate * warmth * min(1.0, remaining)
+
+
+def stop_reason(recipe: Recipe, progress: Progress) -> str | None:
+    merits = progress.merits
+    checks_since_best = len(merits) - 1 - merits.index(max(merits)) if merits else 0
+    reached = {
+        "max_steps": recipe.max_steps and progress.step >= recipe.max_steps,
+        "max_epochs": recipe.max_epochs and progress.epoch >= recipe.max_epochs,
+        "max_checks": recipe.max_checks and len(merits) >= recipe.max_checks,
+        "patience": recipe.patience and checks_since_best >= recipe.patience,
+        "min_rate": recipe.schedule == "plateau"
+        and _plateau_rate(recipe, merits) < recipe.min_rate,
+    }
+    return next((reason for reason, is_reached in reached.items() if is_reached), None)

@@ -1,0 +1,176 @@
+"""The training loop."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from threading import Event
+
+import numpy as np
+import torch
+
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.errors import LengthlabError
+from lengthlab.model.memory import Splitter
+from lengthlab.model.transformer import Transformer
+from lengthlab.training.batches import epoch_batches, pair_sizes, sorted_batches
+from lengthlab.training.checkpoint import Checkpoint, Weights
+from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
+from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason
+
+logger = logging.getLogger(__name__)
+
+_CURVE_STEPS = 50
+_REPORT_SECONDS = 30
+# Guessing costs about 10 nats a token, so nothing that is learning comes near this.
+_DIVERGED_LOSS = 50.0
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: Transformer,
+        data: Encoded,
+        dev: Encoded,
+        dev_bleu: Callable[[Transformer], float],
+        seed: int,
+        checkpoint: Checkpoint,
+    ) -> None:
+        self.model, self.recipe, self.seed = model, model.recipe, seed
+        self.data, self.dev, self.dev_bleu = data, dev, dev_bleu
+        self.checkpoint = checkpoint
+        self.dtype = compute_dtype(self.recipe, model.device)
+        self.optimiser = torch.optim.AdamW(
+            model.parameters(),
+            betas=self.recipe.adam_betas,
+            weight_decay=self.recipe.weight_decay,
+            fused=True,
+        )
+        self.best: Weights
+        self.best, self.progress = checkpoint.restore(model, self.optimiser)
+        self.loss_sum = torch.tensor(self.progress.loss_sum, device=model.device)
+        self.splitter = Splitter()
+        self.interrupt = Event()
+
+    def run(self) -> Progress:
+        """Train to the end, and leave in the model the weights that the recipe keeps."""
+        recipe, progress = self.recipe, self.progress
+        if progress.step:
+            logger.info("Resumed at update %d", progress.step)
+        sizes = pair_sizes(self.data)
+        batches: list[np.ndarray] = []
+        ticked = saved = reported = time.monotonic()
+        while not stop_reason(recipe, progress):
+            if not batches or not progress.batch:
+                batches = epoch_batches(sizes, recipe.batch_tokens, self.seed, progress.epoch)
+            self._advance(batches)
+            now = time.monotonic()
+            progress.seconds += now - ticked
+            ticked = now
+            if now - reported >= _REPORT_SECONDS:
+                self._report(len(batches))
+                reported = now
+            if self.interrupt.is_set():
+                self._save()
+                raise LengthlabError(
+                    f"interrupted at update {progress.step}; a rerun resumes there"
+                )
+            if now - saved >= self.checkpoint.interval_seconds:
+                self._save()
+                saved = time.monotonic()
+        if self.best:
+            self.model.load_state_dict(self.best)
+        logger.info("Stopped by %s at update %d", stop_reason(recipe, progress), progress.step)
+        return progress
+
+    def _advance(self, batches: list[np.ndarray]) -> None:
+        recipe, progress = self.recipe, self.progress
+        rate = learning_rate(recipe, progress, len(batches))
+        self.update(self.data.take(batches[progress.batch]), rate)
+        progress.batch = (progress.batch + 1) % len(batches)
+        progress.epoch += progress.batch == 0
+        due = progress.step % recipe.check_every == 0 if recipe.check_every else not progress.batch
+        check = due or stop_reason(recipe, progress) is not None
+        if check or progress.step % _CURVE_STEPS == 0:
+            point = {"step": progress.step, "rate": rate, "train_loss": self._checked_loss()}
+            self.loss_sum.zero_()
+            progress.loss_tokens = 0
+            progress.curve.append({**point, **(self._check_dev() if check else {})})
+
+    def update(self, batch: Encoded, rate: float) -> None:
+        progress = self.progress
+        if not self.model.training:
+            self.model.train()
+        # Seeding each update spares the checkpoint the state of every generator.
+        seed = int(np.random.SeedSequence([self.seed, progress.step]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.model.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        self.loss_sum += self.splitter.run(
+            lambda pieces: set_gradient(self.model, batch, self.dtype, pieces), len(batch)
+        )
+        [group] = self.optimiser.param_groups
+        if self.recipe.clip_norm:
+            torch.nn.utils.clip_grad_norm_(group["params"], self.recipe.clip_norm, foreach=True)
+        group["lr"] = rate
+        self.optimiser.step()
+        progress.step += 1
+        progress.loss_tokens += target_tokens(batch)
+        progress.target_tokens += target_tokens(batch)
+
+    def _checked_loss(self) -> float:
+        loss = self.loss_sum.item() / max(self.progress.loss_tokens, 1)
+        weights = torch.nn.utils.get_total_norm(self.model.parameters())
+        if not (loss < _DIVERGED_LOSS and weights.isfinite()):
+            raise LengthlabError(
+                f"the loss diverged by update {self.progress.step} ({loss:.3g} nats a token); "
+                "lower learning_rate or raise warmup_steps"
+            )
+        return loss
+
+    @torch.no_grad()
+    def _check_dev(self) -> dict[str, float]:
+        progress = self.progress
+        self.model.eval()
+        rows = sorted_batches(pair_sizes(self.dev), self.recipe.batch_tokens)
+        log_prob = sum(self._log_prob(self.dev.take(batch)) for batch in rows)
+        scores = {"dev_perplexity": math.exp(min(-log_prob / target_tokens(self.dev), 700))}
+        merit = -scores["dev_perplexity"]
+        if self.recipe.dev_metric == "bleu":
+            merit = scores["dev_bleu"] = self.dev_bleu(self.model)
+        if merit > max(progress.merits, default=-math.inf):
+            progress.best_step = progress.step
+            if self.recipe.keep == "best":
+                weights = self.model.state_dict()
+                self.best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
+        progress.merits.append(merit)
+        shown = ", ".join(f"{name} {value:.2f}" for name, value in scores.items())
+        logger.info("Update %d: %s", progress.step, shown)
+        return scores
+
+    def _log_prob(self, batch: Encoded) -> float:
+        def attempt(pieces: int) -> float:
+            parts = map(batch.take, np.array_split(np.arange(len(batch)), pieces))
+            return sum(self.model.score(part.source, part.target).sum().item() for part in parts)
+
+        return self.splitter.run(attempt, len(batch))
+
+    def _save(self) -> None:
+        self._checked_loss()  # Diverged weights never replace a sound checkpoint.
+        self.progress.loss_sum = self.loss_sum.item()
+        self.checkpoint.save(self.model, self.optimiser, self.best, self.progress)
+
+    def _report(self, epoch_size: int) -> None:
+        progress = self.progress
+        left = "until the dev score stops rising"
+        if done := share_done(self.recipe, progress, epoch_size):
+            left = f"at most {timedelta(seconds=round(progress.seconds * (1 / done - 1)))} left"
+        logger.info(
+            "Update %d, epoch %d: %.0f target tokens a second, %s",
+            progress.step,
+            progress.epoch + 1,
+            progress.target_tokens / progress.seconds,
+            left,
+            extra={"console": True},
+        )

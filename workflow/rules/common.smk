@@ -1,0 +1,68 @@
+import sys
+
+import lengthlab
+from lengthlab.jobs.run import RUN_VARIABLE, Run
+from lengthlab.plan.preparation import Download, Prepared
+
+
+def start_run():
+    # A job on a cluster reads these files again, and must not see later edits to the config.
+    if not workflow.is_main_process:
+        return Run.current()
+    gpus = workflow.global_resources["gpu"].value if "gpu" in workflow.global_resources else None
+    try:
+        started = Run.new(config, gpus)
+    except lengthlab.LengthlabError as error:
+        raise WorkflowError(str(error)) from None
+    if gpus:
+        workflow.register_resource("gpu", gpus * started.plan.config.jobs_per_gpu)
+    return started
+
+
+RUN = start_run()
+PLAN = RUN.plan
+OUT = str(PLAN.root)
+DEMAND = PLAN.config.resources
+GPU = int(PLAN.config.device != "cpu" and RUN.gpus != 0)
+ENVIRONMENT = str(Path(workflow.current_basedir).parents[1] / "envs" / "environment.yaml")
+# Lets a job in the conda environment import the very library that made the plan.
+os.environ["LENGTHLAB_LIBRARY"] = str(Path(lengthlab.__file__).parents[1])
+
+
+envvars:
+    RUN_VARIABLE,
+
+
+def as_inputs(artifacts):
+    """Preparation is deterministic, so remaking it is no reason to train again."""
+    return [
+        ancient(path) if isinstance(artifact, (Download, Prepared)) else path
+        for artifact in artifacts
+        for path in artifact.paths
+    ]
+
+
+def needs(stage):
+    return lambda wildcards: as_inputs(PLAN.artifacts[PLAN.root / stage / wildcards.job].needs())
+
+
+def made(*stages):
+    return as_inputs(artifact for artifact in PLAN.results if artifact.stage in stages)
+
+
+def if_outdated(rule_name):
+    return RUN.rerun_trigger(rule_name) if workflow.is_main_process else []
+
+
+onstart:
+    RUN.begin()
+
+
+onsuccess:
+    RUN.end()
+
+
+onerror:
+    for failure in RUN.failures():
+        print(f"lengthlab: {failure}", file=sys.stderr)
+    RUN.end()

@@ -1,0 +1,165 @@
+from lengthlab.plan.preparation import ARRAYS
+
+
+# Compute nodes often have no network, so this runs on the submitting host.
+rule download:
+    localrule: True
+    output:
+        "results/downloads/{job}/settings.json",
+    log:
+        f"{OUT}/logs/download/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.download.threads
+    resources:
+        mem_mb=DEMAND.download.mem_mb,
+        runtime=DEMAND.download.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"
+
+
+rule read:
+    input:
+        needs("text"),
+    output:
+        f"{OUT}/text/{{job}}/pairs.tsv",
+    log:
+        f"{OUT}/logs/read/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.prepare.threads
+    resources:
+        mem_mb=DEMAND.prepare.mem_mb,
+        runtime=DEMAND.prepare.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"
+
+
+# Drops copies, empty and over-long pairs from the training text, and cuts it into shards.
+rule clean:
+    input:
+        needs("cleaned"),
+    output:
+        f"{OUT}/cleaned/{{job}}/counts.json",
+    log:
+        f"{OUT}/logs/clean/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.prepare.threads
+    resources:
+        mem_mb=DEMAND.prepare.mem_mb,
+        runtime=DEMAND.prepare.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"
+
+
+rule tokenise:
+    input:
+        needs("tokenised"),
+    output:
+        multiext(f"{OUT}/tokenised/{{job}}/", "words.tsv", "source.counts", "target.counts"),
+    log:
+        f"{OUT}/logs/tokenise/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.prepare.threads
+    resources:
+        mem_mb=DEMAND.prepare.mem_mb,
+        runtime=DEMAND.prepare.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"
+
+
+rule learn_bpe:
+    input:
+        needs("subwords"),
+    output:
+        f"{OUT}/subwords/{{job}}/vocabulary.json",
+    log:
+        f"{OUT}/logs/learn_bpe/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.prepare.threads
+    resources:
+        mem_mb=DEMAND.prepare.mem_mb,
+        runtime=DEMAND.prepare.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"
+
+
+rule encode:
+    input:
+        needs("encoded"),
+    output:
+        multiext(f"{OUT}/encoded/{{job}}/", *ARRAYS),
+    log:
+        f"{OUT}/logs/encode/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.prepare.threads
+    resources:
+        mem_mb=DEMAND.prepare.mem_mb,
+        runtime=DEMAND.prepare.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"
+
+
+rule gather:
+    input:
+        needs("corpora"),
+    output:
+        multiext(f"{OUT}/corpora/{{job}}/", *ARRAYS, "summary.json"),
+    log:
+        f"{OUT}/logs/gather/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.prepare.threads
+    resources:
+        mem_mb=DEMAND.prepare.mem_mb,
+        runtime=DEMAND.prepare.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"
+
+
+# Truncates, buckets, joins or tags the training split.
+rule view:
+    input:
+        needs("views"),
+    output:
+        multiext(f"{OUT}/views/{{job}}/", *ARRAYS, "summary.json"),
+    log:
+        f"{OUT}/logs/view/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.prepare.threads
+    resources:
+        mem_mb=DEMAND.prepare.mem_mb,
+        runtime=DEMAND.prepare.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"
+
+
+rule find_overlap:
+    input:
+        needs("overlap"),
+    output:
+        f"{OUT}/overlap/{{job}}/overlap.json",
+    log:
+        f"{OUT}/logs/find_overlap/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.prepare.threads
+    resources:
+        mem_mb=DEMAND.prepare.mem_mb,
+        runtime=DEMAND.prepare.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"

@@ -1,0 +1,16 @@
+rule decode:
+    input:
+        needs("decodes"),
+    output:
+        multiext(f"{OUT}/decodes/{{job}}/", "outputs.npz", "decode.json"),
+    log:
+        f"{OUT}/logs/decode/{{job}}.log",
+    conda:
+        ENVIRONMENT
+    threads: DEMAND.decode.threads
+    resources:
+        mem_mb=DEMAND.decode.mem_mb,
+        runtime=DEMAND.decode.runtime,
+        gpu=GPU,
+    script:
+        "../scripts/job.py"
