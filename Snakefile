@@ -37,3 +37,8 @@ rule corpora:
 rule models:
     input:
         made("models"),
+
+
+rule scores:
+    input:
+        made("scores"),

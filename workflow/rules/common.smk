@@ -27,6 +27,9 @@ GPU = int(PLAN.config.device != "cpu" and RUN.gpus != 0)
 ENVIRONMENT = str(Path(workflow.current_basedir).parents[1] / "envs" / "environment.yaml")
 # Lets a job in the conda environment import the very library that made the plan.
 os.environ["LENGTHLAB_LIBRARY"] = str(Path(lengthlab.__file__).parents[1])
+# Otherwise glibc returns each freed tensor to the system, and page faults take a tenth of the time.
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 
 
 envvars:

@@ -1,6 +1,7 @@
 """The parts of a Transformer layer."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -28,14 +29,36 @@ class Dropout(nn.Module):
         return (values * kept).mul_(1 / (1 - self.rate))
 
 
+class _Rescale(torch.autograd.Function):
+    """Its hand-written gradient makes a third of autograd's passes over the data."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, length: Tensor) -> Tensor:
+        inverse = torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp(min=1e-5).reciprocal()
+        ctx.save_for_backward(values, inverse, length)
+        return values * (length * inverse)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        values, inverse, length = ctx.saved_tensors
+        product = gradient * values
+        along, scale = product.sum(-1, keepdim=True) * inverse, length * inverse
+        torch.mul(gradient, scale, out=product)
+        return product.addcmul_(values, -along * inverse * scale), along.sum()
+
+
+def scaled_to(values: Tensor, length: Tensor) -> Tensor:
+    """Each vector along the last axis, at the given Euclidean length."""
+    return _Rescale.apply(values, length)
+
+
 class ScaleNorm(nn.Module):
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.gain = nn.Parameter(torch.tensor(math.sqrt(dim)))
 
     def forward(self, values: Tensor) -> Tensor:
-        squares = (values * values).sum(-1, keepdim=True)
-        return values * (self.gain * squares.clamp(min=1e-10).rsqrt())
+        return scaled_to(values, self.gain)
 
 
 class Residual(nn.Module):
@@ -53,6 +76,14 @@ class Residual(nn.Module):
     def leave(self, stream: Tensor, update: Tensor) -> Tensor:
         stream = stream + self.dropout(update)
         return stream if self.norm_first else self.norm(stream)
+
+
+def _softmax(scores: Tensor) -> Tensor:
+    if scores.is_cuda or scores.size(-1) >= 48:
+        return scores.softmax(-1)
+    # A CPU vectorises poorly along a short axis, so work across the rows instead.
+    across = scores.reshape(-1, scores.size(-1)).T.contiguous().softmax(0)
+    return across.T.contiguous().view(scores.shape)
 
 
 class Attention(nn.Module):
@@ -115,7 +146,7 @@ class Attention(nn.Module):
             scores = scores + alibi_bias(distances, self.heads)
         if visible is not None:
             scores = scores + torch.where(visible, 0.0, -math.inf).to(scores.dtype)
-        return self.dropout(scores.softmax(-1))
+        return self.dropout(_softmax(scores))
 
     def with_relative_values(self, mixed: Tensor, weights: Tensor, distances: Tensor) -> Tensor:
         if self.positions != "relative":

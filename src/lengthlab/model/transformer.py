@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import EOS, UNK
-from lengthlab.model.layers import Dropout, Layer, ScaleNorm
+from lengthlab.model.layers import Dropout, Layer, ScaleNorm, scaled_to
 from lengthlab.model.positions import sinusoids
 
 SOURCE, TARGET = 0, 1
@@ -71,7 +71,7 @@ class Transformer(nn.Module):
 
     def tables(self) -> Tables:
         if self.shared:
-            unit = F.normalize(self.embedding, dim=-1)
+            unit = scaled_to(self.embedding, self.embedding.new_ones(()))
             return Tables(unit, unit, unit[: self.outputs], self.output_bias)
         target = self.target_embedding
         return Tables(self.source_embedding, target, target, target.new_zeros(self.outputs))

@@ -1,0 +1,32 @@
+# The five translation experiments of Variš & Bojar on Multi30k en-cs, at laptop size.
+name: multi30k-lengths
+
+recipes:
+  small-fairseq:
+    base: fairseq
+    dim: 128
+    ff_dim: 512
+    layers: 2
+    heads: 4
+    dropout: 0.1
+    batch_tokens: 2048
+    learning_rate: 2.0e-3
+    schedule: linear
+    warmup_steps: 200
+    max_steps: 2000
+    patience: null
+    check_every: 400
+    dev_metric: perplexity
+    keep: last
+    max_length: 100
+
+studies:
+  lengths:
+    kind: buckets
+    corpora: [multi30k-en-cs]
+    recipe: small-fairseq
+    edges: [10, 14, 18, 26]  # in pieces; they split the corpus about evenly
+    join_from: [10, 14]
+    join_to: 26
+    bucket_training: {max_steps: 800}
+    tuning: {max_epochs: 5}

@@ -1,0 +1,20 @@
+# Table 2 of Variš & Bojar 2021, at the paper's settings.
+name: string-editing
+
+recipes:
+  editor:
+    base: fairseq
+    dim: 128
+    ff_dim: 512
+    layers: 1
+    heads: 8
+    max_epochs: 100
+    patience: null
+    dev_metric: perplexity
+    keep: last
+
+studies:
+  editing:
+    kind: editing
+    corpora: [copy, push, pop, shift, unshift, reverse, all]
+    recipe: editor
