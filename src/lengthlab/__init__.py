@@ -2,4 +2,5 @@
 
 from lengthlab.errors import LengthlabError
 
+__version__ = "0.1.0"
 __all__ = ["LengthlabError"]

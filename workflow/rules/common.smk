@@ -3,6 +3,7 @@ import sys
 import lengthlab
 from lengthlab.jobs.run import RUN_VARIABLE, Run
 from lengthlab.plan.preparation import Download, Prepared
+from lengthlab.studies.estimate import describe
 
 
 def start_run():
@@ -16,6 +17,7 @@ def start_run():
         raise WorkflowError(str(error)) from None
     if gpus:
         workflow.register_resource("gpu", gpus * started.plan.config.jobs_per_gpu)
+    print(describe(started.plan), file=sys.stderr)
     return started
 
 

@@ -57,3 +57,24 @@ rule report:
         gpu=0,
     script:
         "../scripts/job.py"
+
+
+# Not part of `all`: a small copy of the results, fit to commit.
+rule publish:
+    input:
+        rules.tabulate.output,
+        rules.plot.output,
+        rules.report.output,
+    output:
+        directory(f"results/published/{PLAN.config.name}"),
+    log:
+        f"{OUT}/logs/publish.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=DEMAND.report.mem_mb,
+        runtime=DEMAND.report.runtime,
+        gpu=0,
+    script:
+        "../scripts/job.py"

@@ -93,13 +93,13 @@ class Config(Settings):
             formats = {type(part) for part in corpus.test.parts}
             if isinstance(study, EditingStudy) and (formats != {EditingPart} or corpus.merges):
                 raise ValueError(f"{key}.corpora: {name} is not a string-editing task")
-            known_truth = formats == {GeneratedPart} and not corpus.merges
-            if isinstance(study, TruncationStudy) and "truth" in study.baselines:
-                if not (known_truth and corpus.tokeniser == "spaces"):
-                    raise ValueError(
-                        f"{key}.baselines: the truth is known only for the generated language "
-                        f"in whole words; allowed for {name}: unigram"
-                    )
+            whole_words = corpus.tokeniser == "spaces" and not corpus.merges
+            wants_truth = isinstance(study, TruncationStudy) and "truth" in study.baselines
+            if wants_truth and not (formats == {GeneratedPart} and whole_words):
+                raise ValueError(
+                    f"{key}.baselines: the truth is known only for the generated language "
+                    f"in whole words; allowed for {name}: unigram"
+                )
         if isinstance(study, BucketStudy):
             changes = {"bucket_training": study.bucket_training, "tuning": study.tuning_changes}
             for field, change in changes.items():

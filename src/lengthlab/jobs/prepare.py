@@ -154,7 +154,7 @@ def find_overlap(overlap: plan.Overlap, job: Job) -> None:
     write_json(job.folder / "overlap.json", {"test_sentences": lines})
     if lines:
         logger.warning(
-            "warning: %d of %d test sources are also in the training text; the first is sentence %d",
+            "warning: %d of %d test sources are also in the training text (the first: number %d)",
             len(lines),
             len(test_pairs),
             lines[0],

@@ -3,11 +3,11 @@
 import os
 import shutil
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from lengthlab import __version__
 from lengthlab.plan.artifact import fingerprint_of
 from lengthlab.storage import read_json, write_json, write_text
 from lengthlab.studies.plan import Plan
@@ -89,4 +89,4 @@ class Run:
         studies = {design.name: design.study.departures() for design in plan.designs}
         plots = None if rule == "tabulate" else plan.config.plots.departures()
         results = sorted(artifact.name for artifact in plan.results)
-        return fingerprint_of([version("lengthlab"), studies, results, plots])
+        return fingerprint_of([__version__, studies, results, plots])

@@ -23,7 +23,7 @@ logger = logging.getLogger("lengthlab")
 
 # Each rule's body is the function of its name. Only the module needed is imported: torch is slow.
 _MODULES = {"train": "train", "decode": "decode", "score": "score"}
-_MODULES |= dict.fromkeys(FINAL_OUTPUTS, "summarise")
+_MODULES |= dict.fromkeys(FINAL_OUTPUTS, "summarise") | {"publish": "publish"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Job:
 
 def run_job(rule: str, output: str, log: str, threads: int) -> None:
     run = Run.current()
-    artifact = None if rule in FINAL_OUTPUTS else run.plan.artifacts[Path(output).parent]
+    artifact = run.plan.artifacts.get(Path(output).parent)
     title = f"{rule} {artifact.label}" if artifact else rule
     console = _open_log(Path(log), title)
     failure = run.folder / f"{fingerprint_of(output)}.failure"
@@ -46,8 +46,10 @@ def run_job(rule: str, output: str, log: str, threads: int) -> None:
         with FileLock(run.plan.state / "locks" / failure.stem):
             if artifact:
                 _make_artifact(body, run, artifact, threads)
-            else:
+            elif rule in FINAL_OUTPUTS:
                 _make_final_outputs(body, run, rule, threads)
+            else:
+                body(Job(run, _fresh(Path(output)), threads))
     except Exception as error:
         line = f"{title} failed: {_cause(error)} (log: {log})"
         print(f"lengthlab: {line}", file=console, flush=True)

@@ -34,7 +34,9 @@ class _Rescale(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, length: Tensor) -> Tensor:
-        inverse = torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp(min=1e-5).reciprocal()
+        inverse = (
+            torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp(min=1e-5).reciprocal()
+        )
         ctx.save_for_backward(values, inverse, length)
         return values * (length * inverse)
 

@@ -88,7 +88,7 @@ class CorpusPlan:
 
 @dataclass(frozen=True)
 class Prepared(Artifact):
-    """Preparation is deterministic, so remaking one of these never outdates what was made from it."""
+    """Preparation is deterministic, so remaking one never outdates what was made from it."""
 
     corpus: CorpusPlan
 

@@ -45,8 +45,8 @@ def weighted_metric(statistics: Statistics, metric: str, weights: np.ndarray) ->
         above, below = statistics["unique"][:, column], statistics["has_ngram"][:, column]
     else:
         above, below = statistics[metric], np.ones(size(statistics))
-    denominators = (weights * below).sum(1)
-    return (weights * above).sum(1) / np.where(denominators > 0, denominators, np.nan)
+    denominators = weights @ below
+    return weights @ above / np.where(denominators > 0, denominators, np.nan)
 
 
 def measure(statistics: Statistics) -> dict[str, float]:

@@ -80,3 +80,13 @@ def read_outputs(path: Path) -> Iterator[OutputChunk]:
     with np.load(path) as archive:
         for number in range(len(archive.files) // len(OutputChunk._fields)):
             yield OutputChunk(*(archive[f"{number}/{column}"] for column in OutputChunk._fields))
+
+
+def outputs_of(path: Path, sentence: int) -> list[list[int]]:
+    """One sentence's distinct outputs, read without unpacking the other chunks."""
+    with np.load(path) as archive:
+        for number in range(len(archive.files) // len(OutputChunk._fields)):
+            if len(rows := np.flatnonzero(archive[f"{number}/sentence"] == sentence)):
+                tokens, lengths = archive[f"{number}/tokens"], archive[f"{number}/length"]
+                return list(Sequences.from_lengths(tokens, lengths).take(rows))
+    return []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,10 @@ from lengthlab.config.studies import BucketStudy, Span
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.views import Bucket, Joined, Tagged, within
 from lengthlab.plan.experiments import Model, Score
-from lengthlab.studies.design import Design, Key, decoded
+from lengthlab.studies.design import Design, Key, Statistics, decoded
+
+# Each routed system, and how the views of its specialists begin.
+ROUTED_SYSTEMS = {"routed-source": "source", "routed-tuned": "tuned-source"}
 
 
 def span_label(side: str, span: Span) -> str:
@@ -70,3 +74,27 @@ class BucketDesign(Design[BucketStudy]):
         return super().slices(test) | {
             name: mask & (mask.sum() >= least) for name, mask in members.items()
         }
+
+    def combined_systems(
+        self, decoded: dict[Key, Statistics], tests: dict[str, Encoded]
+    ) -> dict[Key, Statistics]:
+        """Each sentence goes to its source bucket's model, or else to the all-data model."""
+        routed = {}
+        baselines = [key for key in decoded if key.view == "full"]
+        for key, view in product(
+            baselines, ROUTED_SYSTEMS if "systems" in self.study.experiments else ()
+        ):
+            specialists = {
+                span: decoded[specialist]
+                for span in self.study.spans
+                if (specialist := key._replace(view=span_label(ROUTED_SYSTEMS[view], span)))
+                in decoded
+            }
+            statistics = {name: values.copy() for name, values in decoded[key].items()}
+            for span, specialist_statistics in specialists.items():
+                members = within(tests[key.corpus].source.lengths, span)
+                for name, values in statistics.items():
+                    values[members] = specialist_statistics[name][members]
+            if specialists:
+                routed[key._replace(view=view)] = statistics
+        return routed

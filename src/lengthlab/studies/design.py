@@ -17,6 +17,8 @@ from lengthlab.corpus.views import View
 from lengthlab.plan.experiments import Baseline, Decode, Model, Score
 from lengthlab.plan.preparation import CorpusPlan
 
+# The name that scoring gives this; importing it here would load sacreBLEU to build the DAG.
+Statistics = dict[str, np.ndarray]
 StudySettings = TypeVar("StudySettings", bound=Study)
 
 
@@ -48,6 +50,16 @@ class Design(ABC, Generic[StudySettings]):
     def slices(self, test: Encoded) -> dict[str, np.ndarray]:
         """For each slice, which test sentences are in it."""
         return {"all": np.ones(len(test), bool)}
+
+    def combined_systems(
+        self, decoded: dict[Key, Statistics], tests: dict[str, Encoded]
+    ) -> dict[Key, Statistics]:
+        """Systems put together from the decodes of others."""
+        return {}
+
+    def comparisons(self, systems: dict[Key, Statistics]) -> Iterator[tuple[Key, Statistics]]:
+        """Further statistics of a system that take a second one to compute."""
+        return iter(())
 
     def full_models(self) -> Iterator[Model]:
         """The all-data model for each corpus, recipe, smoothing and seed."""

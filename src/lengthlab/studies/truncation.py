@@ -8,7 +8,10 @@ from lengthlab.config.decoders import Decoder, Forced, Sample
 from lengthlab.config.studies import TruncationStudy
 from lengthlab.corpus.views import Prefix, View
 from lengthlab.plan.experiments import Baseline, Score
-from lengthlab.studies.design import Design, Key, decoded
+from lengthlab.studies.design import Design, Key, Statistics, decoded
+
+# Two searches may add up the same output's log-probability this differently.
+_ROUNDING = 1e-3
 
 
 class TruncationDesign(Design[TruncationStudy]):
@@ -39,3 +42,16 @@ class TruncationDesign(Design[TruncationStudy]):
         if self.study.exact:
             decoders["exact"] = self.study.exact
         return decoders
+
+    def comparisons(self, systems: dict[Key, Statistics]) -> Iterator[tuple[Key, Statistics]]:
+        """A beam errs where exact search found a more probable output, proven or not."""
+        for key, beam in systems.items():
+            if key.decoder in self.beams() and (
+                exact := systems.get(key._replace(decoder="exact"))
+            ):
+                searched = slice(len(exact["log_prob"]))
+                beaten = beam["log_prob"][searched] < exact["log_prob"] - _ROUNDING
+                yield (
+                    key,
+                    {"search_errors": (beaten | (beam["capped"][searched] > 0)).astype(float)},
+                )

@@ -48,11 +48,9 @@ def _add_gradient(model: Transformer, batch: Encoded, dtype: torch.dtype, scale:
     states = states.flatten(0, 1).index_select(0, real)
     inputs = (states, tables.output, tables.bias)
     with torch.no_grad():
-        loss, gradients = _output_gradients(
-            *(tensor.to(dtype) for tensor in inputs),
-            labels=tokens.flatten()[real],
-            smoothing=model.recipe.label_smoothing,
-        )
+        hidden, weight, bias = (tensor.to(dtype) for tensor in inputs)
+        labels, smoothing = tokens.flatten()[real], model.recipe.label_smoothing
+        loss, gradients = _output_gradients(hidden, weight, bias, labels, smoothing)
     needed = [index for index, tensor in enumerate(inputs) if tensor.requires_grad]
     torch.autograd.backward(
         [inputs[index] for index in needed], [gradients[index].mul_(scale) for index in needed]

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+CORES ?= all
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: install run test test-all lint bench bench-scale
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml envs/requirements.txt envs/requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r envs/requirements.txt -r envs/requirements-dev.txt --editable .
+	touch $@
+
+run: install
+	$(BIN)/snakemake --cores $(CORES)
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(PYTEST_ARGS)
+
+test-all: install
+	$(MAKE) test PYTEST_ARGS='-m "" $(PYTEST_ARGS)'
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+
+bench: install
+	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
+	$(BIN)/python benchmarks/speed.py $(if $(MIRROR),--mirror "$(MIRROR)")
+
+bench-scale: install
+	$(BIN)/python benchmarks/preparation.py

@@ -1,0 +1,26 @@
+# snakemake --profile profiles/slurm, after: pip install snakemake-executor-plugin-slurm
+executor: slurm
+jobs: 200
+# Each rule's threads are granted in full, whatever the submitting host has.
+cores: 1000
+local-cores: 2
+# A job that hit its time limit or was cancelled resumes from its checkpoint.
+retries: 3
+keep-going: true
+latency-wait: 60
+# The default, sacct, hangs on a cluster without an accounting database.
+slurm-status-command: squeue
+
+default-resources:
+  # slurm_account: my-account
+  # slurm_partition: cpu
+  mem_mb: 4000
+  runtime: 240
+
+# Threads, memory and time come from `resources` in the config; these lines override them.
+set-resources:
+  train:
+    # slurm_partition: gpu
+    slurm_extra: "'--signal=USR1@120'"
+  # decode:
+  #   slurm_partition: gpu

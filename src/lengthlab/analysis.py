@@ -1,0 +1,157 @@
+"""The workflow's measures, for the output of any toolkit. Never imports torch."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lengthlab.config.corpora import Tokenisation
+from lengthlab.corpus.lines import file_lines, normalise, without_trailing_blanks
+from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.corpus.views import within
+from lengthlab.errors import LengthlabError
+from lengthlab.scoring.bootstrap import interval, p_value, resampling_weights
+from lengthlab.scoring.metrics import measure, weighted_metric
+from lengthlab.scoring.statistics import (
+    Statistics,
+    quality_statistics,
+    select,
+    shape_statistics,
+    signatures,
+    size,
+)
+from lengthlab.scoring.words import numbered
+
+__all__ = ["analyze"]
+
+File = str | PathLike[str]
+EDGES = (10, 20, 30, 40, 50)
+MAX_SENTENCES = 50_000
+_WORST_CASES = 10
+# Cut short: at most this share of the reference's words. Looping: this much more bigram repetition.
+_SHORT_RATIO, _LOOP_MARGIN = 0.6, 0.2
+
+
+def analyze(
+    hyp: File | Sequence[File],
+    ref: File,
+    lang: str,
+    src: File | None = None,
+    edges: Sequence[int] = EDGES,
+) -> dict[str, Any]:
+    """Score one or more files of detokenised output against a reference.
+
+    One file gives its metrics as top-level keys. Several give `systems`, by file name, and each
+    after the first is tested against the first. docs/analyze.md lists all the keys.
+    """
+    files = [hyp] if isinstance(hyp, str | PathLike) else list(hyp)
+    names = [str(file) for file in files]
+    if not names or len(set(names)) < len(names):
+        raise LengthlabError("give at least one hypothesis file, and each only once")
+    if not re.fullmatch(r"[a-z]{2,3}", lang):
+        raise LengthlabError(f"the language is {lang!r}; allowed: a code such as en, cs or zh")
+    if not edges or any(low >= high for low, high in pairwise((0, *edges))):
+        raise LengthlabError("bucket edges must be positive and rising")
+    test = _TestSet(Path(ref), Path(src) if src else None, lang, edges)
+    outputs = {name: test.aligned(Path(name)) for name in names}
+    statistics = {name: test.statistics(lines) for name, lines in outputs.items()}
+    systems = {}
+    for name, own in statistics.items():
+        first = None if name == names[0] else statistics[names[0]]
+        buckets = {
+            bucket: _summary(select(own, rows), select(first, rows) if first else None)
+            for bucket, rows in test.buckets.items()
+        }
+        worst = test.worst_cases(outputs[name], own)
+        systems[name] = {**_summary(own, first), "buckets": buckets, "worst": worst}
+    shared = {"reference": measure(test.shape), "signatures": signatures(lang)}
+    return {**(systems[names[0]] if len(names) == 1 else {"systems": systems}), **shared}
+
+
+def _summary(own: Statistics, first: Statistics | None) -> dict[str, Any]:
+    values, weights = measure(own), resampling_weights(size(own))
+    resampled = {metric: weighted_metric(own, metric, weights) for metric in values}
+    summary: dict[str, Any] = {**values, "n": size(own)}
+    summary["intervals"] = {metric: list(interval(each)) for metric, each in resampled.items()}
+    if first:
+        gains = {m: each - weighted_metric(first, m, weights) for m, each in resampled.items()}
+        summary["paired"] = {
+            metric: {
+                "difference": float(gain[0]),
+                "interval": list(interval(gain)),
+                "p": p_value(gain),
+            }
+            for metric, gain in gains.items()
+            if not np.isnan(gain[0])
+        }
+    return summary
+
+
+class _TestSet:
+    def __init__(self, path: Path, source: Path | None, lang: str, edges: Sequence[int]) -> None:
+        self.path, self.lang = path, lang
+        self.texts: list[str] = []
+        for line in without_trailing_blanks(file_lines(path)):
+            if line.number > MAX_SENTENCES:
+                raise line.fault(f"over the limit of {MAX_SENTENCES:,} sentences")
+            self.texts.append(normalise(line.text))
+        if not self.texts:
+            raise LengthlabError(f"{path} holds no text")
+        self.sources = self.aligned(source) if source else None
+        self.tokeniser = Tokeniser(Tokenisation(source=lang, target=lang), lang)
+        self.words = [self.tokeniser.words(text) for text in self.texts]
+        self.shape = shape_statistics(numbered(self.words))
+        self.shape["reference_words"] = self.shape["length"]
+
+        lengths = {"target": self.shape["length"]}
+        if self.sources:
+            lengths["source"] = np.array([len(text.split()) for text in self.sources])
+        self.buckets = {}
+        for side, values in lengths.items():
+            for low, high in pairwise((0, *edges, int(values.max()))):
+                if (members := within(values, (low + 1, high))).any():
+                    self.buckets[f"{side}-{low + 1}-{high}"] = np.flatnonzero(members)
+
+    def aligned(self, path: Path) -> list[str]:
+        """A blank line is an empty output, up to the reference's length."""
+        lines = [normalise(line.text) for line in file_lines(path)]
+        if len(lines) < len(self.texts) or any(lines[len(self.texts) :]):
+            raise LengthlabError(
+                f"unequal line counts: {path} has {len(lines)} lines "
+                f"and {self.path} has {len(self.texts)}"
+            )
+        return lines[: len(self.texts)]
+
+    def statistics(self, outputs: list[str]) -> Statistics:
+        words = [self.tokeniser.words(output) for output in outputs]
+        quality = quality_statistics(outputs, words, self.texts, self.words, self.lang)
+        return shape_statistics(numbered(words)) | quality
+
+    def worst_cases(self, outputs: list[str], own: Statistics) -> dict[str, list[dict[str, Any]]]:
+        def repetition(statistics: Statistics) -> np.ndarray:
+            return np.asarray(statistics["has_ngram"][:, 1] - statistics["unique"][:, 1])
+
+        length, wanted = own["length"], self.shape["length"]
+        excess = repetition(own) - repetition(self.shape)
+        severities = {
+            "cut_short": (wanted - length) * ((length > 0) & (length <= _SHORT_RATIO * wanted)),
+            "looping": excess * (excess >= _LOOP_MARGIN),
+            "empty": wanted * (length == 0),
+        }
+        return {
+            kind: [
+                {
+                    "line": row + 1,
+                    **({"source": self.sources[row]} if self.sources else {}),
+                    "reference": self.texts[row],
+                    "output": outputs[row],
+                }
+                for row in np.argsort(-severity, kind="stable")[:_WORST_CASES].tolist()
+                if severity[row] > 0
+            ]
+            for kind, severity in severities.items()
+        }

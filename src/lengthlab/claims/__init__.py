@@ -1,0 +1,1 @@
+"""Verdicts on the two papers' claims."""

@@ -1,0 +1,31 @@
+"""The workflow's files, in an installed package or in a checkout."""
+
+import shutil
+from pathlib import Path
+
+from lengthlab.errors import LengthlabError
+
+_SNAKEFILE = """\
+# The rules come from the installed package, so they always match its library.
+from lengthlab.installed import workflow_files
+
+
+include: workflow_files() / "Snakefile"
+"""
+
+
+def workflow_files() -> Path:
+    package = Path(__file__).resolve().parent
+    return package / "files" if (package / "files").is_dir() else package.parents[1]
+
+
+def init_project(folder: Path) -> None:
+    """Start a project that holds only what a user edits."""
+    names = ("Snakefile", "config.yaml", "configs", "profiles")
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise LengthlabError(f"{folder} already holds {', '.join(taken)}; nothing was changed")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "Snakefile").write_text(_SNAKEFILE)
+    shutil.copyfile(workflow_files() / "config.yaml", folder / "config.yaml")
+    for name in ("configs", "profiles"):
+        shutil.copytree(workflow_files() / name, folder / name)

@@ -1,0 +1,107 @@
+"""What a run has in common across its studies: corpora, models and learning curves."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from lengthlab.corpus.cleaning import REASONS
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.plan.experiments import Model
+from lengthlab.plan.preparation import Overlap
+from lengthlab.report.exhibits import Figure, Panel, Table, corpus_title
+from lengthlab.scoring.statistics import signatures
+from lengthlab.storage import read_json
+from lengthlab.studies.design import Design
+from lengthlab.studies.plan import Plan
+
+
+def tables(plan: Plan) -> Iterator[Table]:
+    yield Table(
+        "corpora",
+        "Training pairs read, dropped and kept. Dev and test lines are never dropped.",
+        pd.DataFrame(_corpora(plan)),
+    )
+    yield Table("models", "Every model", pd.DataFrame(map(_model, plan.models)).convert_dtypes())
+    rows = [
+        (name, metric, signature)
+        for name, corpus in plan.corpora.items()
+        for metric, signature in signatures(corpus.settings.target).items()
+    ]
+    yield Table(
+        "signatures",
+        "sacreBLEU's signatures",
+        pd.DataFrame(rows, columns=["corpus", "metric", "signature"]),
+    )
+
+
+def _corpora(plan: Plan) -> Iterator[dict[str, Any]]:
+    for corpus in plan.corpora.values():
+        counts = read_json(corpus.train.folder / "summary.json")["cleaning"]
+        vocabulary = corpus.subwords.load()
+        yield {
+            "corpus": corpus_title(corpus),
+            "read": counts["read"],
+            **{f"dropped: {reason.replace('_', ' ')}": counts[reason] for reason in REASONS},
+            "kept": counts["kept"],
+            "dev": len(Encoded.open(corpus.dev.folder)),
+            "test": len(Encoded.open(corpus.test.folder)),
+            "test sources in training": len(
+                read_json(Overlap(corpus).folder / "overlap.json")["test_sentences"]
+            ),
+            "merges learned": len(vocabulary.merges["target"]),
+            "pieces": len(vocabulary),
+        }
+
+
+def _model(model: Model) -> dict[str, Any]:
+    description = read_json(model.folder / "model.json")
+    training = description.get("training", {})
+    shown = ("parameters", "updates", "kept_update", "epochs", "seconds", "device", "precision")
+    return {
+        "model": model.name,
+        **{key: training.get(key) for key in shown},
+        "gap": description.get("gap", ""),
+    }
+
+
+def learning_curves(design: Design[Any]) -> Figure:
+    models = {
+        score.decode.model.name: (key, score.decode.model) for key, score in design.systems.items()
+    }
+    curves = [
+        pd.read_csv(model.folder / "curve.csv").assign(model=name, view=key.view, corpus=key.corpus)
+        for name, (key, model) in models.items()
+        if isinstance(model, Model) and (model.folder / "curve.csv").exists()
+    ]
+    frame = pd.concat(curves)
+
+    def panel(corpus: str, column: str, y_title: str) -> Panel:
+        def draw(ax: Axes) -> None:
+            rows = frame[frame["corpus"] == corpus].dropna(subset=column)
+            marker = "." if column == "dev_perplexity" else None
+            sns.lineplot(
+                rows,
+                x="step",
+                y=column,
+                hue="view",
+                units="model",
+                estimator=None,
+                marker=marker,
+                linewidth=0.9,
+                ax=ax,
+            )
+            ax.set(title=corpus_title(design.corpora[corpus]), xlabel="Updates", ylabel=y_title)
+
+        return draw
+
+    rows = [
+        [
+            panel(corpus, "train_loss", "Training loss (nats a token)"),
+            panel(corpus, "dev_perplexity", "Dev perplexity"),
+        ]
+        for corpus in design.corpora
+    ]
+    return Figure("learning-curves", "Learning curves, a line for each model", rows)
