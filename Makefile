@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install run test test-all lint bench bench-scale
+.PHONY: install run test test-slow lint bench bench-scale
 
 install: .venv/installed
 
@@ -18,8 +18,8 @@ run: install
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(PYTEST_ARGS)
 
-test-all: install
-	$(MAKE) test PYTEST_ARGS='-m "" $(PYTEST_ARGS)'
+test-slow: install
+	$(BIN)/pytest -n 2 -m slow $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -36,6 +36,7 @@ os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 
 envvars:
     RUN_VARIABLE,
+    "LENGTHLAB_LIBRARY",
 
 
 def as_inputs(artifacts):

@@ -72,7 +72,9 @@ def _v1(study: Buckets) -> Iterator[Part]:
 def _v2(study: Buckets) -> Iterator[Part]:
     names = [span_label("target", span) for span in study.spans("target")]
     for tested in names:
-        rival = np.max([study.at(other, tested) for other in names if other != tested], 0)
+        # Chosen once: a fresh maximum in each resample would make equal models look unequal.
+        others = [study.at(other, tested) for other in names if other != tested]
+        rival = max(others, key=lambda values: values[:, 0].mean())
         for title, view in (("matching", tested), ("all-data", "full")):
             lead = study.at(view, tested) - rival
             yield Part(f"BLEU on {tested}: the {title} model minus the best other bucket's", lead)

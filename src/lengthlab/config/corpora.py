@@ -57,7 +57,7 @@ class TextPart(Part):
 
 class TsvPart(Part):
     tsv: Location
-    columns: Annotated[SomeOf[Positive], Field(min_length=2, max_length=2)] = (1, 2)
+    columns: Annotated[SomeOf[Positive], Field(min_length=2, max_length=2)] | None = None
     header: bool = False
     quoted: bool | None = None
 

@@ -71,7 +71,8 @@ def read_texts(source: Path, target: Path) -> Iterator[Pair]:
 
 
 def _read_tsv(path: Path, part: corpora.TsvPart) -> Iterator[Pair]:
-    needed = max(part.columns)
+    columns = part.columns or (1, 2)
+    needed = max(columns)
     width = None
     for line in islice(without_trailing_blanks(file_lines(path)), int(part.header), None):
         if not line.text:
@@ -80,11 +81,14 @@ def _read_tsv(path: Path, part: corpora.TsvPart) -> Iterator[Pair]:
         cells = line.text.split("\t")
         if len(cells) < needed:
             raise line.fault(f"column {needed} is missing; found {len(cells)}, separated by tabs")
-        filled = max(needed, len(line.text.rstrip().split("\t")))
-        width = width or (len(cells) if needed > 2 else filled)
+        filled = len(line.text.rstrip().split("\t"))
+        width = width or (len(cells) if part.columns else 2)
         if filled > width:
-            raise line.fault(f"{filled} columns after rows of {width}; is a tab inside the text?")
-        first, second = (_cell_text(cells[column - 1], line, part) for column in part.columns)
+            raise line.fault(
+                f"{filled} columns; expected {width}. Remove any tab inside the text, "
+                "or name the source's and target's in `columns`"
+            )
+        first, second = (_cell_text(cells[column - 1], line, part) for column in columns)
         yield line.holding(first), line.holding(second)
 
 

@@ -95,7 +95,7 @@ class Trainer:
         if check or progress.step % _CURVE_STEPS == 0:
             point = {"step": progress.step, "rate": rate, "train_loss": self._checked_loss()}
             self.loss_sum.zero_()
-            progress.loss_tokens = 0
+            progress.loss_sum, progress.loss_tokens = 0.0, 0
             progress.curve.append({**point, **(self._check_dev() if check else {})})
 
     def update(self, batch: Encoded, rate: float) -> None:
@@ -120,7 +120,9 @@ class Trainer:
         progress.target_tokens += target_tokens(batch)
 
     def _checked_loss(self) -> float:
-        loss = self.loss_sum.item() / max(self.progress.loss_tokens, 1)
+        return self._checked(self.loss_sum.item() / max(self.progress.loss_tokens, 1))
+
+    def _checked(self, loss: float) -> float:
         weights = torch.nn.utils.get_total_norm(self.model.parameters())
         if not (loss < _DIVERGED_LOSS and weights.isfinite()):
             raise LengthlabError(
@@ -156,8 +158,12 @@ class Trainer:
 
         return self.splitter.run(attempt, len(batch))
 
+    @torch.no_grad()
     def _save(self) -> None:
-        self._checked_loss()  # Diverged weights never replace a sound checkpoint.
+        # Diverged weights never replace a sound checkpoint, even if the last update did it.
+        self._checked_loss()
+        probe = self.data.take(np.arange(min(len(self.data), 4)))
+        self._checked(-self._log_prob(probe) / target_tokens(probe))
         self.progress.loss_sum = self.loss_sum.item()
         self.checkpoint.save(self.model, self.optimiser, self.best, self.progress)
 

@@ -1,0 +1,109 @@
+import pytest
+import yaml
+from support.project import REPOSITORY
+
+from lengthlab import LengthlabError
+from lengthlab.config.schema import load_config
+from lengthlab.studies.plan import Plan
+
+STUDY = {"kind": "truncation", "corpora": ["generated"], "recipe": "without-tears"}
+
+
+def config(study=None, **sections):
+    return {"name": "x", "studies": {"s": {**STUDY, **(study or {})}}, **sections}
+
+
+@pytest.mark.parametrize(
+    ("raw", "words"),
+    [
+        (config({"percent": [1]}), ["studies.s", "'percent'", "did you mean 'percents'", "seeds"]),
+        (config({"percents": [0, 150]}), ["studies.s.percents.1", "100", "150"]),
+        (config({"seeds": [1, 1]}), ["studies.s.seeds", "twice"]),
+        (config({"beams": []}), ["studies.s.beams", "at least 1"]),
+        (config({"kind": "prefix"}), ["studies.s", "truncation, editing, buckets"]),
+        (config({"recipe": "big"}), ["studies.s.recipe", "'big'", "fairseq"]),
+        (config({"corpora": ["wmt"]}), ["studies.s.corpora", "multi30k-de-en"]),
+        (config({"corpora": ["copy"], "baselines": ["truth"]}), ["baselines", "unigram"]),
+        (config({"remedies": {"beam-4": {"kind": "beam"}}}), ["remedies", "built-in"]),
+        (config({"kind": "editing"}), ["not a string-editing task"]),
+        (config({"kind": "buckets", "edges": [5, 9]}), ["join_to", "[9]"]),
+        (config({"kind": "buckets", "tuning": {"dim": 8}}), ["tuning", "dim"]),
+        (config({"kind": "buckets", "tuning": {"epochs": 8}}), ["studies.s.tuning", "max_epochs"]),
+        (config(run=["t"]), ["run", "'t'", "allowed: s"]),
+        (config(name="../up"), ["name", "letters"]),
+        (config(name="$(ls)"), ["name", "letters"]),
+        (config(recipes={"r": {"dim": 30}}), ["recipes.r", "multiple"]),
+        (config(recipes={"r": {"dropout": 1}}), ["recipes.r.dropout", "less than 1"]),
+        (config(recipes={"r": {"schedule": "cosine"}}), ["recipes.r.schedule", "'linear'"]),
+        (config(recipes={"r": {"schedule": "linear"}}), ["recipes.r", "max_steps"]),
+        (config(recipes={"a": {"base": "b"}, "b": {"base": "a"}}), ["own base"]),
+        (config(corpora={"c": {"base": "generated", "dev": {"source": "a"}}}), ["dev", "target"]),
+        (
+            config(corpora={"c": {"base": "copy", "dev": {"tsv": "http://a:b@127.0.0.1/d"}}}),
+            ["login"],
+        ),
+    ],
+)
+def test_an_error_names_the_key_and_what_is_allowed(raw, words):
+    with pytest.raises(LengthlabError) as error:
+        load_config(raw)
+    assert all(word in str(error.value) for word in words), error.value
+
+
+def test_values_as_yaml_and_the_command_line_deliver_them():
+    typed = yaml.safe_load(
+        "{recipes: {r: {learning_rate: 3e-4, dim: '64'}}, corpora: {c: {base: copy, source: no}}}"
+    )
+    loaded = load_config(config({"seeds": 3}, **typed))
+    assert (loaded.recipe("r").learning_rate, loaded.recipe("r").dim) == (0.0003, 64)
+    assert loaded.corpus("c").source == "no"
+    assert loaded.studies["s"].seeds == (3,)
+
+
+def test_a_recipe_may_build_on_another():
+    recipes = {"a": {"base": "fairseq", "dim": 64}, "b": {"base": "a", "positions": "alibi"}}
+    built = load_config(config(recipes=recipes)).recipe("b")
+    assert (built.dim, built.positions, built.stop_rule) == (64, "alibi", "set-aside")
+
+
+def test_a_built_in_split_can_be_amended_or_replaced():
+    changes = {"train": {"limit": 5}, "dev": {"tsv": "d.tsv"}, "test": {"sets": ["tst2012"]}}
+    corpus = load_config(config(corpora={"c": {"base": "iwslt17-de-en", **changes}})).corpus("c")
+    assert (corpus.train.parts[0].limit, corpus.train.parts[0].sets) == (5, ("train",))
+    assert corpus.dev.parts[0].tsv == "d.tsv"
+    assert corpus.test.parts[0].iwslt.url.endswith("de-en.tgz")
+
+
+@pytest.mark.parametrize(
+    ("name", "models"),
+    [("riley-chiang", 132), ("string-editing", 7), ("varis-bojar", 1 + 8 + 3 + 8 + 8 + 1)],
+)
+def test_the_papers_grids(name, models):
+    raw = yaml.safe_load((REPOSITORY / "configs" / f"{name}.yaml").read_text())
+    assert len(Plan(raw).models) == models
+
+
+def test_every_shipped_config_plans_without_any_data():
+    paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
+    assert all(Plan(yaml.safe_load(path.read_text())).models for path in paths)
+
+
+def test_studies_share_a_model_that_both_need():
+    studies = {"a": {**STUDY, "percents": [100]}, "b": {**STUDY, "kind": "buckets"}}
+    first, second = Plan({"name": "x", "studies": studies}).designs
+    folders = [{score.folder for score in each.systems.values()} for each in (first, second)]
+    assert [folder.name.split("_")[0] for folder in folders[0] & folders[1]] == ["beam-4"]
+
+
+def test_fingerprints_stay_as_released():
+    """A change here would make every user retrain."""
+    [model] = Plan(config({"percents": [30], "corpora": ["multi30k-de-en"]})).models
+    assert model.name == "multi30k-de-en_prefix-30_without-tears_ls0_seed1_d14fd8ef10cd"
+
+
+def test_the_conda_environment_has_the_pinned_requirements():
+    environment = yaml.safe_load((REPOSITORY / "envs/environment.yaml").read_text())
+    assert (
+        environment["dependencies"][-1]["pip"]
+        == (REPOSITORY / "envs/requirements.txt").read_text().split()
+    )

@@ -1,0 +1,68 @@
+import hashlib
+import socket
+
+import pytest
+from support.server import serving
+
+from lengthlab import LengthlabError
+from lengthlab.config.corpora import Remote
+from lengthlab.corpus.download import fetch
+
+BODY = b"some text\n"
+CHECKSUM = f"sha256:{hashlib.sha256(BODY).hexdigest()}"
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting(monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def dead_address():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unheard.getsockname()[1]}"
+
+
+def test_it_retries_a_failing_server(tmp_path):
+    statuses = iter([503, 503, 200])
+    with serving(lambda _: (next(statuses), BODY)) as address:
+        fetch(Remote(url=f"{address}/f", checksum=CHECKSUM), tmp_path / "f", None)
+    assert (tmp_path / "f").read_bytes() == BODY
+
+
+def test_a_wrong_checksum(tmp_path):
+    with (
+        serving(lambda _: (200, b"other")) as address,
+        pytest.raises(LengthlabError, match="/f: wrong checksum"),
+    ):
+        fetch(Remote(url=f"{address}/f", checksum=CHECKSUM), tmp_path / "f", None)
+
+
+def test_no_network(tmp_path, dead_address):
+    with pytest.raises(LengthlabError, match=r"/f: no network.*mirror"):
+        fetch(Remote(url=f"{dead_address}/f"), tmp_path / "f", None)
+
+
+def test_the_mirror_needs_no_network_and_is_still_checked(tmp_path, dead_address):
+    (mirror := tmp_path / "mirror").mkdir()
+    remote = Remote(url=f"{dead_address}/f", checksum=CHECKSUM)
+    (mirror / "f").write_bytes(BODY)
+    fetch(remote, tmp_path / "f", mirror)
+    assert (tmp_path / "f").read_bytes() == BODY
+    (mirror / "f").write_bytes(b"other")
+    with pytest.raises(LengthlabError, match="mirror/f: wrong checksum"):
+        fetch(remote, tmp_path / "f", mirror)
+
+
+def test_a_login_is_asked_for_and_never_shown(tmp_path, monkeypatch):
+    with serving(lambda _: (401, b"")) as address:
+        remote = Remote(url=f"{address}/f", login="SOME")
+        with pytest.raises(LengthlabError, match="set SOME_USER and SOME_PASSWORD"):
+            fetch(remote, tmp_path / "f", None)
+        monkeypatch.setenv("SOME_USER", "someone")
+        monkeypatch.setenv("SOME_PASSWORD", "opensesame")
+        with pytest.raises(LengthlabError, match="401") as error:
+            fetch(remote, tmp_path / "f", None)
+    assert "opensesame" not in str(error.value)

@@ -1,0 +1,97 @@
+import io
+from collections import Counter
+
+import pytest
+from subword_nmt.apply_bpe import BPE
+from subword_nmt.learn_bpe import learn_bpe
+
+from lengthlab.config.corpora import Corpus, Tokenisation
+from lengthlab.corpus.cleaning import kept_pairs
+from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
+from lengthlab.corpus.language import generated_pairs
+from lengthlab.corpus.pairs import write_pairs
+from lengthlab.corpus.subwords import learn_vocabulary, write_word_counts
+from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.corpus.vocabulary import SIDES, UNK
+
+PAIRS = list(generated_pairs(200, seed=0))
+
+
+def learn(folder, pairs, shards=1, **settings):
+    files = {side: [folder / f"{side}{shard}" for shard in range(shards)] for side in SIDES}
+    for column, side in enumerate(SIDES):
+        for shard, path in enumerate(files[side]):
+            words = (word for pair in pairs[shard::shards] for word in pair[column].split())
+            write_word_counts(path, Counter(words))
+    return learn_vocabulary(files, Corpus(base="generated", **settings))
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_bpe_from_sharded_counts_equals_subword_nmt_on_the_text(tmp_path, joint):
+    vocabulary = learn(tmp_path, PAIRS, shards=3, merges=80, joint_bpe=joint)
+    codes = io.StringIO()
+    learn_bpe([line for pair in PAIRS for line in (pair if joint else pair[1:])], codes, 80)
+    bpe = BPE(codes)
+    [encoded] = encode_pairs(PAIRS, vocabulary)
+    for ids, (_, target) in zip(encoded.target, PAIRS, strict=True):
+        assert [vocabulary.pieces[i].replace(" ", "") for i in ids] == bpe.segment(target).split()
+        assert max(ids) < vocabulary.outputs
+
+
+@pytest.mark.parametrize("merges", [0, 1, 50])
+@pytest.mark.parametrize("text", ["a@@ @@ b <unk> </s> @@@@ a@@ <unk>", "0 1 1", "ab cd"])
+def test_words_survive_encoding_whatever_they_look_like(tmp_path, merges, text):
+    vocabulary = learn(tmp_path, [(text, text)], merges=merges)
+    [encoded] = encode_pairs([(text, text)], vocabulary)
+    assert vocabulary.words(encoded.target[0]) == text.split()
+    assert min(encoded.target[0]) > UNK
+
+
+def test_a_piece_seen_only_in_the_source_is_split_further_in_the_target(tmp_path):
+    training, held_out = [("ab ab ab", "a b ac")], [("ab", "ab z")]
+    vocabulary = learn(tmp_path, training, merges=5)
+    [encoded] = encode_pairs(held_out, vocabulary)
+    assert vocabulary.words(encoded.target[0]) == ["ab", "<unk>"]
+    [encoded] = encode_pairs(held_out, learn(tmp_path, training, merges=5, restrict_pieces=False))
+    assert encoded.target[0] == [UNK, UNK]
+
+
+def test_streamed_arrays_map_back(tmp_path):
+    [encoded] = encode_pairs([("", ""), *PAIRS], learn(tmp_path, PAIRS, merges=30))
+    write_encoded(tmp_path, [encoded, encoded])
+    assert list(Encoded.open(tmp_path).source) == 2 * list(encoded.source)
+
+
+@pytest.mark.parametrize("drop_repeats", [False, True])
+def test_cleaning_counts_each_reason(tmp_path, drop_repeats):
+    pairs = [("a", "b"), ("c", "c"), ("", "d"), ("e" * 11, "f"), ("a", "b"), ("a", "g")]
+    write_pairs(tmp_path / "p", pairs)
+    dropped = Counter()
+    corpus = Corpus(base="generated", max_characters=10, drop_repeats=drop_repeats)
+    kept = list(kept_pairs(tmp_path / "p", corpus, dropped))
+    assert kept == [("a", "b")] * (2 - drop_repeats) + [("a", "g")]
+    assert dropped == Counter(copy=1, empty=1, too_long=1, repeat=int(drop_repeats))
+
+
+def tokeniser(language, **settings):
+    return Tokeniser(Tokenisation(source=language, target=language, **settings), language)
+
+
+def test_tokenisers():
+    assert tokeniser("en").words('Tom & "Al", well-fed.') == [
+        "Tom",
+        "&",
+        '"',
+        "Al",
+        '"',
+        ",",
+        "well-fed",
+        ".",
+    ]
+    split = tokeniser("en", split_hyphens=True)
+    assert split.words("well-fed") == ["well", "@-@", "fed"]
+    assert split.text(["well", "@-@", "fed", "&amp;", "."]) == "well-fed &amp;."
+    assert tokeniser("zh").words("我们喜欢 TED。") == ["我们", "喜欢", "TED", "。"]
+    assert tokeniser("zh", chinese="characters").words("我们 TED") == ["我", "们", "TED"]
+    assert tokeniser("zh").text(["我们", "喜欢", "。"]) == "我们喜欢。"
+    assert tokeniser("cs").text(["a'", "-", "li"]) == "a' - li"

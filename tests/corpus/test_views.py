@@ -1,0 +1,108 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from support.models import random_pairs
+
+from lengthlab.config.corpora import EditingPart
+from lengthlab.corpus.editing import editing_pairs
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.views import Bucket, Joined, Prefix, Tagged, kept_words
+
+DATA = random_pairs(300)
+ROWS = list(zip(DATA.source, DATA.target, strict=True))
+
+
+def training_rows(view):
+    return [
+        row
+        for chunk in view.training_chunks(DATA, 50)
+        for row in zip(chunk.source, chunk.target, strict=True)
+    ]
+
+
+def test_truncation_gives_the_word_counts_of_table_1():
+    assert [kept_words(16, s) for s in range(0, 101, 10)] == [0, 2, 4, 5, 7, 8, 10, 12, 13, 15, 16]
+    assert all(
+        kept_words(n, s) == math.ceil(Fraction(n * s, 100)) for n in range(120) for s in range(101)
+    )
+
+
+@pytest.mark.parametrize(
+    ("percent", "kept"), [(0, []), (1, [5, 6]), (50, [5, 6, 7]), (100, [5, 6, 7, 8, 9, 1])]
+)
+def test_a_prefix_counts_words_not_pieces(percent, kept):
+    sources = Sequences.of([[], [5, 6, 7, 8, 9, 1], []])
+    data = Encoded(sources, sources, Sequences.of([[], [2, 1, 3], []]))
+    viewed = Prefix(percent=percent).applied(data, 50)
+    assert list(viewed.source) == [[], kept, []]
+    assert list(viewed.target) == list(sources)
+
+
+@pytest.mark.parametrize(("side", "column"), [("source", 0), ("target", 1)])
+def test_a_bucket_includes_both_edges_and_leaves_held_out_text_alone(side, column):
+    bucket = Bucket(side=side, span=(3, 5))
+    assert training_rows(bucket) == [row for row in ROWS if 3 <= len(row[column]) <= 5]
+    assert bucket.applied(DATA, 50) is DATA
+
+
+def test_equal_tokens_cuts_every_usable_bucket_to_the_smallest():
+    spans = ((1, 2), (3, 5), (6, 7), (8, 9))
+    smallest = sum(len(target) for _, target in ROWS if 1 <= len(target) <= 2)
+    for span in spans[:3]:
+        rows = training_rows(Bucket(side="target", span=span, equal_among=spans))
+        assert smallest - span[1] < sum(len(target) for _, target in rows) <= smallest
+
+
+def test_joins_are_whole_pairs_in_order_with_both_sides_in_step():
+    joins = training_rows(Joined(parts=(2, 4), span=(9, 12)))
+    parts = iter(row for row in ROWS if 2 <= len(row[1]) <= 4)
+    assert len(joins) > 20
+    for source, target in joins:
+        expected_source, expected_target = [], []
+        while len(expected_target) < 9:
+            part = next(parts)
+            expected_source, expected_target = expected_source + part[0], expected_target + part[1]
+        assert (source, target) == (expected_source, expected_target)
+
+
+def test_no_join_overshoots_a_narrow_range():
+    assert {len(target) for _, target in training_rows(Joined(parts=(2, 4), span=(6, 7)))} == {6, 7}
+
+
+def test_a_tag_names_the_source_bucket():
+    tagged = Tagged(edges=(2, 4, 6)).applied(DATA, 50)
+    for source, plain in zip(tagged.source, DATA.source, strict=True):
+        assert source == [50 + (len(plain) > 2) + (len(plain) > 4), *plain]
+
+
+def test_editing_splits_are_disjoint_and_have_the_papers_sizes():
+    strings = {
+        split: [target for _, target in editing_pairs(EditingPart(editing="copy", split=split))]
+        for split in ("train", "dev", "test")
+    }
+    assert len({string for split in strings.values() for string in split}) == 28_000 + 1_000 + 3_000
+    lengths = {split: np.array([len(each.split()) for each in strings[split]]) for split in strings}
+    assert set(lengths["train"]) == set(lengths["dev"]) == {11, 12, 13, 14, 15}
+    assert np.histogram(lengths["test"], [0, 11, 16, 21])[0].tolist() == [1_000] * 3
+    assert np.mean(lengths["train"] == 15) == pytest.approx(16 / 31, abs=0.01)
+
+
+def test_each_edit():
+    tasks = ["copy", "push", "pop", "shift", "unshift", "reverse"]
+    seen = set()
+    for source, target in editing_pairs(EditingPart(editing=tasks, split="test", test_size=10)):
+        task, argument, bar, *digits = source.split()
+        edits = [
+            digits,
+            [*digits, argument],
+            digits[:-1],
+            digits[1:],
+            [argument, *digits],
+            digits[::-1],
+        ]
+        assert (bar, target.split()) == ("|", edits[tasks.index(task)])
+        seen.add((task, argument))
+    assert len(seen) == 8

@@ -1,0 +1,33 @@
+import pytest
+import torch
+from support.models import BASES, INPUTS, OUTPUTS, random_sequences, tiny_model
+
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.model.incremental import TransformerPredictor
+from lengthlab.model.paths import GatheredPaths
+
+
+@pytest.mark.parametrize("gathered", [False, True])
+@pytest.mark.parametrize("positions", ["sinusoid", "relative", "rotary", "alibi"])
+@pytest.mark.parametrize("base", BASES)
+@torch.no_grad()
+def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(
+    base, positions, gathered, device
+):
+    model = tiny_model(base, positions=positions, relative_distance=3).to(device)
+    predictor = TransformerPredictor(model)
+    if gathered:
+        predictor.paths_class = GatheredPaths
+    sources = random_sequences(4, INPUTS, seed=1)
+    prefixes = predictor.start(sources)
+    rows = [(source, []) for source in sources]
+    for place, width in enumerate([9, 3, 40, 40, 5, 5, 1, 2]):
+        parents, tokens = torch.randint(len(rows), (width,)), torch.randint(1, OUTPUTS, (width,))
+        cached = prefixes.log_probs(slice(0, len(rows))).cpu()[parents, tokens]
+        rows = [
+            (rows[at][0], [*rows[at][1], int(token)])
+            for at, token in zip(parents, tokens, strict=True)
+        ]
+        full = model.score(*(Sequences.of(side) for side in zip(*rows, strict=True)))
+        torch.testing.assert_close(cached, full[:, place].cpu(), atol=1e-4, rtol=0)
+        prefixes.extend(parents.to(device), tokens.to(device))

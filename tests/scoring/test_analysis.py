@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import sacrebleu
+
+from lengthlab import LengthlabError
+from lengthlab.analysis import analyze
+
+REFERENCES = [
+    "The cat sat on the mat today.",
+    "A <b>dog</b> runs far.",
+    "Birds sing in the trees.",
+    "It rains.",
+]
+OUTPUTS = ["The cat", "A <script>dog runs far.", "in the in the in the in the", ""]
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, lines in {"ref": REFERENCES, "hyp": OUTPUTS, "twin": OUTPUTS}.items():
+        (tmp_path / name).write_text("".join(f"{line}\n" for line in lines))
+
+
+def test_one_system_and_its_worst_cases():
+    result = analyze("hyp", "ref", "en", src="ref", edges=[5])
+    assert result["bleu"] == pytest.approx(sacrebleu.corpus_bleu(OUTPUTS, [REFERENCES]).score)
+    assert (result["n"], result["empty"]) == (4, 0.25)
+    assert {name: bucket["n"] for name, bucket in result["buckets"].items()} == {
+        "target-1-5": 1,
+        "target-6-12": 3,
+        "source-1-5": 3,
+        "source-6-7": 1,
+    }
+    worst = {kind: [case["line"] for case in cases] for kind, cases in result["worst"].items()}
+    assert worst == {"cut_short": [1], "looping": [3], "empty": [4]}
+
+
+def test_later_systems_are_tested_against_the_first():
+    systems = analyze(["hyp", "twin", "ref"], "ref", "en")["systems"]
+    assert systems["twin"]["paired"]["chrf"] == {"difference": 0, "interval": [0, 0], "p": 1}
+    assert systems["ref"]["paired"]["chrf"]["p"] < 0.01
+
+
+@pytest.mark.parametrize("lines", [OUTPUTS[:3], [*OUTPUTS, "more"]])
+def test_unequal_line_counts_are_refused(tmp_path, lines):
+    (tmp_path / "hyp").write_text("\n".join(lines))
+    with pytest.raises(LengthlabError, match=f"hyp has {len(lines)} lines and ref has 4"):
+        analyze("hyp", "ref", "en")
+
+
+def test_the_command_gives_json_and_an_escaped_page_without_torch(tmp_path):
+    (tmp_path / "hyp").write_text("<script>\n" * 4)
+    program = "import sys; sys.modules['torch'] = None; from lengthlab.cli import main; main()"
+    arguments = [
+        "analyze",
+        "--hyp",
+        "hyp",
+        "--ref",
+        "ref",
+        "--lang",
+        "en",
+        "--json",
+        "--html",
+        "page",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, check=True
+    )
+    assert json.loads(done.stdout)["length_ratio"] == pytest.approx(4 * 3 / (8 + 12 + 6 + 3))
+    page = (tmp_path / "page").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page

@@ -1,0 +1,36 @@
+"""Tiny Transformers and data for them."""
+
+import numpy as np
+import torch
+
+from lengthlab.config.recipes import Recipe
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.model.transformer import Transformer
+
+INPUTS, OUTPUTS = 15, 11
+BASES = ["without-tears", "fairseq"]
+NO_DROPOUT = dict.fromkeys(["dropout", "attention_dropout", "ff_dropout", "word_dropout"], 0)
+
+
+def tiny_model(base="without-tears", seed=0, **changes):
+    """Every weight is disturbed, so that no bias or gain hides a fault by being 0 or 1."""
+    shape = {"dim": 16, "ff_dim": 24, "layers": 2, "heads": 2, "precision": "float32"}
+    torch.manual_seed(seed)
+    model = Transformer(Recipe(base=base, **{**shape, **changes}), INPUTS, OUTPUTS)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return model.eval()
+
+
+def random_sequences(count, ids, seed, longest=7):
+    generator = np.random.default_rng(seed)
+    lengths = [0, *generator.integers(longest + 1, size=count - 1)]
+    return Sequences.of([generator.integers(1, ids, size=length) for length in lengths])
+
+
+def random_pairs(count, seed=0):
+    source = random_sequences(count, INPUTS, seed)
+    word_sizes = Sequences(np.ones_like(source.values), source.offsets)
+    return Encoded(source, random_sequences(count, OUTPUTS, seed + 1), word_sizes)

@@ -1,0 +1,90 @@
+"""A user's folder, and Snakemake run in it."""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+from lengthlab.corpus.language import generated_pairs
+
+REPOSITORY = Path(__file__).parents[2]
+TINY = {
+    "dim": 16,
+    "ff_dim": 32,
+    "layers": 1,
+    "heads": 2,
+    "max_steps": 20,
+    "batch_tokens": 300,
+    "learning_rate": 0.01,
+    "max_length": 12,
+    "precision": "float32",
+}
+
+
+class Project:
+    def __init__(self, folder, config):
+        self.folder, self.config = folder, config
+        self.results = folder / "results" / config["name"]
+        folder.mkdir(exist_ok=True)
+
+    @classmethod
+    def with_own_files(cls, folder, **study):
+        """A one-model truncation study, on files in a folder with a space in its name."""
+        files = {}
+        (folder / "my data").mkdir(parents=True)
+        for seed, (split, size) in enumerate({"train": 200, "dev": 8, "test": 12}.items()):
+            files[split] = {side: f"my data/{split}.{side}" for side in ("source", "target")}
+            sides = zip(*generated_pairs(size, seed), strict=True)
+            for name, lines in zip(files[split].values(), sides, strict=True):
+                (folder / name).write_text("\n".join(lines) + "\n")
+        grid = {"percents": [50], "beams": [2], "samples": 0, **study}
+        config = {
+            "name": "mine",
+            "corpora": {"talks": {"source": "de", "target": "en", "merges": 60, **files}},
+            "recipes": {"tiny": dict(TINY)},
+            "studies": {
+                "s": {"kind": "truncation", "corpora": ["talks"], "recipe": "tiny", **grid}
+            },
+        }
+        return cls(folder, config)
+
+    def copied_to(self, folder):
+        shutil.copytree(self.folder, folder)
+        return Project(folder, yaml.safe_load(yaml.safe_dump(self.config)))
+
+    def save(self):
+        (self.folder / "mine.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
+
+    def command(self, *arguments):
+        where = ["-s", REPOSITORY / "Snakefile", "-d", self.folder]
+        config = ["--configfile", self.folder / "mine.yaml"]
+        return [sys.executable, "-m", "snakemake", *where, *config, "--cores", "2", *arguments]
+
+    def run(self, *arguments, succeeds=True, env=None, save=True):
+        if save:
+            self.save()
+        command = self.command("--printshellcmds", *arguments)
+        done = subprocess.run(command, capture_output=True, text=True, env=env)
+        output = done.stdout + done.stderr
+        assert (done.returncode == 0) == succeeds, output
+        return output
+
+    def planned(self, *arguments, save=True):
+        """How many jobs of each rule a run would start."""
+        jobs = Counter(
+            re.findall(r"^(?:local)?rule (\w+):", self.run("-n", *arguments, save=save), re.M)
+        )
+        del jobs["all"]
+        return dict(jobs)
+
+    def tabulate(self, **options):
+        self.run(f"results/{self.config['name']}/scores.csv", **options)
+        return self.scores()
+
+    def scores(self):
+        return pd.read_csv(self.results / "scores.csv")

@@ -1,0 +1,124 @@
+import errno
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
+
+from lengthlab import LengthlabError
+from lengthlab.training import trainer as trainer_module
+from lengthlab.training.checkpoint import Checkpoint
+from lengthlab.training.trainer import Trainer
+
+DATA, DEV = random_pairs(40), random_pairs(5, seed=7)
+SHORT = {"layers": 1, "batch_tokens": 60, "max_steps": 20, "check_every": 2, "learning_rate": 0.02}
+
+
+def trainer(folder, base="without-tears", fingerprint="a", device="cpu", **changes):
+    model = tiny_model(base, **{**SHORT, "warmup_steps": 3, **changes}).to(device)
+    checkpoint = Checkpoint(folder / "checkpoint", fingerprint, math.inf)
+    # A dev score that peaks early and then falls exercises the plateau and the kept weights.
+    made = Trainer(model, DATA, DEV, lambda _: -abs(made.progress.step - 6), 1, checkpoint)
+    return made
+
+
+def interrupted(made, step):
+    """Signal it during that update."""
+    update = made.update
+
+    def signalled(*arguments):
+        update(*arguments)
+        if made.progress.step == step:
+            made.interrupt.set()
+
+    made.update = signalled
+    with pytest.raises(LengthlabError, match=f"interrupted at update {step};"):
+        made.run()
+    return made
+
+
+def assert_same_weights(first, second, tolerance=0):
+    torch.testing.assert_close(
+        first.model.state_dict(), second.model.state_dict(), atol=tolerance, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"keep": "last"}, {"keep": "best", "patience": 4}, {"keep": "last", "precision": "bfloat16"}],
+)
+@pytest.mark.parametrize("base", BASES)
+def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, base, changes):
+    whole = trainer(tmp_path, base, **changes)
+    whole.run()
+    for step in (1, 5, 8, 13):
+        interrupted(trainer(tmp_path, base, **changes), step)
+    resumed = trainer(tmp_path, base, **changes)
+    assert resumed.progress.step == 13
+    resumed.run()
+    assert_same_weights(resumed, whole)
+    assert replace(resumed.progress, seconds=0) == replace(whole.progress, seconds=0)
+
+
+@pytest.mark.gpu
+def test_a_run_resumes_on_a_gpu(tmp_path):
+    settings = {"device": "cuda", "keep": "last", "learning_rate": 1e-3}
+    whole = trainer(tmp_path, **settings)
+    whole.run()
+    interrupted(trainer(tmp_path, **settings), 7)
+    resumed = trainer(tmp_path, **settings)
+    resumed.run()
+    assert_same_weights(resumed, whole, tolerance=5e-3)
+
+
+def test_it_keeps_the_weights_that_were_best_on_dev(tmp_path):
+    whole = trainer(tmp_path)
+    whole.run()
+    assert_same_weights(whole, interrupted(trainer(tmp_path), 6))
+
+
+def test_the_state_of_other_settings_is_never_picked_up(tmp_path):
+    interrupted(trainer(tmp_path), 5)
+    assert trainer(tmp_path, fingerprint="b").progress.step == 0
+
+
+def test_a_diverging_loss_leaves_the_last_checkpoint_whole(tmp_path):
+    interrupted(trainer(tmp_path), 4)
+    sound = (tmp_path / "checkpoint").read_bytes()
+    wild = trainer(tmp_path, learning_rate=1e6, check_every=100)
+    wild.checkpoint = replace(wild.checkpoint, interval_seconds=0)
+    with pytest.raises(LengthlabError, match=r"diverged.*learning_rate"):
+        wild.run()
+    assert (tmp_path / "checkpoint").read_bytes() == sound
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
+    def half_written(path, content, write=Path.write_bytes):
+        write(path, content[:100])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    interrupted(trainer(tmp_path), 4)
+    monkeypatch.setattr(Path, "write_bytes", half_written)
+    with pytest.raises(OSError, match="No space"):
+        interrupted(trainer(tmp_path), 8)
+    assert trainer(tmp_path).progress.step == 4
+    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint"]
+
+
+def test_running_out_of_memory_midway_gives_the_same_gradient(tmp_path, monkeypatch):
+    def limited(model, batch, dtype, pieces, real=trainer_module.set_gradient):
+        loss = real(model, batch, dtype, pieces)
+        if pieces < 4:
+            raise torch.OutOfMemoryError
+        return loss
+
+    roomy, cramped = (trainer(tmp_path, **NO_DROPOUT) for _ in range(2))
+    roomy.update(DATA, 0.01)
+    monkeypatch.setattr(trainer_module, "set_gradient", limited)
+    cramped.update(DATA, 0.01)
+    assert cramped.splitter.pieces == 4
+    torch.testing.assert_close(
+        *([p.grad for p in each.model.parameters()] for each in (roomy, cramped))
+    )
