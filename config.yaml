@@ -32,7 +32,7 @@ recipes:
     learning_rate: 5.0e-3
     schedule: linear
     warmup_steps: 100
-    max_epochs: 4
+    max_epochs: 3
     check_every: null  # after each epoch
     dev_metric: perplexity
     max_length: 50
@@ -42,11 +42,13 @@ recipes:
     ff_dim: 512
     layers: 1
     dropout: 0.1
+    batch_tokens: 2048
     learning_rate: 3.0e-3
     warmup_steps: 100
     max_epochs: 3
     dev_metric: perplexity
     keep: last
+    stop_rule: compete  # with so few outputs, fairseq's rule can stop before the right one ends
     max_length: 50
 
 studies:
@@ -59,8 +61,8 @@ studies:
     label_smoothing: [0.0, 0.1]
     seeds: [1]
     beams: [1, 4, 20]
-    samples: 100  # for each test sentence
-    exact: {limit: 50}  # search for the most probable output of the first 50 test sentences
+    samples: 50  # for each test sentence
+    exact: {limit: 50, budget: 3000}  # the most probable output, for the first 50 test sentences
     baselines: [truth]  # run the same decoders on the true distribution
   # Variš & Bojar: learn to edit strings of 11 to 15 digits, and test on shorter and longer ones.
   editing:

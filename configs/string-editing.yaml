@@ -18,3 +18,4 @@ studies:
     kind: editing
     corpora: [copy, push, pop, shift, unshift, reverse, all]
     recipe: editor
+    beams: [1, 4]  # greedy search shows what the stop rule costs; see docs/method.md

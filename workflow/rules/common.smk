@@ -42,9 +42,8 @@ envvars:
 def as_inputs(artifacts):
     """Preparation is deterministic, so remaking it is no reason to train again."""
     return [
-        ancient(path) if isinstance(artifact, (Download, Prepared)) else path
+        ancient(artifact.path) if isinstance(artifact, (Download, Prepared)) else artifact.path
         for artifact in artifacts
-        for path in artifact.paths
     ]
 
 

@@ -1,13 +1,13 @@
-from lengthlab.plan.preparation import ARRAYS
+ARRAYS = ("source.values", "source.offsets", "target.values", "target.offsets")
 
 
 # Compute nodes often have no network, so this runs on the submitting host.
 rule download:
-    localrule: True
     output:
         "results/downloads/{job}/settings.json",
     log:
         f"{OUT}/logs/download/{{job}}.log",
+    localrule: True
     conda:
         ENVIRONMENT
     threads: DEMAND.download.threads

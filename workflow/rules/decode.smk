@@ -2,7 +2,7 @@ rule decode:
     input:
         needs("decodes"),
     output:
-        multiext(f"{OUT}/decodes/{{job}}/", "outputs.npz", "decode.json"),
+        f"{OUT}/decodes/{{job}}/outputs.npz",
     log:
         f"{OUT}/logs/decode/{{job}}.log",
     conda:

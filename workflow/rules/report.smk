@@ -5,7 +5,12 @@ rule tabulate:
     output:
         report(f"{OUT}/scores.csv", category="Tables"),
         report(f"{OUT}/claims.csv", category="Tables"),
-        report(directory(f"{OUT}/tables"), patterns=["{study}/{table}.csv"], category="Tables", subcategory="{study}"),
+        report(
+            directory(f"{OUT}/tables"),
+            patterns=["{study}/{table}.csv"],
+            category="Tables",
+            subcategory="{study}",
+        ),
     log:
         f"{OUT}/logs/tabulate.log",
     conda:
@@ -24,7 +29,12 @@ rule plot:
         rules.tabulate.output,
         if_outdated("plot"),
     output:
-        report(directory(f"{OUT}/figures"), patterns=["{study}/{figure}.png"], category="Figures", subcategory="{study}"),
+        report(
+            directory(f"{OUT}/figures"),
+            patterns=["{study}/{figure}.png"],
+            category="Figures",
+            subcategory="{study}",
+        ),
     log:
         f"{OUT}/logs/plot.log",
     conda:

@@ -14,8 +14,8 @@ def fingerprint_of(settings: Any) -> str:
 
 class Artifact(ABC):
     stage: ClassVar[str]
-    # The outputs that its rule declares.
-    files: ClassVar[tuple[str, ...]]
+    # A folder appears whole or not at all, so this one file stands for it in the DAG.
+    main_file: ClassVar[str]
     # Raise it when a change to the code changes what the stage writes.
     version: ClassVar[int] = 1
 
@@ -47,5 +47,5 @@ class Artifact(ABC):
         return self.root / self.stage / self.name
 
     @cached_property
-    def paths(self) -> list[str]:
-        return [f"{self.folder}/{file}" for file in self.files]
+    def path(self) -> str:
+        return f"{self.folder}/{self.main_file}"

@@ -15,7 +15,7 @@ from lengthlab.plan.preparation import CorpusPlan, TrainingArrays, ViewArrays
 @dataclass(frozen=True, eq=False)
 class Model(Artifact):
     stage = "models"
-    files = ("weights.safetensors", "model.json")
+    main_file = "weights.safetensors"
     corpus: CorpusPlan
     view: View
     recipe_name: str
@@ -78,7 +78,7 @@ class Baseline:
 @dataclass(frozen=True, eq=False)
 class Decode(Artifact):
     stage = "decodes"
-    files = ("outputs.npz", "decode.json")
+    main_file = "outputs.npz"
     model: Model | Baseline
     decoder_name: str
     decoder: Decoder
@@ -113,7 +113,7 @@ class Decode(Artifact):
 @dataclass(frozen=True, eq=False)
 class Score(Artifact):
     stage = "scores"
-    files = ("statistics.npz",)
+    main_file = "statistics.npz"
     decode: Decode
 
     @property

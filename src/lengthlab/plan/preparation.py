@@ -13,13 +13,12 @@ from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.plan.artifact import Artifact, fingerprint_of
 
 RESULTS = Path("results")
-ARRAYS = ("source.values", "source.offsets", "target.values", "target.offsets")
 
 
 @dataclass(frozen=True)
 class Download(Artifact):
     stage = "downloads"
-    files = ("settings.json",)
+    main_file = "settings.json"
     # A remote file, or a sacreBLEU test set and its language pair.
     origin: Remote | tuple[str, str]
 
@@ -104,7 +103,7 @@ class Prepared(Artifact):
 @dataclass(frozen=True)
 class Text(Prepared):
     stage = "text"
-    files = ("pairs.tsv",)
+    main_file = "pairs.tsv"
     split: str
 
     @property
@@ -151,7 +150,7 @@ class Text(Prepared):
 @dataclass(frozen=True)
 class Cleaned(Prepared):
     stage = "cleaned"
-    files = ("counts.json",)
+    main_file = "counts.json"
 
     def content(self) -> dict[str, Any]:
         """How the text is cut into shards changes no result, so this leaves it out."""
@@ -180,7 +179,7 @@ class Shard(Prepared):
 @dataclass(frozen=True)
 class Tokenised(Shard):
     stage = "tokenised"
-    files = ("words.tsv", "source.counts", "target.counts")
+    main_file = "words.tsv"
 
     def settings(self) -> dict[str, Any]:
         [text] = self.needs()
@@ -194,7 +193,7 @@ class Tokenised(Shard):
 @dataclass(frozen=True)
 class Subwords(Prepared):
     stage = "subwords"
-    files = ("vocabulary.json",)
+    main_file = "vocabulary.json"
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -215,7 +214,7 @@ class Subwords(Prepared):
 @dataclass(frozen=True)
 class EncodedShard(Shard):
     stage = "encoded"
-    files = ARRAYS
+    main_file = "source.values"
 
     @cached_property
     def words(self) -> Tokenised:
@@ -231,7 +230,7 @@ class EncodedShard(Shard):
 @dataclass(frozen=True)
 class TrainingArrays(Prepared):
     stage = "corpora"
-    files = (*ARRAYS, "summary.json")
+    main_file = "summary.json"
 
     @property
     def shards(self) -> list[EncodedShard]:
@@ -248,7 +247,7 @@ class TrainingArrays(Prepared):
 @dataclass(frozen=True)
 class ViewArrays(Prepared):
     stage = "views"
-    files = TrainingArrays.files
+    main_file = "summary.json"
     view: View
 
     @property
@@ -268,7 +267,7 @@ class Overlap(Prepared):
     """The test sentences that are also in the training text."""
 
     stage = "overlap"
-    files = ("overlap.json",)
+    main_file = "overlap.json"
 
     def settings(self) -> dict[str, Any]:
         return {split: self.corpus.text[split].fingerprint for split in ("train", "test")}

@@ -12,7 +12,7 @@ from matplotlib.colors import CenteredNorm
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.views import within
 from lengthlab.plan.experiments import Model
-from lengthlab.report.drawing import METRIC_TITLES, SEED_RANGE, draw_reference
+from lengthlab.report.drawing import METRIC_TITLES, SEED_RANGE, draw_reference, shades
 from lengthlab.report.exhibits import Figure, Panel, corpus_title, where
 from lengthlab.storage import read_json
 from lengthlab.studies.buckets import ROUTED_SYSTEMS, BucketDesign, span_label
@@ -47,7 +47,6 @@ class _Grid:
             rows = where(self.frame, metric=metric, view=self.views, slice=self.slices)
             rows = rows.assign(**{"Trained on": rows["view"].map(models)})
             others = [label for view, label in models.items() if view != "full"]
-            colours = dict(zip(others, sns.color_palette("viridis", len(others)), strict=True))
             sns.pointplot(
                 rows,
                 x="slice",
@@ -55,7 +54,7 @@ class _Grid:
                 order=self.slices,
                 hue="Trained on",
                 hue_order=list(models.values()),
-                palette={**colours, "full": "crimson"},
+                palette={**shades(others), "full": "crimson"},
                 errorbar=SEED_RANGE,
                 linewidth=1.2,
                 markersize=3,

@@ -17,7 +17,7 @@ METRIC_TITLES = {
     "accuracy": "Exact match (%)",
     "length_ratio": "Length ratio",
     "entropy": "Entropy (nats)",
-    "mass": "Probability mass of the samples",
+    "mass": "Mass of the samples",
     "distinct": "Distinct samples",
     "empty": "Share of empty outputs",
     "proven": "Share proven",
@@ -27,14 +27,15 @@ METRIC_TITLES = {
 }
 # The band or bar around a mean runs from the lowest seed to the highest.
 SEED_RANGE = ("pi", 100)
-_GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": "--", "linewidth": 1, "zorder": 1}
+_LEAST_RANGE = 0.05
+_GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1, "zorder": 1}
 
 
 def save_figure(figure: Figure, stem: Path, settings: Plots) -> None:
     # Type 42 fonts are what publishers' PDF checks accept.
     sns.set_theme("paper", "whitegrid", settings.palette, rc={"pdf.fonttype": 42})
     columns = max(map(len, figure.rows))
-    size = (settings.panel_width * columns + 1.2, settings.panel_height * len(figure.rows))
+    size = (settings.panel_width * columns, settings.panel_height * len(figure.rows))
     canvas = matplotlib_figure.Figure(size, layout="constrained")
     grid = canvas.subplots(len(figure.rows), columns, squeeze=False)
     for panels, axes in zip(figure.rows, grid, strict=True):
@@ -43,9 +44,16 @@ def save_figure(figure: Figure, stem: Path, settings: Plots) -> None:
         for ax in axes[len(panels) :]:
             ax.set_visible(False)
         _move_legends_outside(list(axes[: len(panels)]))
+    # Legends hang outside the layout, so that a long one never squeezes the panels.
+    legends = [legend for ax in canvas.axes if (legend := ax.get_legend())]
+    for legend in legends:
+        legend.set_in_layout(False)
+    canvas.draw_without_rendering()
+    canvas.set_layout_engine("none")
+    bounds = canvas.get_tightbbox(bbox_extra_artists=[*canvas.axes, *legends]).padded(0.05)
     stem.parent.mkdir(parents=True, exist_ok=True)
-    canvas.savefig(f"{stem}.png", dpi=settings.dpi)
-    canvas.savefig(f"{stem}.pdf", metadata={"CreationDate": None})
+    canvas.savefig(f"{stem}.png", dpi=settings.dpi, bbox_inches=bounds)
+    canvas.savefig(f"{stem}.pdf", metadata={"CreationDate": None}, bbox_inches=bounds)
 
 
 def _move_legends_outside(axes: list[Axes]) -> None:
@@ -78,23 +86,20 @@ def line_panel(
     y_title: str,
     hue: str | None = None,
     reference: float | None = None,
-    ordered: bool = False,
+    colours: dict[str, Any] | None = None,
 ) -> Panel:
     """Mean `value` against `x`. Recipes differ by colour, or by dashes when colour is taken."""
 
     def draw(ax: Axes) -> None:
         several = frame["recipe"].nunique() > 1
         colour = hue or ("recipe" if several else None)
-        shades = frame[colour].nunique() if colour else 0
         sns.lineplot(
             frame,
             x=x,
             y="value",
             hue=colour,
             style="recipe" if several else None,
-            palette=sns.color_palette("viridis", shades)
-            if shades > 10 or (ordered and shades)
-            else None,
+            palette=colours,
             marker="o",
             markersize=4,
             errorbar=SEED_RANGE,
@@ -102,7 +107,10 @@ def line_panel(
         )
         draw_reference(ax, reference)
         ax.set(title=title, xlabel=x, ylabel=y_title)
-        ax.ticklabel_format(axis="y", useOffset=False)
+        # Without a least range, differences in the sixth digit would fill the panel.
+        low, high = ax.get_ylim()
+        if high - low < _LEAST_RANGE:
+            ax.set_ylim(high - _LEAST_RANGE, high + _LEAST_RANGE / 20)
 
     return draw
 
@@ -110,3 +118,8 @@ def line_panel(
 def draw_reference(ax: Axes, value: float | None) -> None:
     if value is not None:
         ax.axhline(value, label="reference", **_GUIDE)
+
+
+def shades(labels: list[str]) -> dict[str, Any]:
+    """Colours for labels that have an order."""
+    return dict(zip(labels, sns.color_palette("viridis", len(labels)), strict=True))

@@ -51,12 +51,12 @@ def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
 
 def tables(results: Results) -> Iterator[Table]:
     design = results.design
-    scores = where(results.scores, metric="accuracy", decoder=design.study.main_beam)
+    scores = where(results.scores, metric="accuracy")
     rows = []
-    for (task, recipe, smoothing), group in scores.groupby(
-        ["corpus", "recipe", "label_smoothing"], sort=False
+    for (task, recipe, smoothing, decoder), group in scores.groupby(
+        ["corpus", "recipe", "label_smoothing", "decoder"], sort=False
     ):
-        row = {"task": task, "recipe": recipe, "label smoothing": smoothing}
+        row = {"task": task, "recipe": recipe, "label smoothing": smoothing, "decoder": decoder}
         published = PAPER_ACCURACY.get(design.corpora[task].settings.base or "", (None,) * 3)
         for name, paper in zip(BUCKET_SLICES, published, strict=True):
             lengths = name.removeprefix("length-")

@@ -81,7 +81,7 @@ def learning_curves(design: Design[Any]) -> Figure:
     def panel(corpus: str, column: str, y_title: str) -> Panel:
         def draw(ax: Axes) -> None:
             rows = frame[frame["corpus"] == corpus].dropna(subset=column)
-            marker = "." if column == "dev_perplexity" else None
+            marker = "o" if column == "dev_perplexity" else None
             sns.lineplot(
                 rows,
                 x="step",
@@ -90,6 +90,7 @@ def learning_curves(design: Design[Any]) -> Figure:
                 units="model",
                 estimator=None,
                 marker=marker,
+                markersize=3,
                 linewidth=0.9,
                 ax=ax,
             )

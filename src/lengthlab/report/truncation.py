@@ -1,12 +1,14 @@
 """The figures and tables of a truncation study, numbered as in Riley & Chiang."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
+import seaborn as sns
 
 from lengthlab.config.schema import BASELINES
 from lengthlab.corpus.views import kept_words
-from lengthlab.report.drawing import METRIC_TITLES, line_panel
+from lengthlab.report.drawing import METRIC_TITLES, line_panel, shades
 from lengthlab.report.examples import Examples
 from lengthlab.report.exhibits import Figure, Panel, Table, corpus_title, where
 from lengthlab.studies.results import Results
@@ -41,12 +43,12 @@ class _Panels:
         metric: str,
         hue: str | None,
         note: str = "",
-        ordered: bool = False,
+        colours: dict[str, Any] | None = None,
     ) -> list[Panel]:
         """None at all where the study has nothing to show."""
         title = ", ".join(filter(None, [self.title, note]))
         panel = line_panel(
-            rows, S, title, METRIC_TITLES[metric], hue, self.reference(metric), ordered
+            rows, S, title, METRIC_TITLES[metric], hue, self.reference(metric), colours
         )
         return [panel] if len(rows) else []
 
@@ -55,11 +57,13 @@ class _Panels:
         return [panel for panels in found for panel in panels]
 
     def by_beam(self, *metrics: str, also: tuple[str, ...] = ()) -> list[Panel]:
+        colours = shades([f"k = {size}" for size in sorted(self.design.study.beams)])
+        colours["exact"] = "crimson"
         panels = []
         for metric in metrics:
             rows = self.rows(self.plain, [*self.design.beams(), *also], metric)
             labelled = rows.assign(search=rows["decoder"].str.replace("beam-", "k = "))
-            panels += self.panel(labelled, metric, "search", ordered=True)
+            panels += self.panel(labelled, metric, "search", colours=colours)
         return panels
 
     def by_smoothing(self, decoder: str, *metrics: str) -> list[Panel]:
@@ -75,6 +79,13 @@ class _Panels:
             for each in metrics
         )
         return [panel for panels in found for panel in panels]
+
+    def by_remedy(self, metric: str) -> list[Panel]:
+        rows = self.remedies()
+        names = list(rows["decoder"].unique())
+        palette = sns.color_palette("tab20" if len(names) > 10 else None, len(names))
+        colours = dict(zip(names, palette, strict=True))
+        return self.panel(where(rows, metric=metric), metric, "decoder", colours=colours)
 
     def remedies(self) -> pd.DataFrame:
         """The remedies beside plain search and sampling, on the very models that ran them."""
@@ -160,11 +171,7 @@ def _further_figures(design: TruncationDesign, every: list[_Panels]) -> Iterator
         [each.by_smoothing("forced", "kl") for each in every],
     )
     rows = [
-        [
-            panel
-            for metric in metrics
-            for panel in each.panel(where(each.remedies(), metric=metric), metric, "decoder")
-        ]
+        [panel for metric in metrics for panel in each.by_remedy(metric)]
         for each in every
         for metrics in (("bleu", "chrf"), ("length_ratio", "unique_1"))
     ]

@@ -37,7 +37,7 @@ def describe(plan: Plan) -> str:
 
 
 def _count(artifacts: Sequence[Artifact], title: str) -> str:
-    missing = sum(not Path(artifact.paths[0]).exists() for artifact in artifacts)
+    missing = sum(not Path(artifact.path).exists() for artifact in artifacts)
     return f"{len(artifacts):,} {title} ({missing:,} to do)"
 
 

@@ -1,0 +1,204 @@
+"""Time lengthlab beside CTranslate2 and Marian on one thread; write results/benchmarks.csv."""
+
+import argparse
+import json
+import math
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import yaml
+from peers import MarianTrainer, as_words, check_agreement, to_ctranslate2
+from timing import fastest, race, seconds
+from torch.utils.flop_counter import FlopCounterMode
+
+from lengthlab.config.decoders import Beam, Sample
+from lengthlab.config.recipes import Recipe
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.vocabulary import EOS
+from lengthlab.model.incremental import TransformerPredictor
+from lengthlab.model.stored import StoredModel
+from lengthlab.model.transformer import Transformer
+from lengthlab.scoring.decodes import output_statistics
+from lengthlab.search.batching import decode
+from lengthlab.search.outputs import in_output_chunks
+from lengthlab.studies.plan import Plan
+from lengthlab.training.batches import epoch_batches, pair_sizes
+from lengthlab.training.checkpoint import Checkpoint
+from lengthlab.training.gradient import target_tokens
+from lengthlab.training.trainer import Trainer
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+# A task, its peer, our rate and the peer's.
+Result = tuple[str, str, float, float]
+
+
+@dataclass(frozen=True)
+class Workload:
+    batch_tokens: int
+    updates: int
+    beam_sentences: int
+    sample_sentences: int
+    samples: int
+    max_length: int
+
+
+WORKLOADS = {
+    "small": Workload(2048, 12, 1000, 4, 1000, 100),
+    "paper": Workload(4096 if DEVICE.type == "cuda" else 512, 1, 8, 1, 100, 12),
+}
+
+
+def prepared_plan(mirror: str | None) -> Plan:
+    """The Multi30k models at s = 10 and 100, trained first if they are missing."""
+    config = yaml.safe_load(Path("configs/multi30k.yaml").read_text()) | {"mirror": mirror}
+    config["studies"]["continuum"] |= {"percents": [10, 100], "label_smoothing": [0], "seeds": [1]}
+    plan = Plan(config)
+    needed = [artifact.path for artifact in (*plan.models, plan.models[0].corpus.test)]
+    if not all(Path(path).exists() for path in needed):
+        with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+            json.dump(config, file)
+            file.flush()
+            options = ["--cores", "all", "--configfile", file.name]
+            subprocess.run([sys.executable, "-m", "snakemake", *needed, *options], check=True)
+    return plan
+
+
+def paper_model() -> Transformer:
+    """Random weights that never end a sentence, so that every output has the same length."""
+    model = Transformer(Recipe(), 10_200, 7_000)
+    model.output_bias.data[EOS] = -100
+    return model.to(DEVICE).eval()
+
+
+def training(like: Transformer, data: Encoded, work: Workload) -> Iterator[Result]:
+    rows = epoch_batches(pair_sizes(data), work.batch_tokens, 0, 0)[: work.updates]
+    batches = list(map(data.take, rows))
+    model = Transformer(like.recipe, len(like.embedding) - 1, like.outputs).to(DEVICE)
+    trainer = Trainer(model, data, data, lambda _: 0, 0, Checkpoint(Path("unused"), "", math.inf))
+
+    def ours() -> None:
+        for batch in batches:
+            trainer.update(batch, 1e-4)
+
+    def theirs(peer: MarianTrainer, count: int | None = None) -> None:
+        for batch in batches[:count]:
+            peer.update(batch)
+
+    peers = {
+        f"Marian ({attention}, {str(dtype).removeprefix('torch.')})": MarianTrainer(
+            model, attention, dtype
+        )
+        for attention, dtype in product(("eager", "sdpa"), {torch.float32, trainer.dtype})
+    }
+    for peer in peers.values():
+        theirs(peer, 1)
+    best = fastest({name: partial(theirs, peer, 3) for name, peer in peers.items()})
+    theirs(peers[best])
+    with FlopCounterMode(display=False) as flops:
+        ours()
+    times = race(ours, partial(theirs, peers[best]))
+    square = torch.randn(1024, 1024, device=DEVICE).to(trainer.dtype)
+    peak = 2 * 1024**3 / min(seconds(lambda: square @ square) for _ in range(10))
+    rate = flops.get_total_flops() / times[0]
+    print(f"Training uses {rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s in {trainer.dtype}")
+    tokens = sum(map(target_tokens, batches))
+    yield "train", best, tokens / times[0], tokens / times[1]
+
+
+def decoding(
+    model: Transformer, test: Encoded, work: Workload, tasks: list[str]
+) -> Iterator[Result]:
+    predictor = TransformerPredictor(model)
+    with tempfile.TemporaryDirectory() as folder:
+        translator = to_ctranslate2(model, Path(folder) / "model", DEVICE.type)
+    print(
+        f"Log-probabilities agree to {check_agreement(model, translator, test.take(np.arange(8))):.0e}"
+    )
+    for task in tasks:
+        options = {
+            "length_penalty": 0,
+            "max_decoding_length": work.max_length,
+            "min_decoding_length": 0,
+        }
+        if task.startswith("beam"):
+            decoder = Beam(size=int(task.removeprefix("beam-")), max_length=work.max_length)
+            sources = test.source.take(np.arange(work.beam_sentences))
+            options |= {"beam_size": decoder.size}
+            inputs, sizes, units = as_words(sources), (8, 32, 128), len(sources)
+        else:
+            decoder = Sample(count=work.samples, max_length=work.max_length)
+            sources = test.source.take(np.arange(work.sample_sentences))
+            # It shares the encoder among a sentence's hypotheses, so those are its batch.
+            options |= {
+                "beam_size": 1,
+                "sampling_topk": 0,
+                "num_hypotheses": 100,
+                "return_scores": True,
+            }
+            inputs = [source for source in as_words(sources) for _ in range(work.samples // 100)]
+            sizes, units = (1, 3, 10), len(sources) * work.samples
+
+        def ours(sources=sources, decoder=decoder) -> None:
+            list(decode(predictor, sources, decoder))
+
+        theirs = partial(translator.translate_batch, **options)
+        trial = inputs[: max(1, len(inputs) // 4)] if len(inputs) > 8 else inputs
+        size = fastest(
+            {str(n): partial(theirs, trial, max_batch_size=n) for n in sizes if n <= len(inputs)}
+        )
+        times = race(ours, partial(theirs, inputs, max_batch_size=int(size)))
+        yield task, f"CTranslate2 (batches of {size})", units / times[0], units / times[1]
+
+
+def scoring_share(stored: StoredModel, test: Encoded) -> float:
+    decoder, drawn = Sample(count=1000, max_length=100), []
+    predictor, sources = TransformerPredictor(stored.transformer), test.source.take(np.arange(10))
+    drawing = seconds(lambda: drawn.extend(in_output_chunks(decode(predictor, sources, decoder))))
+    return seconds(lambda: output_statistics(drawn, decoder, stored.vocabulary, 10)) / drawing
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mirror")
+    plan = prepared_plan(parser.parse_args().mirror)
+    torch.set_num_threads(1)
+    truncated, full = (StoredModel.load(model.folder, DEVICE) for model in plan.models)
+    corpus = plan.models[0].corpus
+    train, test = Encoded.open(corpus.train.folder), Encoded.open(corpus.test.folder)
+    device = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "cpu"
+    rows = []
+    for size, models in {
+        "small": (full.transformer, truncated.transformer),
+        "paper": (paper_model(),) * 2,
+    }.items():
+        work = WORKLOADS[size]
+        for results in (
+            training(models[0], train, work),
+            decoding(models[0], test, work, ["beam-4", "beam-20", "sample"]),
+            decoding(models[1], truncated.view.applied(test, 0), work, ["sample-open"]),
+        ):
+            for task, peer, ours, theirs in results:
+                rows.append((task, size, device, peer, ours, theirs, ours / theirs))
+                print(
+                    f"{size} {task}: {ours:.1f} against {theirs:.1f} a second for {peer}",
+                    flush=True,
+                )
+    print(f"Scoring samples takes {scoring_share(full, test):.1%} of the time to draw them")
+    table = pd.DataFrame(
+        rows, columns=["task", "model", "device", "peer", "ours", "theirs", "speedup"]
+    )
+    table.to_csv("results/benchmarks.csv", index=False, float_format="%.2f")
+    print(table.round(2).to_string(index=False))
+
+
+if __name__ == "__main__":
+    main()

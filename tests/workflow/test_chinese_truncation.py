@@ -1,0 +1,162 @@
+"""A zh-en study from an IWSLT archive on a mirror, with every kind of decoder."""
+
+import hashlib
+import json
+import random
+import re
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import sacrebleu
+from support.iwslt import iwslt_files, write_archive
+from support.project import TINY, Project
+
+WORDS = {
+    "我们": "we",
+    "喜欢": "like",
+    "音乐": "music",
+    "今天": "today",
+    "学习": "study",
+    "科学": "science",
+}
+HOSTILE = ("我们喜欢", "=1+1 <script>alert(1)</script>")
+
+
+def pairs(count, seed):
+    draws = random.Random(seed)
+    rows = [draws.choices(list(WORDS), k=draws.randint(2, 6)) for _ in range(count)]
+    return [("".join(row) + "。", " ".join(WORDS[word] for word in row) + ".") for row in rows]
+
+
+TEST = [HOSTILE, ("", "blank"), *pairs(10, 2)]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chinese")
+    (folder / "mirror").mkdir()
+    sets = {
+        "train": [*pairs(200, 0), ("TED", "TED"), HOSTILE],
+        "dev2010": pairs(8, 1),
+        "tst2010": TEST,
+    }
+    archive = write_archive(folder / "mirror/zh-en.tgz", iwslt_files(sets, "zh", "en"))
+    remote = {
+        "url": "http://127.0.0.1:9/zh-en.tgz",
+        "checksum": f"md5:{hashlib.md5(archive.read_bytes()).hexdigest()}",
+    }
+    splits = {
+        split: {"iwslt": dict(remote), "sets": [name]}
+        for split, name in zip(("train", "dev", "test"), sets, strict=True)
+    }
+    remedies = {
+        "reward": {"kind": "beam", "tune_reward": [-30, 0, 30]},
+        "mbr": {"kind": "mbr", "count": 4},
+    }
+    study = {
+        "kind": "truncation",
+        "corpora": "talks",
+        "recipe": "tiny",
+        "percents": 100,
+        "beams": 4,
+    }
+    study |= {"samples": 6, "exact": {"limit": 5, "budget": 50}, "remedies": remedies}
+    config = {
+        "name": "zh",
+        "mirror": "mirror",
+        "corpora": {"talks": {"source": "zh", "target": "en", "merges": 40, **splits}},
+        "recipes": {"tiny": {**TINY, "max_steps": 100, "dropout": 0, "allow_empty": False}},
+        "studies": {"s": study},
+    }
+    project = Project(folder, config)
+    project.console = project.run("--resources", "gpu=4", "--", "all", "publish")
+    return project
+
+
+def outputs(project, decoder):
+    [path] = project.results.glob(f"scores/*/{decoder}_*/outputs.txt")
+    return path.read_text().split("\n")[:-1]
+
+
+def test_the_published_bleu_is_sacrebleus_on_the_written_outputs(project):
+    scores = project.scores().set_index(["decoder", "metric"]).sort_index()
+    for decoder, count in {"beam-4": 12, "mbr": 12, "exact": 5}.items():
+        references = [[target for _, target in TEST[:count]]]
+        expected = sacrebleu.corpus_bleu(outputs(project, decoder), references).score
+        assert scores.loc[(decoder, "bleu"), ["value", "n"]].tolist() == pytest.approx(
+            [expected, count]
+        )
+    assert scores.loc[("beam-4", "chrf"), "value"] > 5
+    assert scores.loc[("beam-4", "search_errors"), "n"] == 5
+    assert set(scores["view"]) == {"prefix-100"}
+
+
+def test_the_word_reward_is_the_better_one_on_dev(project):
+    [notes] = project.results.glob("decodes/*/reward_*/decode.json")
+    notes = json.loads(notes.read_text())
+    too_short, plain, too_long = notes["dev_bleu_by_reward"]
+    assert too_short < plain > too_long
+    assert notes["word_reward"] == 0
+
+
+def test_dropped_pairs_are_counted_and_leaked_ones_warned_of(project):
+    table = pd.read_csv(project.results / "tables/_run/corpora.csv").iloc[0]
+    assert table[["read", "dropped: copy", "kept", "test"]].tolist() == [202, 1, 201, 12]
+    assert "test sources are also in the training text (the first: number 1)" in project.console
+
+
+def test_corpus_text_stays_text_and_is_never_published(project):
+    page = (project.results / "report.html").read_text()
+    assert "&lt;script&gt;alert(1)" in page
+    assert "<script" not in page
+    assert not re.findall(r'(?:src|href)="(?!data:|#)', page)
+    assert "'=1+1" in (project.results / "tables/s/examples-search-talks-tiny.csv").read_text()
+    published = [
+        path for path in (project.folder / "results/published/zh").rglob("*") if path.is_file()
+    ]
+    assert {"scores.csv", "claims.csv", "config.yaml", "provenance.json"} <= {
+        path.name for path in published
+    }
+    assert not any(b"alert" in path.read_bytes() for path in published)
+
+
+def test_translate_repeats_the_workflows_output_from_a_moved_model(project, tmp_path):
+    [model] = project.results.glob("models/*")
+    moved = shutil.copytree(model, tmp_path / "model")
+    text = "\ufeff" + "\r\n".join(source for source, _ in TEST)
+    command = [sys.executable, "-c", "from lengthlab.cli import main; main()", "translate", moved]
+    done = subprocess.run(command, input=text.encode(), capture_output=True, check=True)
+    expected = outputs(project, "beam-4")
+    assert done.stdout.decode().split("\n") == [expected[0], "", *expected[2:], ""]
+
+
+@pytest.mark.slow
+def test_snakemakes_own_report_builds(project):
+    project.run("--report", "own.html")
+    assert "figure-02-bleu" in (project.folder / "own.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@pytest.mark.parametrize("width", [500, 1400])
+def test_figures_and_links_load_in_a_browser(project, tmp_path, width):
+    probe = """<script>onload = () => { document.title = JSON.stringify({
+        images: [...document.images].map(image => image.naturalWidth > 0),
+        links: [...document.links].map(link => !!document.getElementById(link.hash.slice(1))),
+        fits: document.documentElement.scrollWidth <= innerWidth}) }</script>"""
+    (page := tmp_path / "page.html").write_text(
+        (project.results / "report.html").read_text() + probe
+    )
+    options = [
+        "--headless",
+        "--no-sandbox",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path}",
+    ]
+    command = ["chromium", *options, f"--window-size={width},900", "--dump-dom", page.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    seen = json.loads(re.search("<title>(.*?)</title>", dom)[1])
+    assert (set(seen["images"]), set(seen["links"]), seen["fits"]) == ({True}, {True}, True)

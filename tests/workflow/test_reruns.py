@@ -1,0 +1,145 @@
+"""Each row of the table in docs/reruns.md, and the ways a stale number could get in."""
+
+import os
+import shutil
+
+import pytest
+import yaml
+from support.project import REPOSITORY, TINY, Project
+
+FINAL = {"tabulate": 1, "plot": 1, "report": 1}
+
+
+def decodes(count, **more):
+    return {"decode": count, "score": count, **FINAL, **more}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Two models, each of its own recipe."""
+    project = Project.with_own_files(tmp_path_factory.mktemp("first"), recipe=["tiny", "other"])
+    project.config["recipes"]["other"] = {**TINY, "dropout": 0.2, "ff_dropout": 0.1}
+    project.console = project.run()
+    return project
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    return finished.copied_to(tmp_path / "copy")
+
+
+def test_the_first_run_says_once_that_it_has_no_gpu(finished):
+    import torch
+
+    assert finished.console.count("no GPU found") == (not torch.cuda.is_available())
+    assert (
+        "Plan for results/mine: 2 models (2 to do), 2 decodes (2 to do); roughly"
+        in finished.console
+    )
+
+
+@pytest.mark.parametrize(
+    ("edit", "jobs"),
+    [
+        ({"beams": [2, 3]}, decodes(2)),
+        ({"samples": 5}, decodes(2)),
+        ({"seeds": [1, 2]}, decodes(2, train=2)),
+        ({"percents": [20, 50]}, decodes(2, train=2, view=1)),
+    ],
+)
+def test_a_larger_grid_runs_only_what_is_new(project, edit, jobs):
+    project.config["studies"]["s"] |= edit
+    assert project.planned() == jobs
+
+
+def test_a_smaller_grid_leaves_the_tables_and_undoing_that_is_free(project):
+    before = project.scores()
+    project.config["studies"]["s"]["recipe"] = ["other"]
+    assert project.planned() == FINAL
+    assert set(project.tabulate()["recipe"]) == {"other"}
+    assert not (project.results / "report.html").exists()
+    assert not (project.results / "figures").exists()
+    project.config["studies"]["s"]["recipe"] = ["tiny", "other"]
+    shutil.rmtree(project.folder / ".snakemake")
+    assert project.planned() == FINAL
+    assert project.tabulate().equals(before)
+
+
+def test_swapping_two_values_retrains_that_recipe_even_with_snakemakes_state_lost(project):
+    project.config["recipes"]["other"] |= {"dropout": 0.1, "ff_dropout": 0.2}
+    shutil.rmtree(project.folder / ".snakemake")
+    assert project.planned() == decodes(1, train=1)
+
+
+BELOW_THE_TEXT = {"learn_bpe": 1, "encode": 3, "gather": 1, "view": 1, "train": 2}
+
+
+def test_other_merges_redo_the_corpus(project):
+    project.config["corpora"]["talks"]["merges"] = 61
+    assert project.planned() == decodes(2, **BELOW_THE_TEXT)
+
+
+def move_an_older_file_into_place(path):
+    """Of the same size, too."""
+    older = path.with_name("older")
+    older.write_text("".join(reversed(path.read_text().splitlines(keepends=True))))
+    os.utime(older, (1, 1))
+    older.replace(path)
+
+
+def test_another_training_file_redoes_the_corpus(project):
+    move_an_older_file_into_place(project.folder / "my data/train.target")
+    text = {"read": 1, "clean": 1, "tokenise": 1, "find_overlap": 1}
+    assert project.planned() == decodes(2, **BELOW_THE_TEXT, **text)
+
+
+def test_another_test_file_needs_no_training(project):
+    move_an_older_file_into_place(project.folder / "my data/test.source")
+    assert project.planned() == decodes(2, read=1, tokenise=1, encode=1, find_overlap=1)
+
+
+def test_edits_that_change_no_result_run_nothing(project):
+    config = project.config
+    config["recipes"]["tiny"] |= {"layers": 1.0, "clip_norm": 1, "learning_rate": "1e-2"}
+    config["resources"] = {"train": {"threads": 2, "mem_mb": 999}}
+    config["corpora"]["talks"]["shards"] = 3
+    (project.folder / "my data/dev.source").rename(project.folder / "moved")
+    config["corpora"]["talks"]["dev"]["source"] = "moved"
+    (project.folder / "my data/train.source").touch()
+    (project.folder / "mine.yaml").write_text(
+        "# A comment\n" + yaml.safe_dump(config, sort_keys=True)
+    )
+    assert project.planned(save=False) == {}
+
+
+def test_a_touched_workflow_runs_nothing(project, tmp_path):
+    for name in ("workflow", "profiles", "envs"):
+        shutil.copytree(REPOSITORY / name, tmp_path / name, copy_function=shutil.copyfile)
+    shutil.copyfile(REPOSITORY / "Snakefile", tmp_path / "Snakefile")
+    assert project.planned("-s", tmp_path / "Snakefile") == {}
+
+
+def test_plot_settings_redo_the_figures_and_a_dry_run_leaves_no_trace(project):
+    project.config["plots"] = {"dpi": 100}
+    assert project.planned() == {"plot": 1, "report": 1}
+    del project.config["plots"]
+    assert project.planned() == {}
+
+
+def test_a_failure_shows_its_cause_and_hides_the_outdated_numbers(project):
+    (project.folder / "my data/test.target").write_text("one line\n")
+    last_words = project.run(succeeds=False).split("Error in rule read")[-1]
+    assert (
+        "lengthlab: read talks_test failed: unequal line counts: my data/test.source has 12 lines "
+        "and my data/test.target has 1 (log: results/mine/logs/read/talks_test_"
+    ) in last_words
+    assert not (project.results / "scores.csv").exists()
+    assert (project.results / "outdated/scores.csv").exists()
+
+
+def test_a_bad_config_stops_before_any_job(project):
+    project.config["studies"]["s"]["beam"] = [3]
+    output = project.run(succeeds=False)
+    assert "studies.s: unknown key 'beam' (did you mean 'beams'?)" in output
+    assert "Traceback" not in output
+    assert (project.results / "scores.csv").exists()

@@ -1,0 +1,62 @@
+import json
+import re
+import subprocess
+
+import pytest
+from support.project import REPOSITORY, Project
+from support.slurm import slurm_cluster, wait_for, why_unavailable
+
+
+@pytest.mark.skipif(bool(why_unavailable()), reason=why_unavailable() or "")
+def test_a_study_survives_a_time_limit_a_cancelled_job_and_an_edited_config(tmp_path):
+    project = Project.with_own_files(tmp_path / "project", percents=[100])
+    project.config["recipes"]["tiny"] |= {
+        "max_steps": 1_200,
+        "dev_metric": "perplexity",
+        "check_every": 20,
+    }
+    project.save()
+    polling = [
+        "--seconds-between-status-checks",
+        "1",
+        "--slurm-init-seconds-before-status-checks",
+        "1",
+    ]
+    command = project.command(
+        "--profile", REPOSITORY / "profiles/slurm", *polling, "--", "results/mine/scores.csv"
+    )
+
+    def training_log():
+        return "".join(path.read_text() for path in project.results.glob("logs/train/*.log"))
+
+    def resumed_at():
+        return [int(step) for step in re.findall(r"Resumed at update (\d+)", training_log())]
+
+    with slurm_cluster() as env, (tmp_path / "console").open("w") as console:
+
+        def slurm(*words):
+            return subprocess.run(words, env=env, capture_output=True, text=True, check=True).stdout
+
+        def running_job():
+            return slurm("squeue", "--noheader", "--states=R", "--format=%i").split()[0]
+
+        with subprocess.Popen(command, env=env, stdout=console, stderr=console) as snakemake:
+            try:
+                wait_for(lambda: "dev_perplexity" in training_log() or snakemake.poll())
+                assert snakemake.poll() is None, (tmp_path / "console").read_text()
+                project.config["recipes"]["tiny"]["max_steps"] = 7
+                project.save()
+                assert re.search(
+                    r"TresPerJob=\S*gpu\S1", slurm("scontrol", "show", "job", running_job())
+                )
+                slurm("scancel", "--signal=USR1", running_job())
+                [first] = wait_for(lambda: "dev_perplexity" in training_log() and resumed_at())
+                slurm("scancel", running_job())
+                wait_for(lambda: max(resumed_at(), default=0) > first)
+                assert snakemake.wait(300) == 0, (tmp_path / "console").read_text()
+            finally:
+                snakemake.terminate()
+
+    [model] = project.results.glob("models/*/model.json")
+    assert json.loads(model.read_text())["training"]["updates"] == 1_200
+    assert "bleu" in set(project.scores()["metric"])
