@@ -1,4 +1,4 @@
-"""Time and peak memory of each preparation job, on generated text whose vocabulary keeps growing."""
+"""Time and peak memory of each preparation job, on generated text with a growing vocabulary."""
 
 import argparse
 import os

@@ -120,9 +120,8 @@ def decoding(
     predictor = TransformerPredictor(model)
     with tempfile.TemporaryDirectory() as folder:
         translator = to_ctranslate2(model, Path(folder) / "model", DEVICE.type)
-    print(
-        f"Log-probabilities agree to {check_agreement(model, translator, test.take(np.arange(8))):.0e}"
-    )
+    difference = check_agreement(model, translator, test.take(np.arange(8)))
+    print(f"Log-probabilities agree to {difference:.0e}")
     for task in tasks:
         options = {
             "length_penalty": 0,

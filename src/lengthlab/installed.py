@@ -11,6 +11,12 @@ from lengthlab.installed import workflow_files
 
 
 include: workflow_files() / "Snakefile"
+
+
+rule project:
+    default_target: True
+    input:
+        rules.all.input,
 """
 
 

@@ -1,5 +1,6 @@
 import pytest
 import yaml
+from snakemake.utils import update_config
 from support.project import REPOSITORY
 
 from lengthlab import LengthlabError
@@ -85,7 +86,9 @@ def test_the_papers_grids(name, models):
 
 def test_every_shipped_config_plans_without_any_data():
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
-    assert all(Plan(yaml.safe_load(path.read_text())).models for path in paths)
+    configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
+    update_config(configs["multi30k"], configs.pop("remedies"))
+    assert all(Plan(raw).models for raw in configs.values())
 
 
 def test_studies_share_a_model_that_both_need():

@@ -1,0 +1,46 @@
+import re
+
+import pytest
+import yaml
+from support.project import REPOSITORY
+
+from lengthlab.config import corpora, decoders, recipes, schema, studies
+from lengthlab.scoring.metrics import METRICS
+
+SECTIONS = [
+    *(schema.Config, schema.Plots, schema.Resources, schema.Demand, recipes.Recipe),
+    *(corpora.Corpus, corpora.Split, corpora.Remote, *corpora.PART_FORMATS.values()),
+    *studies.STUDY_KINDS.values(),
+    *decoders.DECODER_KINDS.values(),
+]
+REFERENCE = (REPOSITORY / "docs/config.md").read_text()
+
+
+def words_in_code(text):
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`(.+?)`", text))))
+
+
+def test_the_config_reference_has_every_key_and_no_other():
+    keys = {key for section in SECTIONS for key in section.model_fields}
+    assert keys <= words_in_code(REFERENCE)
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", REFERENCE, re.M))
+    assert words_in_code(first_cells) <= keys | set(decoders.DECODER_KINDS)
+
+
+def test_the_method_names_every_metric():
+    named = words_in_code((REPOSITORY / "docs/method.md").read_text())
+    assert set(METRICS) - named == {f"unique_{n}" for n in range(2, 6)}
+
+
+def test_the_readmes_config_is_valid():
+    [text] = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.S)
+    assert schema.load_config(yaml.safe_load(text)).corpus("talks").merges == 4000
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *sorted(f"docs/{path.name}" for path in REPOSITORY.glob("docs/*.md"))]
+)
+def test_links_lead_somewhere(page):
+    path = REPOSITORY / page
+    links = re.findall(r"\]\((?!http)([^)#]+)", path.read_text())
+    assert [link for link in links if not (path.parent / link).exists()] == []
