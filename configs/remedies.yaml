@@ -1,9 +1,8 @@
-# Amends multi30k.yaml with exact search, the remedies and a unigram baseline:
+# Amends multi30k.yaml with exact search and the remedies:
 #   snakemake --cores 8 --configfile configs/multi30k.yaml configs/remedies.yaml
 studies:
   continuum:
     exact: {limit: 200}
-    baselines: [unigram]
     remedies:
       fairseq-penalty: {kind: beam, length_penalty: 1.0}
       gnmt-penalty: {kind: beam, length_penalty: 0.6, penalty_form: gnmt}

@@ -21,7 +21,7 @@ def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(
     sources = random_sequences(4, INPUTS, seed=1)
     prefixes = predictor.start(sources)
     rows = [(source, []) for source in sources]
-    for place, width in enumerate([9, 3, 40, 40, 5, 5, 1, 2]):
+    for place, width in enumerate([9, 3, 270, 64, 5, 5, 1, 2]):
         parents, tokens = torch.randint(len(rows), (width,)), torch.randint(1, OUTPUTS, (width,))
         cached = prefixes.log_probs(slice(0, len(rows))).cpu()[parents, tokens]
         rows = [

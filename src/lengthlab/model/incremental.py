@@ -7,18 +7,35 @@ from torch import Tensor
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.model.layers import Attention, Layer
 from lengthlab.model.paths import GatheredPaths, Paths, SparsePaths
+from lengthlab.model.projection import ROW_MULTIPLE, Projection, padded_rows
 from lengthlab.model.transformer import TARGET, Padded, Transformer
 
 _CPU_CACHE_BYTES = 2 * 2**30
 
 
+class _DecoderLayer:
+    def __init__(self, layer: Layer) -> None:
+        own, cross, feed = layer.self_attention, layer.cross_attention, layer.feed_forward
+        self.layer = layer
+        self.own_input = Projection.of(own.query, own.key, own.value)
+        self.own_output = Projection.of(own.output)
+        self.cross_query = Projection.of(cross.query)
+        self.cross_output = Projection.of(cross.output)
+        self.expand = Projection.of(feed.expand, relu=True)
+        self.contract = Projection.of(feed.contract)
+
+
 class TransformerPredictor:
+    """It copies the weights as they are now."""
+
+    @torch.no_grad()
     def __init__(self, model: Transformer) -> None:
         self.model = model.eval()
         self.device, self.outputs = model.device, model.outputs
         self.paths_class: type[Paths] = SparsePaths if self.device.type == "cpu" else GatheredPaths
-        with torch.no_grad():
-            self.tables = model.tables()
+        self.tables = model.tables()
+        self.layers = [_DecoderLayer(layer) for layer in model.decoder if isinstance(layer, Layer)]
+        self.logits = Projection(self.tables.output, self.tables.bias)
         cache_bytes = _CPU_CACHE_BYTES
         if self.device.type == "cuda":
             cache_bytes = torch.cuda.mem_get_info(self.device)[1] // 8
@@ -29,25 +46,20 @@ class TransformerPredictor:
 
 
 class CachedPrefixes:
+    """It may hold a few spare rows after the caller's, which nothing ever extends."""
+
     def __init__(self, predictor: TransformerPredictor, sources: Sequences) -> None:
-        self.model, self.tables = predictor.model, predictor.tables
-        self.paths_class = predictor.paths_class
-        self.layers: list[Layer] = list(self.model.decoder)  # type: ignore[arg-type]
+        self.predictor, self.model = predictor, predictor.model
         recipe, device = self.model.recipe, predictor.device
         self.node_shape = (recipe.heads, recipe.dim // recipe.heads)
 
         source = Padded.of(sources, device)
-        memory = self.model.encode(source, self.tables)
+        memory = self.model.encode(source, predictor.tables)
         self.source_pools = [
-            (
-                cross.key(memory).view(-1, *self.node_shape),
-                cross.value(memory).view(-1, *self.node_shape),
-            )
-            for cross in (layer.cross_attention for layer in self.layers)
+            [part(memory).view(-1, *self.node_shape) for part in (cross.key, cross.value)]
+            for cross in (each.layer.cross_attention for each in predictor.layers)
         ]
-        self.source_nodes = torch.arange(source.tokens.numel(), device=device).view_as(
-            source.tokens
-        )
+        self.source_nodes = torch.arange(source.real.numel(), device=device).view_as(source.real)
         self.source_real = None if sources.lengths.min() == sources.lengths.max() else source.real
 
         # [layers, key or value, nodes, heads, head_dim]
@@ -55,59 +67,60 @@ class CachedPrefixes:
         self.used = 0
         self.sentences = torch.arange(len(sources), device=device)
         self.nodes = self.sentences.new_empty(len(sources), 0)
-        self.states = self._step(torch.full_like(self.sentences, self.model.start_token))
+        self.extend(self.sentences, torch.full_like(self.sentences, self.model.start_token))
 
     def log_probs(self, rows: slice) -> Tensor:
-        return F.linear(self.states[rows], self.tables.output, self.tables.bias).log_softmax(-1)
+        count = rows.stop - rows.start
+        states = self.states[rows.start : rows.stop + -count % ROW_MULTIPLE]
+        return self.predictor.logits(states)[:count].log_softmax(-1)
 
     def extend(self, parents: Tensor, tokens: Tensor) -> None:
+        if spare := padded_rows(len(parents), parents.device) - len(parents):
+            parents, tokens = F.pad(parents, (0, spare)), F.pad(tokens, (0, spare))
         self.sentences = self.sentences.index_select(0, parents)
         self.nodes = self.nodes.index_select(0, parents)
         self.states = self._step(tokens)
 
     def _step(self, tokens: Tensor) -> Tensor:
-        place = self.nodes.size(1)
+        place, heads = self.nodes.size(1), self.node_shape[0]
         fresh = self._add_nodes(len(tokens))
-        heads = self.node_shape[0]
-        own_paths = self.paths_class(self.nodes, heads)
-        source_paths = self.paths_class(self.source_nodes.index_select(0, self.sentences), heads)
-        visible = None
-        if self.source_real is not None:
-            visible = self.source_real.index_select(0, self.sentences)[:, None, None]
+        own_paths = self.predictor.paths_class(self.nodes, heads)
+        source_paths = self.predictor.paths_class(self.source_nodes[self.sentences], heads)
+        visible = None if self.source_real is None else self.source_real[self.sentences, None, None]
         here = torch.full((1,), place, device=tokens.device)
         distances = torch.arange(-place, 1, device=tokens.device)[None]
 
         def attend(
-            attention: Attention, states: Tensor, paths: Paths, keys: Tensor, values: Tensor
+            attention: Attention, projected: Tensor, paths: Paths, keys: Tensor, values: Tensor
         ) -> Tensor:
-            queries = attention.split(attention.query(states), here)
+            queries = attention.split(projected[:, None], here)
             mask = visible if paths is source_paths else None
             weights = attention.weights(paths.products(queries, keys), queries, distances, mask)
-            mixed = attention.with_relative_values(
-                paths.mixture(weights, values), weights, distances
-            )
-            return attention.output(mixed.view(states.shape))
+            mixed = paths.mixture(weights, values)
+            return attention.with_relative_values(mixed, weights, distances).flatten(1)
 
-        stream = self.model.embed(tokens[:, None], TARGET, self.tables, place)
-        for layer, (keys, values), source_pool in zip(
-            self.layers, self.pool, self.source_pools, strict=True
+        stream = self.model.embed(tokens[:, None], TARGET, self.predictor.tables, place)[:, 0]
+        for each, (keys, values), source_pool in zip(
+            self.predictor.layers, self.pool, self.source_pools, strict=True
         ):
-            own, states = layer.self_attention, layer.around_self.enter(stream)
-            keys[fresh] = own.split(own.key(states), here)[:, :, 0]
-            values[fresh] = own.split(own.value(states), None)[:, :, 0]
-            stream = layer.around_self.leave(stream, attend(own, states, own_paths, keys, values))
-            states = layer.around_cross.enter(stream)
-            update = attend(layer.cross_attention, states, source_paths, *source_pool)
-            stream = layer.around_cross.leave(stream, update)
-            update = layer.feed_forward(layer.around_feed.enter(stream))
-            stream = layer.around_feed.leave(stream, update)
-        return self.model.decoder_norm(stream[:, 0])
+            layer, own = each.layer, each.layer.self_attention
+            query, key, value = each.own_input(layer.around_self.enter(stream)).chunk(3, 1)
+            keys[fresh] = own.split(key[:, None], here)[:, :, 0]
+            values[fresh] = value.unflatten(1, self.node_shape)
+            mixed = attend(own, query, own_paths, keys, values)
+            stream = layer.around_self.leave(stream, each.own_output(mixed))
+            query = each.cross_query(layer.around_cross.enter(stream))
+            mixed = attend(layer.cross_attention, query, source_paths, *source_pool)
+            stream = layer.around_cross.leave(stream, each.cross_output(mixed))
+            hidden = each.expand(layer.around_feed.enter(stream))
+            stream = layer.around_feed.leave(stream, each.contract(hidden))
+        return self.model.decoder_norm(stream)
 
     def _add_nodes(self, count: int) -> slice:
         fresh = slice(self.used, self.used + count)
         if fresh.stop > self.pool.size(2):
             size = max(2 * fresh.stop, 16 * count)
-            grown = self.pool.new_empty(len(self.layers), 2, size, *self.node_shape)
+            grown = self.pool.new_empty(len(self.pool), 2, size, *self.node_shape)
             grown[:, :, : self.used] = self.pool[:, :, : self.used]
             self.pool = grown
         self.used = fresh.stop

@@ -29,14 +29,16 @@ class Dropout(nn.Module):
         return (values * kept).mul_(1 / (1 - self.rate))
 
 
+def _inverse_norm(values: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp_(min=1e-5).reciprocal_()
+
+
 class _Rescale(torch.autograd.Function):
     """Its hand-written gradient makes a third of autograd's passes over the data."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, length: Tensor) -> Tensor:
-        inverse = (
-            torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp(min=1e-5).reciprocal()
-        )
+        inverse = _inverse_norm(values)
         ctx.save_for_backward(values, inverse, length)
         return values * (length * inverse)
 
@@ -51,6 +53,8 @@ class _Rescale(torch.autograd.Function):
 
 def scaled_to(values: Tensor, length: Tensor) -> Tensor:
     """Each vector along the last axis, at the given Euclidean length."""
+    if not torch.is_grad_enabled():
+        return values * (length * _inverse_norm(values))
     return _Rescale.apply(values, length)
 
 

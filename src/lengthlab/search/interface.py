@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.model.projection import ROW_MULTIPLE
 
 # So many log-probabilities stay in a CPU's cache.
 _CPU_BLOCK = 2**19
@@ -31,5 +32,6 @@ class Predictor(Protocol):
 
 
 def row_blocks(predictor: Predictor, rows: int) -> Iterator[slice]:
-    size = max(64, _CPU_BLOCK // predictor.outputs) if predictor.device.type == "cpu" else 8192
+    multiples = max(1, _CPU_BLOCK // predictor.outputs // ROW_MULTIPLE)
+    size = ROW_MULTIPLE * multiples if predictor.device.type == "cpu" else 8192
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
