@@ -32,6 +32,9 @@ File = str | PathLike[str]
 EDGES = (10, 20, 30, 40, 50)
 MAX_SENTENCES = 50_000
 _WORST_CASES = 10
+_LEAST_TO_RESAMPLE = 10
+# Longer words on average mean a script written without spaces.
+_LONGEST_MEAN_WORD = 15
 # Cut short: at most this share of the reference's words. Looping: this much more bigram repetition.
 _SHORT_RATIO, _LOOP_MARGIN = 0.6, 0.2
 
@@ -42,21 +45,23 @@ def analyze(
     lang: str,
     src: File | None = None,
     edges: Sequence[int] = EDGES,
+    src_lang: str | None = None,
 ) -> dict[str, Any]:
     """Score one or more files of detokenised output against a reference.
 
     One file gives its metrics as top-level keys. Several give `systems`, by file name, and each
-    after the first is tested against the first. docs/analyze.md lists all the keys.
+    after the first is tested against the first. docs/command-line.md lists all the keys.
     """
     files = [hyp] if isinstance(hyp, str | PathLike) else list(hyp)
     names = [str(file) for file in files]
     if not names or len(set(names)) < len(names):
         raise LengthlabError("give at least one hypothesis file, and each only once")
-    if not re.fullmatch(r"[a-z]{2,3}", lang):
-        raise LengthlabError(f"the language is {lang!r}; allowed: a code such as en, cs or zh")
+    for code in (lang, src_lang or lang):
+        if not re.fullmatch(r"[a-z]{2,3}", code):
+            raise LengthlabError(f"the language is {code!r}; allowed: a code such as en, cs or zh")
     if not edges or any(low >= high for low, high in pairwise((0, *edges))):
         raise LengthlabError("bucket edges must be positive and rising")
-    test = _TestSet(Path(ref), Path(src) if src else None, lang, edges)
+    test = _TestSet(Path(ref), Path(src) if src else None, lang, src_lang, edges)
     outputs = {name: test.aligned(Path(name)) for name in names}
     statistics = {name: test.statistics(lines) for name, lines in outputs.items()}
     systems = {}
@@ -68,12 +73,23 @@ def analyze(
         }
         worst = test.worst_cases(outputs[name], own)
         systems[name] = {**_summary(own, first), "buckets": buckets, "worst": worst}
-    shared = {"reference": measure(test.shape), "signatures": signatures(lang)}
+    warnings = test.warnings + [
+        f"{name} holds '@@ ': if that is BPE, undo it first"
+        for name, lines in outputs.items()
+        if any("@@ " in line for line in lines)
+    ]
+    shared = {
+        "reference": measure(test.shape),
+        "signatures": signatures(lang),
+        "warnings": warnings,
+    }
     return {**(systems[names[0]] if len(names) == 1 else {"systems": systems}), **shared}
 
 
 def _summary(own: Statistics, first: Statistics | None) -> dict[str, Any]:
     values, weights = measure(own), resampling_weights(size(own))
+    if size(own) < _LEAST_TO_RESAMPLE:
+        return {**values, "n": size(own), "intervals": {}}
     resampled = {metric: weighted_metric(own, metric, weights) for metric in values}
     summary: dict[str, Any] = {**values, "n": size(own)}
     summary["intervals"] = {metric: list(interval(each)) for metric, each in resampled.items()}
@@ -91,8 +107,16 @@ def _summary(own: Statistics, first: Statistics | None) -> dict[str, Any]:
     return summary
 
 
+def _if_unspaced(path: Path | None, texts: list[str], words: np.ndarray) -> list[str]:
+    if sum(map(len, texts)) <= _LONGEST_MEAN_WORD * words.sum():
+        return []
+    return [f"{path} has hardly any spaces, so word counts mean little; only zh is cut for you"]
+
+
 class _TestSet:
-    def __init__(self, path: Path, source: Path | None, lang: str, edges: Sequence[int]) -> None:
+    def __init__(
+        self, path: Path, source: Path | None, lang: str, src_lang: str | None, edges: Sequence[int]
+    ) -> None:
         self.path, self.lang = path, lang
         self.texts: list[str] = []
         for line in without_trailing_blanks(file_lines(path)):
@@ -108,8 +132,12 @@ class _TestSet:
         self.shape["reference_words"] = self.shape["length"]
 
         lengths = {"target": self.shape["length"]}
+        self.warnings = _if_unspaced(path, self.texts, lengths["target"])
         if self.sources:
-            lengths["source"] = np.array([len(text.split()) for text in self.sources])
+            settings = Tokenisation(source=src_lang or lang, target=lang)
+            cut = Tokeniser(settings, src_lang).words if src_lang else str.split
+            lengths["source"] = np.array([len(cut(text)) for text in self.sources])
+            self.warnings += _if_unspaced(source, self.sources, lengths["source"])
         self.buckets = {}
         for side, values in lengths.items():
             for low, high in pairwise((0, *edges, int(values.max()))):

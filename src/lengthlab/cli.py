@@ -45,6 +45,7 @@ def analyze(
     ref: Annotated[Path, typer.Option(help="The reference.")],
     lang: Annotated[str, typer.Option(help="The output's language, such as en.")],
     src: Annotated[Path | None, typer.Option(help="The source, to bucket by its length.")] = None,
+    src_lang: Annotated[str | None, typer.Option(help="Tokenise the source as this.")] = None,
     edge: Annotated[
         list[int] | None, typer.Option(help="A bucket's greatest length; repeat.")
     ] = None,
@@ -58,10 +59,10 @@ def analyze(
 
     if html and html.resolve() in {path.resolve() for path in (*hyp, ref, src) if path}:
         raise LengthlabError(f"--html would overwrite the input {html}")
-    result, names = (
-        analysis.analyze(hyp, ref, lang, src, edge or analysis.EDGES),
-        list(map(str, hyp)),
-    )
+    names = list(map(str, hyp))
+    result = analysis.analyze(hyp, ref, lang, src, edge or analysis.EDGES, src_lang)
+    for warning in result["warnings"]:
+        print(f"lengthlab: warning: {warning}", file=sys.stderr)
     if html:
         write_text(html, analysis_page(result, names))
     print(

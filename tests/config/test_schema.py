@@ -30,6 +30,7 @@ def config(study=None, **sections):
         (config({"kind": "buckets", "edges": [5, 9]}), ["join_to", "[9]"]),
         (config({"kind": "buckets", "tuning": {"dim": 8}}), ["tuning", "dim"]),
         (config({"kind": "buckets", "tuning": {"epochs": 8}}), ["studies.s.tuning", "max_epochs"]),
+        (config(corpora={"c": {"base": "multi30k-de-en", "target": "cs"}}), ["de to en", "own"]),
         (config(run=["t"]), ["run", "'t'", "allowed: s"]),
         (config(name="../up"), ["name", "letters"]),
         (config(name="$(ls)"), ["name", "letters"]),

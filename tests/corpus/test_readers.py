@@ -58,6 +58,7 @@ def test_a_tab_in_a_text_file_is_a_space():
         (TEXTS, {"a.de": SOURCE.encode("utf-16-le"), "a.en": TARGET}, "a.de, line 1: not UTF-8"),
         (TEXTS, {"a.de": "a\rb\r", "a.en": "c\rd\r"}, "a.de, line 1: .*carriage return"),
         (TEXTS, {"a.de": "a\n" + "b" * 2_000_000, "a.en": TARGET}, "a.de, line 2: longer than"),
+        ({"parts": [TEXTS], "limit": 1}, {"a.de": "x\n" + SOURCE, "a.en": TARGET}, "unequal"),
         ({"tsv": "t"}, {"t": "a\tb\nc d\n"}, "t, line 2: column 2 is missing"),
         ({"tsv": "t"}, {"t": "a\tb\nc\td\te\n"}, "t, line 2: 3 columns"),
         ({"tsv": "t"}, {"t": "1\ta\tb\n2\tc\td\n"}, "t, line 1: 3 columns; .*`columns`"),

@@ -3,6 +3,7 @@ import time
 from pathlib import Path
 
 import pytest
+from support.iwslt import iwslt_files
 from support.project import Project
 
 from lengthlab import LengthlabError
@@ -10,6 +11,7 @@ from lengthlab.jobs import prepare
 from lengthlab.jobs.run import RUN_VARIABLE, Run
 from lengthlab.jobs.runner import Job
 from lengthlab.plan import digests
+from lengthlab.studies.plan import Plan
 
 
 @pytest.fixture
@@ -40,9 +42,7 @@ def test_a_long_test_sentence_is_refused_by_line_number(project):
 
 def test_a_missing_file_is_named_with_its_key(project):
     Path("my data/dev.target").unlink()
-    with pytest.raises(
-        LengthlabError, match=r"corpora\.talks\.dev\.target: my data/dev\.target: no such"
-    ):
+    with pytest.raises(LengthlabError, match=r"corpora\.talks\.dev: my data/dev\.target: no such"):
         Run.new(project.config, gpus=None)
 
 
@@ -57,3 +57,30 @@ def test_the_hash_cache_sees_through_a_restored_size_and_time(tmp_path, monkeypa
         time.sleep(0.02)
     assert len(list((tmp_path / "cache").iterdir())) == 1
     assert found[0] != found[1]
+
+
+def folders(config, stage):
+    return {each.folder for each in Plan(config).results if each.stage == stage}
+
+
+def test_another_test_file_in_an_iwslt_folder_needs_no_training(project):
+    corpus, found = project.config["corpora"]["talks"], []
+    for split, name in {"train": "train", "dev": "dev2010", "test": "tst2010"}.items():
+        corpus[split] = {"iwslt": "de-en", "sets": name}
+    Path("de-en").mkdir()
+    for test in ("one", "two"):
+        sets = {"train": [("a", "b")], "dev2010": [("c", "d")], "tst2010": [("e", test)]}
+        for name, text in iwslt_files(sets, "de", "en").items():
+            Path(name).write_text(text)
+        found.append([folders(project.config, stage) for stage in ("models", "decodes")])
+    assert [before == after for before, after in zip(*found, strict=True)] == [True, False]
+
+
+def test_the_edits_that_messages_invite_need_no_training(project):
+    config = project.config
+    config["studies"] = {"s": {"kind": "buckets", "corpora": "talks", "recipe": "tiny"}}
+    models, decodes = folders(config, "models"), folders(config, "decodes")
+    config["studies"]["s"] |= {"min_pairs": 3, "max_length": 99}
+    config["corpora"]["talks"]["max_held_out_characters"] = 20_000
+    assert folders(config, "models") == models
+    assert not folders(config, "decodes") & decodes

@@ -38,7 +38,20 @@ def test_one_system_and_its_worst_cases():
     assert worst == {"cut_short": [1], "looping": [3], "empty": [4]}
 
 
-def test_later_systems_are_tested_against_the_first():
+def test_too_few_sentences_get_no_interval_and_odd_text_a_warning(tmp_path):
+    (tmp_path / "twin").write_text("The c@@ at\n" * 4)
+    (tmp_path / "src").write_text("猫が今日はマットの上にずっと座っていました\n" * 4)
+    result = analyze(["hyp", "twin"], "ref", "en", src="src")
+    assert (result["systems"]["twin"]["intervals"], "paired" in result["systems"]["twin"]) == (
+        {},
+        False,
+    )
+    assert [warning.split()[0] for warning in result["warnings"]] == ["src", "twin"]
+
+
+def test_later_systems_are_tested_against_the_first(tmp_path):
+    for path in tmp_path.iterdir():
+        path.write_text(path.read_text() * 3)
     systems = analyze(["hyp", "twin", "ref"], "ref", "en")["systems"]
     assert systems["twin"]["paired"]["chrf"] == {"difference": 0, "interval": [0, 0], "p": 1}
     assert systems["ref"]["paired"]["chrf"]["p"] < 0.01

@@ -91,6 +91,8 @@ def test_the_published_bleu_is_sacrebleus_on_the_written_outputs(project):
         )
     assert scores.loc[("beam-4", "chrf"), "value"] > 5
     assert scores.loc[("beam-4", "search_errors"), "n"] == 5
+    ratios = scores.loc["exact", "value"][["length_ratio", "length_ratio_searched"]]
+    assert ratios.iloc[0] == pytest.approx(ratios.iloc[1])
     assert set(scores["view"]) == {"prefix-100"}
 
 

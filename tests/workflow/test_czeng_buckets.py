@@ -83,7 +83,8 @@ def test_the_password_is_written_nowhere(project):
 
 def test_an_empty_bucket_is_a_gap_and_never_a_zero(project):
     scores = project.scores()
-    assert "not trained, and shown as a gap: 0 training pairs" in project.console
+    assert "target-1-1 is shown as a gap: 0 training pairs" in project.console
+    assert "cut off at max_length" in (project.results / "report.html").read_text()
     assert not (scores["view"].str.endswith("-1-1") | scores["slice"].str.endswith("-1-1")).any()
     assert {"joined-2-9-to-10-22", "tagged", "tuned-source-2-9", "target-10-22"} <= set(
         scores["view"]

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+import torch
 import yaml
 from support.project import REPOSITORY, TINY, Project
 
@@ -28,9 +29,7 @@ def project(finished, tmp_path):
     return finished.copied_to(tmp_path / "copy")
 
 
-def test_the_first_run_says_once_that_it_has_no_gpu(finished):
-    import torch
-
+def test_the_first_run_shows_its_plan_and_says_once_that_it_has_no_gpu(finished):
     assert finished.console.count("no GPU found") == (not torch.cuda.is_available())
     assert (
         "Plan for results/mine: 2 models (2 to do), 2 decodes (2 to do); roughly"
@@ -131,7 +130,8 @@ def test_a_failure_shows_its_cause_and_hides_the_outdated_numbers(project):
     last_words = project.run(succeeds=False).split("Error in rule read")[-1]
     assert (
         "lengthlab: read talks_test failed: unequal line counts: my data/test.source has 12 lines "
-        "and my data/test.target has 1 (log: results/mine/logs/read/talks_test_"
+        "and my data/test.target has 1, not counting blank lines at the end "
+        "(log: results/mine/logs/read/talks_test_"
     ) in last_words
     assert not (project.results / "scores.csv").exists()
     assert (project.results / "outdated/scores.csv").exists()

@@ -2,6 +2,7 @@ import sys
 
 import lengthlab
 from lengthlab.jobs.run import RUN_VARIABLE, Run
+from lengthlab.plan.experiments import Model
 from lengthlab.plan.preparation import Download, Prepared
 from lengthlab.studies.estimate import describe
 
@@ -49,6 +50,11 @@ def as_inputs(artifacts):
 
 def needs(stage):
     return lambda wildcards: as_inputs(PLAN.artifacts[PLAN.root / stage / wildcards.job].needs())
+
+
+def decode_gpus(wildcards):
+    """The baselines run on the CPU."""
+    return GPU * isinstance(PLAN.artifacts[PLAN.root / "decodes" / wildcards.job].model, Model)
 
 
 def made(*stages):

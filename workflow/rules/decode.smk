@@ -11,6 +11,6 @@ rule decode:
     resources:
         mem_mb=DEMAND.decode.mem_mb,
         runtime=DEMAND.decode.runtime,
-        gpu=GPU,
+        gpu=decode_gpus,
     script:
         "../scripts/job.py"

@@ -92,6 +92,7 @@ def _v3(study: Buckets) -> Iterator[Part]:
 
 def _v4(study: Buckets) -> Iterator[Part]:
     require("joined" in study.design.study.experiments and len(study.design.joins) > 1)
+    require(not study.design.study.equal_tokens)  # It cuts the real bucket, but not the joins.
     long = span_label("target", study.design.join_span)
     shortest, *_, longest = (study.at(view.label, long) for view in study.design.joins)
     real = study.at(long, long)

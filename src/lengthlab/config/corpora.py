@@ -113,6 +113,11 @@ class Split(Settings):
     limit: Positive | None = None
 
 
+def _names_data(split: Any) -> bool:
+    keys = {*PART_FORMATS, "parts"}
+    return isinstance(split, list) or (isinstance(split, Mapping) and bool(keys & set(split)))
+
+
 def _split(data: Any) -> Any:
     if isinstance(data, Mapping) and "parts" in data:
         return data
@@ -144,6 +149,7 @@ class Corpus(Tokenisation):
     drop_copies: bool = True
     drop_repeats: bool = False
     max_characters: int = Field(10_000, ge=1, le=100_000)
+    max_held_out_characters: int = Field(10_000, ge=1, le=100_000)
     merges: Count = 10_000
     joint_bpe: bool = True
     bpe_words: Positive = 300_000
@@ -160,6 +166,12 @@ class Corpus(Tokenisation):
         base = BUILTIN_CORPORA[data["base"]]
         merged = {**base, **data}
         for name in ("train", "dev", "test"):
+            other_languages = any(merged[side] != base[side] for side in ("source", "target"))
+            if other_languages and "source" in base[name] and not _names_data(data.get(name)):
+                raise ValueError(
+                    f"the {name} files of {data['base']} are {base['source']} to {base['target']}; "
+                    f"other languages need a {name} of their own"
+                )
             if isinstance(given := data.get(name), Mapping):
                 formats = {PART_FORMATS[key] for key in given if key in PART_FORMATS}
                 same_format = formats <= {PART_FORMATS.get(key) for key in base[name]}

@@ -101,7 +101,7 @@ class Config(Settings):
                     f"in whole words; allowed for {name}: unigram"
                 )
         if isinstance(study, BucketStudy):
-            changes = {"bucket_training": study.bucket_training, "tuning": study.tuning_changes}
+            changes = {"bucket_training": study.bucket_changes, "tuning": study.tuning_changes}
             for field, change in changes.items():
                 try:
                     for name in study.recipe:

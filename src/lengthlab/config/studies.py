@@ -30,6 +30,7 @@ class Study(Settings):
     label_smoothing: AnyOf[Share] = ()
     seeds: SomeOf[Seed] = (1,)
     beams: SomeOf[BeamSize] = (4,)
+    max_length: int | None = Field(None, ge=1, le=10_000)
     examples: AnyOf[Positive] = (1, 2, 3)
 
     @property
@@ -106,6 +107,15 @@ class BucketStudy(Study):
     @property
     def spans(self) -> list[Span]:
         return [(low + 1, high) for low, high in pairwise((0, *self.edges))]
+
+    @property
+    def bucket_changes(self) -> dict[str, Any]:
+        """A length in steps replaces one in epochs, and the other way round."""
+        limits = dict.fromkeys(("max_steps", "max_epochs"))
+        return {
+            **(limits if set(limits) & set(self.bucket_training) else {}),
+            **self.bucket_training,
+        }
 
     @property
     def tuning_changes(self) -> dict[str, Any]:

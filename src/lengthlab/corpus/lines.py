@@ -86,5 +86,5 @@ def aligned(
     if source_count != target_count:
         raise LengthlabError(
             f"unequal line counts: {names[0]} has {source_count} lines "
-            f"and {names[1]} has {target_count}"
+            f"and {names[1]} has {target_count}, not counting blank lines at the end"
         )

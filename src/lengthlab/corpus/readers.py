@@ -1,6 +1,8 @@
 """Sentence pairs from each format of corpus."""
 
 import re
+import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -28,20 +30,15 @@ _CZENG_COLUMNS = {"cs": 4, "en": 5}
 
 def read_split(split: corpora.Split, source: str, target: str, locate: Locate) -> Iterator[Pair]:
     """Normalised pairs. `locate` gives the local path of a location or a sacreBLEU test set."""
-    pairs = (
-        (first.holding(normalise(first.text)), second.holding(normalise(second.text)))
-        for part in split.parts
-        for first, second in _first(_read_part(part, source, target, locate), part.limit, part)
-    )
-    return islice(pairs, split.limit)
-
-
-def _first(pairs: Iterator[Pair], limit: int | None, part: corpora.Part) -> Iterator[Pair]:
-    yield from islice(pairs, limit)
-    if isinstance(part, corpora.TextPart):
-        # Only their ends show that two texts are out of step.
-        for _ in pairs:
-            pass
+    remaining = split.limit or sys.maxsize
+    for part in split.parts:
+        pairs = _read_part(part, source, target, locate)
+        for first, second in islice(pairs, min(remaining, part.limit or remaining)):
+            remaining -= 1
+            yield first.holding(normalise(first.text)), second.holding(normalise(second.text))
+        if isinstance(part, corpora.TextPart):
+            # Only their ends show that two texts are out of step.
+            deque(pairs, maxlen=0)
 
 
 def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> Iterator[Pair]:

@@ -24,7 +24,6 @@ class View(Settings):
     """The corpus unchanged."""
 
     kind: str = "full"
-    min_pairs: int = 1
 
     @property
     def label(self) -> str:
@@ -66,15 +65,19 @@ class Bucket(View):
     kind: Literal["bucket"] = "bucket"
     side: Literal["source", "target"]
     span: Span
-    # Buckets of the same side; each is cut to the target tokens of the smallest usable one.
+    # Each of these buckets is cut to the target tokens of the smallest that has `min_pairs`.
     equal_among: tuple[Span, ...] = ()
+    min_pairs: int = 1
 
     @property
     def label(self) -> str:
         return f"{self.side}-{self.span[0]}-{self.span[1]}"
 
+    def members(self, data: Encoded) -> np.ndarray:
+        return np.flatnonzero(within(data.lengths(self.side), self.span))
+
     def _training_rows(self, data: Encoded) -> np.ndarray:
-        rows = np.flatnonzero(within(data.lengths(self.side), self.span))
+        rows = self.members(data)
         if not self.equal_among or len(rows) < self.min_pairs:
             return rows
         members = (within(data.lengths(self.side), span) for span in self.equal_among)

@@ -37,7 +37,7 @@ def decode(artifact: Decode, job: Job) -> None:
         write_outputs(job.folder / "outputs.npz", [])
         write_json(job.folder / "decode.json", {"gap": gap})
         return
-    with device_for(job) as device:
+    with device_for(job, isinstance(model, Model)) as device:
         predictor, vocabulary = _load(model, device)
         test = Encoded.open(model.corpus.test.folder)
         test = test.take(np.arange(len(test))[: artifact.decoder.limit])

@@ -17,10 +17,10 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def device_for(job: Job) -> Iterator[torch.device]:
+def device_for(job: Job, can_use_gpu: bool = True) -> Iterator[torch.device]:
     torch.set_num_threads(job.threads)
     config = job.run.plan.config
-    if config.device == "cpu" or job.run.gpus == 0:
+    if not can_use_gpu or config.device == "cpu" or job.run.gpus == 0:
         yield torch.device("cpu")
     elif not torch.cuda.is_available():
         with suppress(FileExistsError):

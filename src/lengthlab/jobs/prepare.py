@@ -16,11 +16,12 @@ from lengthlab.corpus.pairs import TextPair, read_pairs, write_pairs
 from lengthlab.corpus.readers import read_split
 from lengthlab.corpus.subwords import learn_vocabulary, write_word_counts
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.corpus.views import View
+from lengthlab.corpus.views import Bucket, View
 from lengthlab.corpus.vocabulary import SIDES
 from lengthlab.errors import LengthlabError
 from lengthlab.jobs.runner import Job
 from lengthlab.plan import preparation as plan
+from lengthlab.plan.digests import own_digests
 from lengthlab.storage import read_json, write_json
 
 logger = logging.getLogger(__name__)
@@ -50,17 +51,18 @@ def read(text: plan.Text, job: Job) -> None:
     def checked() -> Iterator[TextPair]:
         for pair in read_split(text.definition, corpus.source, corpus.target, locate):
             for line in pair if text.split != "train" else ():
-                if len(line.text) > corpus.max_characters:
+                if len(line.text) > corpus.max_held_out_characters:
                     raise line.fault(
-                        f"{len(line.text):,} characters, over max_characters "
-                        f"({corpus.max_characters:,}); dev and test lines are never cut or dropped"
+                        f"{len(line.text):,} characters, over max_held_out_characters "
+                        f"({corpus.max_held_out_characters:,}); such lines are never cut or dropped"
                     )
             yield pair[0].text, pair[1].text
 
     count = write_pairs(job.folder / "pairs.tsv", checked())
-    for place in sorted(own_files):
-        if job.run.plan.digest(place) != text.corpus.digests[place]:
-            raise LengthlabError(f"{place} changed during the run; run again")
+    for part in text.definition.parts:
+        for key, digest in own_digests(part, plan.DIGEST_CACHE).items():
+            if digest != text.corpus.digests[key]:
+                raise LengthlabError(f"{key} changed during the run; run again")
     if not count:
         files = ", ".join(sorted(own_files)) or "its source"
         raise LengthlabError(f"no {text.split} pairs for {text.corpus.name} in {files}")
@@ -132,7 +134,12 @@ def gather(arrays: plan.TrainingArrays, job: Job) -> None:
 def view(arrays: plan.ViewArrays, job: Job) -> None:
     data = Encoded.open(arrays.corpus.train.folder)
     write_encoded(job.folder, arrays.view.training_chunks(data, len(arrays.corpus.subwords.load())))
-    write_json(job.folder / "summary.json", _summary(job.folder))
+    uncut = (
+        {"pairs_before_cut": len(arrays.view.members(data))}
+        if isinstance(arrays.view, Bucket)
+        else {}
+    )
+    write_json(job.folder / "summary.json", _summary(job.folder) | uncut)
 
 
 def _summary(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The last three jobs: tables, figures and the report."""
 
 import json
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +12,15 @@ import pandas as pd
 from lengthlab.claims.judging import judge_study
 from lengthlab.jobs.runner import Job
 from lengthlab.report import bucket_figures, bucket_tables, editing, overview, truncation
+from lengthlab.report.caveats import caveats
 from lengthlab.report.drawing import save_figure
 from lengthlab.report.exhibits import Figure, Table, read_csv, where, write_csv
 from lengthlab.report.page import OVERVIEW, report_page
 from lengthlab.report.provenance import provenance
 from lengthlab.storage import write_json, write_text
 from lengthlab.studies.results import Results
+
+logger = logging.getLogger(__name__)
 
 TABLES: dict[str, Callable[[Results], Iterator[Table]]] = {
     "truncation": truncation.tables,
@@ -33,17 +37,20 @@ FIGURES: dict[str, Callable[[Any, pd.DataFrame], Iterator[Figure]]] = {
 def tabulate(job: Job) -> None:
     plan, folder = job.run.plan, job.folder / "tables"
     index = {OVERVIEW: _save_tables(overview.tables(plan), folder / OVERVIEW)}
-    scores, judged = [], []
+    scores, judged, notes = [], [], {}
     for design in plan.designs:
         results = Results(design)
         scores.append(results.scores)
+        notes[design.name] = list(caveats(results))
+        for note in notes[design.name]:
+            logger.warning("warning: %s: %s", design.name, note)
         judged.append(judge_study(results))
         index[design.name] = _save_tables(TABLES[design.study.kind](results), folder / design.name)
     verdicts, parts = (pd.concat(frames) for frames in zip(*judged, strict=True))
     write_csv(pd.concat(scores), job.folder / "scores.csv")
     write_csv(verdicts, job.folder / "claims.csv")
     write_csv(parts, folder / OVERVIEW / "claim-parts.csv")
-    write_json(folder / "index.json", {"studies": index})
+    write_json(folder / "index.json", {"studies": index, "caveats": notes})
 
 
 def _save_tables(tables: Iterable[Table], folder: Path) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ from lengthlab.model.stored import StoredModel, new_transformer
 from lengthlab.plan.experiments import Model
 from lengthlab.storage import write_json
 from lengthlab.training.checkpoint import Checkpoint
+from lengthlab.training.schedule import stop_reason
 from lengthlab.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -25,9 +26,8 @@ logger = logging.getLogger(__name__)
 
 def train(model: Model, job: Job) -> None:
     data = Encoded.open(model.data.folder)
-    if len(data) < model.view.min_pairs:
-        gap = f"{len(data)} training pairs, fewer than min_pairs ({model.view.min_pairs})"
-        logger.warning("warning: not trained, and shown as a gap: %s", gap)
+    if not len(data):
+        gap = "no training pair has this length"
         write_json(job.folder / "model.json", {"gap": gap})
         (job.folder / "weights.safetensors").touch()
         return
@@ -58,9 +58,14 @@ def train(model: Model, job: Job) -> None:
         for number in (signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, lambda *_: trainer.interrupt.set())
         progress = trainer.run()
+        if stop_reason(recipe, progress) == "max_checks" and (
+            recipe.max_steps or recipe.max_epochs
+        ):
+            logger.warning("warning: max_checks ended training early, at update %d", progress.step)
         summary: dict[str, Any] = {
             "updates": progress.step,
             "epochs": progress.epoch,
+            "stopped_by": stop_reason(recipe, progress),
             "kept_update": progress.best_step if recipe.keep == "best" else progress.step,
             "target_tokens": progress.target_tokens,
             "seconds": round(progress.seconds, 1),

@@ -4,6 +4,7 @@ import hashlib
 import time
 from pathlib import Path
 
+from lengthlab.config.corpora import IwsltPart, Part
 from lengthlab.errors import LengthlabError
 from lengthlab.plan.artifact import fingerprint_of
 from lengthlab.storage import read_json, write_json
@@ -14,11 +15,28 @@ _CACHE_FROM_BYTES = 2**24
 _SETTLED_SECONDS = 3
 
 
+def digest_key(place: str, part: Part) -> str:
+    return f"{place}\t{' '.join(part.sets)}" if isinstance(part, IwsltPart) else place
+
+
+def own_digests(part: Part, cache: Path) -> dict[str, str]:
+    places = (place for place in part.locations().values() if isinstance(place, str))
+    return {
+        digest_key(place, part): _digest(Path(place).expanduser(), part, cache) for place in places
+    }
+
+
+def _digest(path: Path, part: Part, cache: Path) -> str:
+    if not (path.is_dir() and isinstance(part, IwsltPart)):
+        return content_digest(path, cache)
+    # Only the sets that it reads, so that another test year needs no training.
+    patterns = ("train.tags.*" if name == "train" else f"*.{name}.*.xml" for name in part.sets)
+    files = sorted(file for pattern in patterns for file in path.rglob(pattern))
+    visible = [file for file in files if not file.name.startswith(".")]
+    return fingerprint_of([[file.name, content_digest(file, cache)] for file in visible])
+
+
 def content_digest(path: Path, cache: Path) -> str:
-    if path.is_dir():
-        files = sorted(file for file in path.rglob("*") if file.is_file())
-        visible = [file for file in files if not file.name.startswith(".")]
-        return fingerprint_of([[file.name, content_digest(file, cache)] for file in visible])
     if not path.is_file():
         raise LengthlabError(f"{path}: no such file (looked in {path.absolute().parent})")
     status = path.stat()

@@ -11,8 +11,10 @@ from lengthlab.config.corpora import Corpus, Part, Remote, SacrebleuPart, Split
 from lengthlab.corpus.views import View
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.plan.artifact import Artifact, fingerprint_of
+from lengthlab.plan.digests import digest_key
 
 RESULTS = Path("results")
+DIGEST_CACHE = RESULTS / ".digests"
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class CorpusPlan:
     name: str
     settings: Corpus
     root: Path
-    digests: dict[str, str]  # of the user's own files, by path
+    digests: dict[str, str]  # of the user's own files, by their digest_key
 
     def chosen(self, *keys: str) -> dict[str, Any]:
         return self.settings.model_dump(mode="json", include=set(keys), exclude_defaults=True)
@@ -120,14 +122,13 @@ class Text(Prepared):
             "parts": [self._part_settings(part) for part in self.definition.parts],
             "limit": self.definition.limit,
             **self.corpus.chosen("source", "target"),
-            **({} if self.split == "train" else self.corpus.chosen("max_characters")),
         }
 
     def _part_settings(self, part: Part) -> dict[str, Any]:
         contents = {
             key: Download(place).settings()
             if isinstance(place, Remote)
-            else self.corpus.digests[place]
+            else self.corpus.digests[digest_key(place, part)]
             for key, place in part.locations().items()
         }
         return {**part.departures(), **contents}

@@ -6,20 +6,20 @@ from typing import Any
 import pandas as pd
 
 from lengthlab.report.html import cell_text, render
+from lengthlab.scoring.metrics import METRICS
 
 _BY_BUCKET = ("bleu", "chrf", "length_ratio", "unique_1", "empty")
 
 
 def _with_interval(value: float | None, interval: list[float] | None) -> str:
-    if value is None or interval is None:
-        return ""
-    return f"{cell_text(value)} [{', '.join(map(cell_text, interval))}]"
+    return cell_text(value) + (f" [{', '.join(map(cell_text, interval))}]" if interval else "")
 
 
 def _tables(result: dict[str, Any], names: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
     for name, system in result.get("systems", {names[0]: result}).items():
         rows = []
-        for metric, interval in system["intervals"].items():
+        for metric in (metric for metric in METRICS if metric in system):
+            interval = system["intervals"].get(metric)
             row = {
                 "metric": metric,
                 "value [95% interval]": _with_interval(system[metric], interval),

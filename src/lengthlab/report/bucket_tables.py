@@ -39,7 +39,9 @@ def tables(results: Results) -> Iterator[Table]:
             rows += [(number, "source", source), (number, "reference", reference)]
             for key, score in design.systems.items():
                 if key._replace(view="full") == setup:
-                    [text] = examples.outputs(score, number) or ["(gap)"]
+                    [text] = (
+                        examples.outputs(score, number) if key in results.statistics else ["(gap)"]
+                    )
                     rows.append((number, key.view, text))
         yield Table(
             f"examples-{setup.corpus}-{setup.recipe}",

@@ -16,6 +16,7 @@ METRIC_TITLES = {
     "chrf": "chrF",
     "accuracy": "Exact match (%)",
     "length_ratio": "Length ratio",
+    "length_ratio_searched": "Length ratio",
     "entropy": "Entropy (nats)",
     "mass": "Mass of the samples",
     "distinct": "Distinct samples",

@@ -25,13 +25,14 @@ _LENGTH = "String length (trained on the shaded range)"
 
 
 def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
-    rows = where(scores, metric="accuracy", decoder=design.study.main_beam)
+    rows = where(scores, metric="accuracy")
     rows = rows[rows["slice"].str.fullmatch(r"length-\d+")]
-    rows = rows.assign(
-        smoothing=rows["label_smoothing"].map("{:g}".format),
-        **{_LENGTH: rows["slice"].str.removeprefix("length-").astype(int)},
-    )
-    hue = "smoothing" if len(design.study.label_smoothing) > 1 else None
+    systems = rows["decoder"]
+    if len(design.study.label_smoothing) > 1:
+        systems = systems + rows["label_smoothing"].map(", smoothing {:g}".format)
+    lengths = rows["slice"].str.removeprefix("length-").astype(int)
+    rows = rows.assign(search=systems, **{_LENGTH: lengths})
+    hue = "search" if systems.nunique() > 1 else None
 
     def panel(name: str) -> Panel:
         def draw(ax: Axes) -> None:
@@ -44,6 +45,8 @@ def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
 
     panels = list(map(panel, design.corpora))
     caption = "Accuracy at each length. Half of a bucket's strings have its greatest length."
+    if any(recipe.stop_rule == "set-aside" for recipe in design.recipes.values()):
+        caption += " With a beam over 1, the set-aside stop rule can itself cut outputs short."
     yield Figure(
         "accuracy-by-length", caption, [panels[at : at + 3] for at in range(0, len(panels), 3)]
     )

@@ -59,7 +59,16 @@ def _corpora(plan: Plan) -> Iterator[dict[str, Any]]:
 def _model(model: Model) -> dict[str, Any]:
     description = read_json(model.folder / "model.json")
     training = description.get("training", {})
-    shown = ("parameters", "updates", "kept_update", "epochs", "seconds", "device", "precision")
+    shown = (
+        "parameters",
+        "updates",
+        "stopped_by",
+        "kept_update",
+        "epochs",
+        "seconds",
+        "device",
+        "precision",
+    )
     return {
         "model": model.name,
         **{key: training.get(key) for key in shown},

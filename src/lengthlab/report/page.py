@@ -17,7 +17,8 @@ OVERVIEW = "_run"  # No study's name can start like this.
 
 
 def report_page(plan: Plan) -> str:
-    tables = read_json(plan.root / "tables" / "index.json")["studies"]
+    index = read_json(plan.root / "tables" / "index.json")
+    tables = index["studies"]
     figures = read_json(plan.root / "figures" / "index.json")["studies"]
     verdicts = read_csv(plan.root / "claims.csv")
     parts = read_csv(plan.root / "tables" / OVERVIEW / "claim-parts.csv")
@@ -32,6 +33,7 @@ def report_page(plan: Plan) -> str:
                 "name": design.name,
                 "seeds": len(design.study.seeds),
                 "claims": _claims(design, where(verdicts, study=design.name), parts, shown),
+                "caveats": index["caveats"][design.name],
                 "figures": shown,
                 "tables": tables[design.name],
             }

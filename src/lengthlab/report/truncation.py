@@ -34,6 +34,7 @@ class _Panels:
         return rows if decoders in (["sample"], ["forced"]) else rows[rows[S] > 0]
 
     def reference(self, metric: str) -> float | None:
+        metric = metric.removesuffix("_searched")
         values = where(self.frame, decoder="reference", metric=metric)["value"]
         return float(values.iloc[0]) if len(values) and metric != "empty" else None
 
@@ -157,11 +158,12 @@ def _further_figures(design: TruncationDesign, every: list[_Panels]) -> Iterator
     if design.study.exact:
         rows = []
         for each in every:
-            rows.append(each.by_beam("length_ratio", "search_errors", also=("exact",)))
+            rows.append(each.by_beam("length_ratio_searched", "search_errors", also=("exact",)))
             rows.append(each.of("exact", "empty", "proven"))
         yield Figure(
             "mode",
-            "The most probable output: its length, how often each beam misses it, "
+            "The most probable output, on the sentences searched: "
+            "its length, how often each beam misses it, "
             "how often it is empty, and how often the search proved it within its budget",
             rows,
         )

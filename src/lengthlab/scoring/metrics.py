@@ -17,6 +17,7 @@ _MEANS = (
     "log_prob",
     "proven",
     "search_errors",
+    "length_ratio_searched",
     "kl",
 )
 METRICS = (*_OVERLAPS, "length_ratio", *(f"unique_{n}" for n in ORDERS), *_MEANS)

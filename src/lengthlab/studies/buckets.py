@@ -11,7 +11,8 @@ from lengthlab.config.studies import BucketStudy, Span
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.views import Bucket, Joined, Tagged, within
 from lengthlab.plan.experiments import Model, Score
-from lengthlab.studies.design import Design, Key, Statistics, decoded
+from lengthlab.storage import read_json
+from lengthlab.studies.design import Design, Key, Statistics
 
 # Each routed system, and how the views of its specialists begin.
 ROUTED_SYSTEMS = {"routed-source": "source", "routed-tuned": "tuned-source"}
@@ -25,11 +26,11 @@ class BucketDesign(Design[BucketStudy]):
     def _systems(self) -> Iterator[tuple[Key, Score]]:
         for full in self.full_models():
             for model in self._models(full):
-                yield from decoded(model, model.view_label, self.beams())
+                yield from self.decoded(model, model.view_label, self.beams())
 
     def _models(self, full: Model) -> Iterator[Model]:
         study, wanted = self.study, set(self.study.experiments)
-        scratch = replace(full, recipe=full.recipe.amended(study.bucket_training))
+        scratch = replace(full, recipe=full.recipe.amended(study.bucket_changes))
         yield full
         if "target" in wanted:
             yield from (replace(scratch, view=self._bucket("target", span)) for span in study.spans)
@@ -45,8 +46,20 @@ class BucketDesign(Design[BucketStudy]):
             yield replace(full, view=Tagged(edges=study.edges))
 
     def _bucket(self, side: Literal["source", "target"], span: Span) -> Bucket:
-        among = tuple(self.study.spans) if self.study.equal_tokens else ()
+        if not self.study.equal_tokens:
+            return Bucket(side=side, span=span)
+        among = tuple(self.study.spans)
         return Bucket(side=side, span=span, equal_among=among, min_pairs=self.study.min_pairs)
+
+    def gap(self, score: Score) -> str | None:
+        """`min_pairs` acts here, after training, so that changing it retrains nothing."""
+        model = score.decode.model
+        assert isinstance(model, Model)
+        summary = read_json(model.data.folder / "summary.json")
+        pairs = summary.get("pairs_before_cut", summary["pairs"])
+        if isinstance(model.view, Bucket | Joined) and pairs < self.study.min_pairs:
+            return f"{pairs} training pairs, fewer than min_pairs ({self.study.min_pairs})"
+        return None
 
     @property
     def join_span(self) -> Span:
@@ -55,7 +68,7 @@ class BucketDesign(Design[BucketStudy]):
     @property
     def joins(self) -> list[Joined]:
         return [
-            Joined(parts=span, span=self.join_span, min_pairs=self.study.min_pairs)
+            Joined(parts=span, span=self.join_span)
             for span in self.study.spans
             if span[1] in self.study.join_from
         ]

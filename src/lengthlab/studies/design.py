@@ -51,6 +51,10 @@ class Design(ABC, Generic[StudySettings]):
         """For each slice, which test sentences are in it."""
         return {"all": np.ones(len(test), bool)}
 
+    def gap(self, score: Score) -> str | None:
+        """Why a system is left out of the results, if it is."""
+        return None
+
     def combined_systems(
         self, decoded: dict[Key, Statistics], tests: dict[str, Encoded]
     ) -> dict[Key, Statistics]:
@@ -72,11 +76,12 @@ class Design(ABC, Generic[StudySettings]):
     def beams(self) -> dict[str, Decoder]:
         return {f"beam-{size}": Beam(size=size) for size in sorted(self.study.beams)}
 
-
-def decoded(
-    model: Model | Baseline, view: str, decoders: dict[str, Decoder]
-) -> Iterator[tuple[Key, Score]]:
-    smoothing = model.recipe.label_smoothing if isinstance(model, Model) else 0.0
-    for name, decoder in decoders.items():
-        key = Key(model.corpus.name, view, model.recipe_name, smoothing, model.seed, name)
-        yield key, Score(Decode(model, name, decoder.completed_by(model.recipe)))
+    def decoded(
+        self, model: Model | Baseline, view: str, decoders: dict[str, Decoder]
+    ) -> Iterator[tuple[Key, Score]]:
+        smoothing = model.recipe.label_smoothing if isinstance(model, Model) else 0.0
+        max_length = self.study.max_length or model.recipe.max_length
+        search = model.recipe.model_copy(update={"max_length": max_length})
+        for name, decoder in decoders.items():
+            key = Key(model.corpus.name, view, model.recipe_name, smoothing, model.seed, name)
+            yield key, Score(Decode(model, name, decoder.completed_by(search)))

@@ -9,7 +9,7 @@ from lengthlab.corpus.editing import HEADER_WORDS, LENGTH_BUCKETS
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.views import within
 from lengthlab.plan.experiments import Score
-from lengthlab.studies.design import Design, Key, decoded
+from lengthlab.studies.design import Design, Key
 
 BUCKET_SLICES = {f"length-{low}-{high}": (low, high) for low, high in LENGTH_BUCKETS}
 
@@ -17,7 +17,7 @@ BUCKET_SLICES = {f"length-{low}-{high}": (low, high) for low, high in LENGTH_BUC
 class EditingDesign(Design[EditingStudy]):
     def _systems(self) -> Iterator[tuple[Key, Score]]:
         for model in self.full_models():
-            yield from decoded(model, "full", self.beams())
+            yield from self.decoded(model, "full", self.beams())
 
     def slices(self, test: Encoded) -> dict[str, np.ndarray]:
         lengths = test.word_sizes.lengths - HEADER_WORDS

@@ -29,10 +29,12 @@ def describe(plan: Plan) -> str:
         "models": sum(4 * parameters(model) for model in plan.models),
         "decodes": sum(_BYTES_AN_OUTPUT * _outputs(decode) for decode in decodes),
     }
+    idle = sorted(set(plan.config.studies) - set(plan.config.active_studies))
     parts = ", ".join(f"{name} {_size(size)}" for name, size in disk.items())
     return (
         f"Plan for {plan.root}: {_count(plan.models, 'models')}, {_count(decodes, 'decodes')}; "
         f"roughly {_size(sum(disk.values()))} on disk ({parts})"
+        + (f"\nLeft out, as `run` does not list them: {', '.join(idle)}" if idle else "")
     )
 
 

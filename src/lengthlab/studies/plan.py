@@ -8,9 +8,9 @@ from typing import Any
 from lengthlab.config.schema import load_config
 from lengthlab.errors import LengthlabError
 from lengthlab.plan.artifact import Artifact
-from lengthlab.plan.digests import content_digest
+from lengthlab.plan.digests import own_digests
 from lengthlab.plan.experiments import Model, Score
-from lengthlab.plan.preparation import RESULTS, CorpusPlan, Overlap
+from lengthlab.plan.preparation import DIGEST_CACHE, RESULTS, CorpusPlan, Overlap
 from lengthlab.studies.buckets import BucketDesign
 from lengthlab.studies.design import Design
 from lengthlab.studies.editing import EditingDesign
@@ -47,22 +47,15 @@ class Plan:
         ]
 
     def _hash_own_files(self, corpora: list[str]) -> dict[str, str]:
-        digests = {}
+        digests: dict[str, str] = {}
         for name in corpora:
             for split in ("train", "dev", "test"):
                 for part in getattr(self.config.corpus(name), split).parts:
-                    for key, place in part.locations().items():
-                        try:
-                            if isinstance(place, str):
-                                digests[place] = self.digest(place)
-                        except (LengthlabError, OSError) as error:
-                            raise LengthlabError(
-                                f"config: corpora.{name}.{split}.{key}: {error}"
-                            ) from None
+                    try:
+                        digests |= own_digests(part, DIGEST_CACHE)
+                    except (LengthlabError, OSError) as error:
+                        raise LengthlabError(f"config: corpora.{name}.{split}: {error}") from None
         return digests
-
-    def digest(self, place: str) -> str:
-        return content_digest(Path(place).expanduser(), RESULTS / ".digests")
 
     @cached_property
     def results(self) -> list[Artifact]:

@@ -31,7 +31,10 @@ class Results:
             key: load_statistics(score.folder / "statistics.npz")
             for key, score in design.systems.items()
         }
-        decoded = {key: statistics for key, statistics in stored.items() if statistics}
+        self.gaps = {
+            key: gap for key, score in design.systems.items() if (gap := design.gap(score))
+        }
+        decoded = {key: each for key, each in stored.items() if each and key not in self.gaps}
         references = {name: self._reference_statistics(name) for name in design.corpora}
         self.statistics: dict[Key, Statistics] = {
             **decoded,

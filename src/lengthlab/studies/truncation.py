@@ -8,7 +8,7 @@ from lengthlab.config.decoders import Decoder, Forced, Sample
 from lengthlab.config.studies import TruncationStudy
 from lengthlab.corpus.views import Prefix, View
 from lengthlab.plan.experiments import Baseline, Score
-from lengthlab.studies.design import Design, Key, Statistics, decoded
+from lengthlab.studies.design import Design, Key, Statistics
 
 # Two searches may add up the same output's log-probability this differently.
 _ROUNDING = 1e-3
@@ -29,11 +29,11 @@ class TruncationDesign(Design[TruncationStudy]):
             least_smoothed = full.recipe.label_smoothing <= min(study.label_smoothing, default=1)
             if least_smoothed and full.seed == min(study.seeds):
                 decoders |= dict(sorted(study.remedies.items()))
-            yield from decoded(replace(full, view=view), label, decoders)
+            yield from self.decoded(replace(full, view=view), label, decoders)
         first_recipe = next(iter(self.recipes.values()))
         for corpus, kind, label in product(self.corpora.values(), sorted(study.baselines), views):
             baseline = Baseline(corpus, views[label], kind, first_recipe)
-            yield from decoded(baseline, label, self._decoders())
+            yield from self.decoded(baseline, label, self._decoders())
 
     def _decoders(self) -> dict[str, Decoder]:
         decoders = self.beams()
@@ -45,13 +45,12 @@ class TruncationDesign(Design[TruncationStudy]):
 
     def comparisons(self, systems: dict[Key, Statistics]) -> Iterator[tuple[Key, Statistics]]:
         """A beam errs where exact search found a more probable output, proven or not."""
-        for key, beam in systems.items():
-            if key.decoder in self.beams() and (
-                exact := systems.get(key._replace(decoder="exact"))
-            ):
+        for key, own in systems.items():
+            exact = systems.get(key._replace(decoder="exact"))
+            if exact and key.decoder in (*self.beams(), "exact"):
                 searched = slice(len(exact["log_prob"]))
-                beaten = beam["log_prob"][searched] < exact["log_prob"] - _ROUNDING
-                yield (
-                    key,
-                    {"search_errors": (beaten | (beam["capped"][searched] > 0)).astype(float)},
-                )
+                ratios = own["length"][searched] / max(exact["reference_words"].mean(), 1e-9)
+                yield key, {"length_ratio_searched": ratios}
+            if exact and key.decoder in self.beams():
+                beaten = own["log_prob"][searched] < exact["log_prob"] - _ROUNDING
+                yield key, {"search_errors": (beaten | (own["capped"][searched] > 0)).astype(float)}
