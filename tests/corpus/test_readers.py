@@ -63,6 +63,8 @@ def test_a_tab_in_a_text_file_is_a_space():
         ({"tsv": "t"}, {"t": "a\tb\nc\td\te\n"}, "t, line 2: 3 columns"),
         ({"tsv": "t"}, {"t": "1\ta\tb\n2\tc\td\n"}, "t, line 1: 3 columns; .*`columns`"),
         ({"tsv": "t"}, {"t": 'a\t"b ""c"""\n'}, "t, line 1: .*quoted: true"),
+        ({"tsv": "t"}, {"t": '"a"\t"b"\n"c"\t"d"\n'}, "t, line 1: .*quoted: true"),
+        ({"tsv": "t"}, {"t": "DE\tEN\nc\td\n"}, "t, line 1: .*header"),
         ({"tsv": "t.gz"}, {"t.gz": gzip.compress(TSV.encode())[:-12]}, "t.gz: .*cut off"),
     ],
 )

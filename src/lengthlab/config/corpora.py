@@ -58,7 +58,7 @@ class TextPart(Part):
 class TsvPart(Part):
     tsv: Location
     columns: Annotated[SomeOf[Positive], Field(min_length=2, max_length=2)] | None = None
-    header: bool = False
+    header: bool | None = None
     quoted: bool | None = None
 
 

@@ -1,6 +1,5 @@
 """Sentence pairs from each format of corpus."""
 
-import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -20,11 +19,11 @@ from lengthlab.corpus.lines import (
     normalise,
     without_trailing_blanks,
 )
+from lengthlab.corpus.tsv import read_tsv
 from lengthlab.errors import LengthlabError
 
 Locate = Callable[[str | Remote], Path]
 
-_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 _CZENG_COLUMNS = {"cs": 4, "en": 5}
 
 
@@ -46,7 +45,7 @@ def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> 
         case corpora.TextPart():
             return read_texts(locate(part.source), locate(part.target))
         case corpora.TsvPart():
-            return _read_tsv(locate(part.tsv), part)
+            return read_tsv(locate(part.tsv), part, (source, target))
         case corpora.IwsltPart():
             return read_iwslt(locate(part.iwslt), part.sets, source, target)
         case corpora.CzengPart():
@@ -65,40 +64,6 @@ def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> 
 def read_texts(source: Path, target: Path) -> Iterator[Pair]:
     sources, targets = (without_trailing_blanks(file_lines(path)) for path in (source, target))
     return aligned(sources, targets, (source, target))
-
-
-def _read_tsv(path: Path, part: corpora.TsvPart) -> Iterator[Pair]:
-    columns = part.columns or (1, 2)
-    needed = max(columns)
-    width = None
-    for line in islice(without_trailing_blanks(file_lines(path)), int(part.header), None):
-        if not line.text:
-            yield line, line
-            continue
-        cells = line.text.split("\t")
-        if len(cells) < needed:
-            raise line.fault(f"column {needed} is missing; found {len(cells)}, separated by tabs")
-        filled = len(line.text.rstrip().split("\t"))
-        width = width or (len(cells) if part.columns else 2)
-        if filled > width:
-            raise line.fault(
-                f"{filled} columns; expected {width}. Remove any tab inside the text, "
-                "or name the source's and target's in `columns`"
-            )
-        first, second = (_cell_text(cells[column - 1], line, part) for column in columns)
-        yield line.holding(first), line.holding(second)
-
-
-def _cell_text(cell: str, line: Line, part: corpora.TsvPart) -> str:
-    match = _QUOTED_CELL.fullmatch(cell)
-    if match and part.quoted:
-        return match[1].replace('""', '"')
-    if match and part.quoted is None and '""' in match[1]:
-        raise line.fault(
-            "a cell is quoted as spreadsheets do it; set `quoted: true` to undo that, "
-            "or `quoted: false` to keep every quotation mark"
-        )
-    return cell
 
 
 def _read_czeng(path: Path, source: str, target: str) -> Iterator[Pair]:
