@@ -1,7 +1,6 @@
 # For `--sdm conda`. Snakemake copies this file away, so it repeats requirements.txt.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
