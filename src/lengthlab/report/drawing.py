@@ -29,7 +29,7 @@ METRIC_TITLES = {
 # The band or bar around a mean runs from the lowest seed to the highest.
 SEED_RANGE = ("pi", 100)
 _LEAST_RANGE = 0.05
-_GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1, "zorder": 1}
+_GUIDE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.4, "zorder": 1.9}
 
 
 def save_figure(figure: Figure, stem: Path, settings: Plots) -> None:
