@@ -28,9 +28,13 @@ lint: install
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
 
+# The allocator settings are those of the workflow's jobs, and hold for the peers too.
+bench: export MALLOC_MMAP_THRESHOLD_ = 33554432
+bench: export MALLOC_TRIM_THRESHOLD_ = 268435456
 bench: install
 	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
 	$(BIN)/python benchmarks/speed.py $(if $(MIRROR),--mirror "$(MIRROR)")
+	$(BIN)/python benchmarks/limits.py
 
 bench-scale: install
 	$(BIN)/python benchmarks/preparation.py

@@ -61,7 +61,7 @@ def to_ctranslate2(model: Transformer, folder: Path, device: str) -> ctranslate2
                 set_linear(spec.attention.linear[2], cross.output)
     encoder.embeddings[0].weight = array(tables.source)
     # It needs the start token among its outputs; the bias rules that token out.
-    decoder.embeddings.weight = array(torch.cat([tables.output, tables.target[-1:]]))
+    decoder.embeddings.weight = array(torch.cat([tables.weight, tables.target[-1:]]))
     decoder.projection.weight = decoder.embeddings.weight
     decoder.projection.bias = np.append(array(tables.bias), np.float32(-1e4))
 

@@ -1,10 +1,7 @@
 """Time lengthlab beside CTranslate2 and Marian on one thread; write results/benchmarks.csv."""
 
 import argparse
-import json
 import math
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-import yaml
 from peers import MarianTrainer, as_words, check_agreement, to_ctranslate2
+from prepared import prepared_plan
 from timing import fastest, race, seconds
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -30,7 +27,6 @@ from lengthlab.model.transformer import Transformer
 from lengthlab.scoring.decodes import output_statistics
 from lengthlab.search.batching import decode
 from lengthlab.search.outputs import in_output_chunks
-from lengthlab.studies.plan import Plan
 from lengthlab.training.batches import epoch_batches, pair_sizes
 from lengthlab.training.checkpoint import Checkpoint
 from lengthlab.training.gradient import target_tokens
@@ -55,21 +51,6 @@ WORKLOADS = {
     "small": Workload(2048, 12, 1000, 4, 1000, 100),
     "paper": Workload(4096 if DEVICE.type == "cuda" else 512, 1, 8, 1, 100, 12),
 }
-
-
-def prepared_plan(mirror: str | None) -> Plan:
-    """The Multi30k models at s = 10 and 100, trained first if they are missing."""
-    config = yaml.safe_load(Path("configs/multi30k.yaml").read_text()) | {"mirror": mirror}
-    config["studies"]["continuum"] |= {"percents": [10, 100], "label_smoothing": [0], "seeds": [1]}
-    plan = Plan(config)
-    needed = [artifact.path for artifact in (*plan.models, plan.models[0].corpus.test)]
-    if not all(Path(path).exists() for path in needed):
-        with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-            json.dump(config, file)
-            file.flush()
-            options = ["--cores", "all", "--configfile", file.name]
-            subprocess.run([sys.executable, "-m", "snakemake", *needed, *options], check=True)
-    return plan
 
 
 def paper_model() -> Transformer:

@@ -31,3 +31,14 @@ def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(
         full = model.score(*(Sequences.of(side) for side in zip(*rows, strict=True)))
         torch.testing.assert_close(cached, full[:, place].cpu(), atol=1e-4, rtol=0)
         prefixes.extend(parents.to(device), tokens.to(device))
+
+
+@torch.no_grad()
+def test_bfloat16_decoding_gives_nearly_the_same_float32_log_probabilities(device):
+    model, sources = tiny_model().to(device), random_sequences(4, INPUTS, seed=1)
+    exact, rough = (
+        TransformerPredictor(model, dtype).start(sources).log_probs(slice(0, 4))
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    torch.testing.assert_close(rough, exact, atol=0.1, rtol=0)
+    assert not rough.equal(exact)

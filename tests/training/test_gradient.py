@@ -25,7 +25,7 @@ def test_it_equals_autograd_on_torchs_cross_entropy(
     data, tables = random_pairs(40), model.tables()
     target = Padded.of(data.target, device)
     states = model(Padded.of(data.source, device), target.tokens, tables)[target.real]
-    logits, labels = F.linear(states, tables.output, tables.bias), target.tokens[target.real]
+    logits, labels = F.linear(states, tables.weight, tables.bias), target.tokens[target.real]
     F.cross_entropy(logits, labels, label_smoothing=smoothing).backward()
     expected = flat_gradient(model)
 

@@ -31,6 +31,7 @@ class Study(Settings):
     seeds: SomeOf[Seed] = (1,)
     beams: SomeOf[BeamSize] = (4,)
     max_length: int | None = Field(None, ge=1, le=10_000)
+    decode_precision: Literal["float32", "bfloat16"] = "float32"
     examples: AnyOf[Positive] = (1, 2, 3)
 
     @property

@@ -38,7 +38,7 @@ def decode(artifact: Decode, job: Job) -> None:
         write_json(job.folder / "decode.json", {"gap": gap})
         return
     with device_for(job, isinstance(model, Model)) as device:
-        predictor, vocabulary = _load(model, device)
+        predictor, vocabulary = _load(model, device, getattr(torch, artifact.precision))
         test = Encoded.open(model.corpus.test.folder)
         test = test.take(np.arange(len(test))[: artifact.decoder.limit])
         test = model.view.applied(test, len(vocabulary))
@@ -51,10 +51,12 @@ def decode(artifact: Decode, job: Job) -> None:
     )
 
 
-def _load(model: Model | Baseline, device: torch.device) -> tuple[Predictor, Vocabulary]:
+def _load(
+    model: Model | Baseline, device: torch.device, dtype: torch.dtype
+) -> tuple[Predictor, Vocabulary]:
     if isinstance(model, Model):
         stored = StoredModel.load(model.folder, device)
-        return TransformerPredictor(stored.transformer), stored.vocabulary
+        return TransformerPredictor(stored.transformer, dtype), stored.vocabulary
     vocabulary = model.corpus.subwords.load()
     if model.recipe_name == "truth":
         return _truth(model, vocabulary), vocabulary

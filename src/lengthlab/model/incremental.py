@@ -14,28 +14,30 @@ _CPU_CACHE_BYTES = 2 * 2**30
 
 
 class _DecoderLayer:
-    def __init__(self, layer: Layer) -> None:
+    def __init__(self, layer: Layer, dtype: torch.dtype) -> None:
         own, cross, feed = layer.self_attention, layer.cross_attention, layer.feed_forward
         self.layer = layer
-        self.own_input = Projection.of(own.query, own.key, own.value)
-        self.own_output = Projection.of(own.output)
-        self.cross_query = Projection.of(cross.query)
-        self.cross_output = Projection.of(cross.output)
-        self.expand = Projection.of(feed.expand, relu=True)
-        self.contract = Projection.of(feed.contract)
+        self.own_input = Projection([own.query, own.key, own.value], dtype)
+        self.own_output = Projection([own.output], dtype)
+        self.cross_query = Projection([cross.query], dtype)
+        self.cross_output = Projection([cross.output], dtype)
+        self.expand = Projection([feed.expand], dtype, relu=True)
+        self.contract = Projection([feed.contract], dtype)
 
 
 class TransformerPredictor:
     """It copies the weights as they are now."""
 
     @torch.no_grad()
-    def __init__(self, model: Transformer) -> None:
+    def __init__(self, model: Transformer, dtype: torch.dtype = torch.float32) -> None:
         self.model = model.eval()
         self.device, self.outputs = model.device, model.outputs
         self.paths_class: type[Paths] = SparsePaths if self.device.type == "cpu" else GatheredPaths
         self.tables = model.tables()
-        self.layers = [_DecoderLayer(layer) for layer in model.decoder if isinstance(layer, Layer)]
-        self.logits = Projection(self.tables.output, self.tables.bias)
+        self.layers = [
+            _DecoderLayer(layer, dtype) for layer in model.decoder if isinstance(layer, Layer)
+        ]
+        self.logits = Projection([self.tables], dtype)
         cache_bytes = _CPU_CACHE_BYTES
         if self.device.type == "cuda":
             cache_bytes = torch.cuda.mem_get_info(self.device)[1] // 8

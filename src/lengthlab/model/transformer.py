@@ -16,6 +16,11 @@ from lengthlab.model.positions import sinusoids
 SOURCE, TARGET = 0, 1
 
 
+def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
+    """From pinned memory the copy is queued, so the host prepares batches ahead of a GPU."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
 class Padded(NamedTuple):
     tokens: Tensor  # [batch, length], each row closed by EOS
     real: Tensor  # [batch, length], true up to and with that EOS
@@ -24,7 +29,7 @@ class Padded(NamedTuple):
     def of(cls, sequences: Sequences, device: torch.device) -> "Padded":
         tokens = torch.from_numpy(sequences.padded())
         real = torch.arange(tokens.size(1)) <= torch.from_numpy(sequences.lengths)[:, None]
-        return cls(tokens.to(device, non_blocking=True), real.to(device, non_blocking=True))
+        return cls(sent_to(device, tokens), sent_to(device, real))
 
 
 class Tables(NamedTuple):
@@ -32,7 +37,7 @@ class Tables(NamedTuple):
 
     source: Tensor
     target: Tensor
-    output: Tensor
+    weight: Tensor  # of the output layer
     bias: Tensor
 
 
@@ -109,5 +114,5 @@ class Transformer(nn.Module):
         """Teacher-forced log-probabilities, [batch, length], with EOS, and 0 for padding."""
         target, tables = Padded.of(targets, self.device), self.tables()
         states = self(Padded.of(sources, self.device), target.tokens, tables)
-        log_probs = F.linear(states, tables.output, tables.bias).log_softmax(-1)
+        log_probs = F.linear(states, tables.weight, tables.bias).log_softmax(-1)
         return log_probs.gather(2, target.tokens[..., None])[..., 0].masked_fill(~target.real, 0)

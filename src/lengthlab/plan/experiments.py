@@ -82,6 +82,7 @@ class Decode(Artifact):
     model: Model | Baseline
     decoder_name: str
     decoder: Decoder
+    precision: str
 
     @property
     def root(self) -> Path:
@@ -101,6 +102,7 @@ class Decode(Artifact):
             "model": self.model.fingerprint,
             "test": corpus.test.fingerprint,
             "dev": corpus.dev.fingerprint if self.tunes_on_dev else None,
+            **({} if self.precision == "float32" else {"precision": self.precision}),
             "decoder": {"kind": type(self.decoder).__name__.lower(), **self.decoder.departures()},
         }
 

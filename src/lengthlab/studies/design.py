@@ -84,4 +84,5 @@ class Design(ABC, Generic[StudySettings]):
         search = model.recipe.model_copy(update={"max_length": max_length})
         for name, decoder in decoders.items():
             key = Key(model.corpus.name, view, model.recipe_name, smoothing, model.seed, name)
-            yield key, Score(Decode(model, name, decoder.completed_by(search)))
+            complete = decoder.completed_by(search)
+            yield key, Score(Decode(model, name, complete, self.study.decode_precision))

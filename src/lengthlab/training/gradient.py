@@ -6,7 +6,7 @@ from torch import Tensor
 
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.model.transformer import Padded, Transformer
+from lengthlab.model.transformer import Padded, Transformer, sent_to
 
 # So many logits stay in a CPU's cache.
 _CPU_LOGITS = 2**19
@@ -41,12 +41,12 @@ def _add_gradient(model: Transformer, batch: Encoded, dtype: torch.dtype, scale:
     device, tables = model.device, model.tables()
     target = Padded.of(batch.target, torch.device("cpu"))
     # Found on the host, so that a GPU is never waited for.
-    real = target.real.flatten().nonzero()[:, 0].to(device, non_blocking=True)
-    tokens = target.tokens.to(device, non_blocking=True)
+    real = sent_to(device, target.real.flatten().nonzero()[:, 0])
+    tokens = sent_to(device, target.tokens)
     with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
         states = model(Padded.of(batch.source, device), tokens, tables)
     states = states.flatten(0, 1).index_select(0, real)
-    inputs = (states, tables.output, tables.bias)
+    inputs = (states, tables.weight, tables.bias)
     with torch.no_grad():
         hidden, weight, bias = (tensor.to(dtype) for tensor in inputs)
         labels, smoothing = tokens.flatten()[real], model.recipe.label_smoothing

@@ -1,0 +1,26 @@
+"""The trained models that the benchmarks run."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from lengthlab.studies.plan import Plan
+
+
+def prepared_plan(mirror: str | None) -> Plan:
+    """The Multi30k models at s = 10 and 100, trained first if they are missing."""
+    config = yaml.safe_load(Path("configs/multi30k.yaml").read_text()) | {"mirror": mirror}
+    config["studies"]["continuum"] |= {"percents": [10, 100], "label_smoothing": [0], "seeds": [1]}
+    plan = Plan(config)
+    needed = [artifact.path for artifact in (*plan.models, plan.models[0].corpus.test)]
+    if not all(Path(path).exists() for path in needed):
+        with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+            json.dump(config, file)
+            file.flush()
+            options = ["--cores", "all", "--configfile", file.name]
+            subprocess.run([sys.executable, "-m", "snakemake", *needed, *options], check=True)
+    return plan
