@@ -110,7 +110,7 @@ def line_panel(
         ax.set(title=title, xlabel=x, ylabel=y_title)
         # Without a least range, differences in the sixth digit would fill the panel.
         low, high = ax.get_ylim()
-        if high - low < _LEAST_RANGE:
+        if high - low < _LEAST_RANGE < low:
             ax.set_ylim(high - _LEAST_RANGE, high + _LEAST_RANGE / 20)
 
     return draw

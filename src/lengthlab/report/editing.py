@@ -21,7 +21,7 @@ PAPER_ACCURACY = {
     "reverse": (0.0, 84.4, 0.0),
     "all": (15.8, 97.5, 1.0),
 }
-_LENGTH = "String length (trained on the shaded range)"
+_LENGTH = "String length (shaded: training)"
 
 
 def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
