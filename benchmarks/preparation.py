@@ -1,10 +1,12 @@
-"""Time and peak memory of each preparation job, on generated text with a growing vocabulary."""
+"""CPU time and peak memory of each preparation job, on generated text with a growing vocabulary."""
 
 import argparse
 import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +39,15 @@ def write_czeng(path: Path, pairs: int) -> None:
                 file.write(f"id\t1\t1\t1\t{czech}\t{english}\n")
 
 
+def run_measured(rule: str, output: str) -> dict[str, float | str]:
+    job = subprocess.Popen([sys.executable, "-c", JOB, rule, output, "log"])
+    _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        sys.exit(f"{rule} failed")
+    seconds = usage.ru_utime + usage.ru_stime
+    return {"rule": rule, "seconds": seconds, "peak_mb": usage.ru_maxrss / 1024}
+
+
 def measure(pairs: int) -> list[dict[str, float | str]]:
     write_czeng(Path("czeng"), pairs)
     held_out = {"czeng": "czeng", "limit": 10}
@@ -47,14 +58,13 @@ def measure(pairs: int) -> list[dict[str, float | str]]:
     run.begin()
     rows: list[dict[str, float | str]] = []
     for stage, rule in RULES.items():
-        for artifact in run.plan.artifacts.values():
-            if artifact.stage == stage and getattr(artifact, "split", "train") == "train":
-                job = subprocess.Popen([sys.executable, "-c", JOB, rule, artifact.path, "log"])
-                _, status, usage = os.wait4(job.pid, 0)
-                if status:
-                    sys.exit(f"{rule} failed")
-                seconds = usage.ru_utime + usage.ru_stime
-                rows.append({"rule": rule, "seconds": seconds, "peak_mb": usage.ru_maxrss / 1024})
+        outputs = [
+            artifact.path
+            for artifact in run.plan.artifacts.values()
+            if artifact.stage == stage and getattr(artifact, "split", "train") == "train"
+        ]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            rows += pool.map(partial(run_measured, rule), outputs)
     words = len(
         {
             line.split(b"\t")[0]

@@ -143,3 +143,9 @@ def test_a_bad_config_stops_before_any_job(project):
     assert "studies.s: unknown key 'beam' (did you mean 'beams'?)" in output
     assert "Traceback" not in output
     assert (project.results / "scores.csv").exists()
+
+
+def test_a_key_given_twice_is_refused_with_both_lines(project):
+    (project.folder / "mine.yaml").write_text("plots:\n  dpi: 100\n  palette: dark\n  dpi: 300\n")
+    output = project.run("-n", succeeds=False, save=False)
+    assert "mine.yaml, line 4: 'dpi' is already set on line 2" in output

@@ -1,6 +1,7 @@
 import sys
 
 import lengthlab
+from lengthlab.config.files import refuse_repeated_keys
 from lengthlab.jobs.run import RUN_VARIABLE, Run
 from lengthlab.plan.experiments import Model
 from lengthlab.plan.preparation import Download, Prepared
@@ -13,6 +14,7 @@ def start_run():
         return Run.current()
     gpus = workflow.global_resources["gpu"].value if "gpu" in workflow.global_resources else None
     try:
+        refuse_repeated_keys(workflow.configfiles)
         started = Run.new(config, gpus)
     except lengthlab.LengthlabError as error:
         raise WorkflowError(str(error)) from None
