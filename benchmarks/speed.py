@@ -45,10 +45,11 @@ class Workload:
     sample_sentences: int
     samples: int
     max_length: int
+    compiled: tuple[bool, ...] = (False,)
 
 
 WORKLOADS = {
-    "small": Workload(2048, 12, 1000, 4, 1000, 100),
+    "small": Workload(2048, 12, 1000, 4, 1000, 100, (False, True)),
     "paper": Workload(4096 if DEVICE.type == "cuda" else 512, 1, 8, 1, 100, 12),
 }
 
@@ -60,10 +61,11 @@ def paper_model() -> Transformer:
     return model.to(DEVICE).eval()
 
 
-def training(like: Transformer, data: Encoded, work: Workload) -> Iterator[Result]:
+def training(like: Transformer, data: Encoded, work: Workload, compiled: bool) -> Iterator[Result]:
     rows = epoch_batches(pair_sizes(data), work.batch_tokens, 0, 0)[: work.updates]
     batches = list(map(data.take, rows))
-    model = Transformer(like.recipe, len(like.embedding) - 1, like.outputs).to(DEVICE)
+    recipe = like.recipe.amended({"compile": compiled})
+    model = Transformer(recipe, len(like.embedding) - 1, like.outputs).to(DEVICE)
     trainer = Trainer(model, data, data, lambda _: 0, 0, Checkpoint(Path("unused"), "", math.inf))
 
     def ours() -> None:
@@ -84,15 +86,17 @@ def training(like: Transformer, data: Encoded, work: Workload) -> Iterator[Resul
         theirs(peer, 1)
     best = fastest({name: partial(theirs, peer, 3) for name, peer in peers.items()})
     theirs(peers[best])
-    with FlopCounterMode(display=False) as flops:
+    with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as flops:
         ours()
+    if compiled:
+        print(f"The first pass, with compiling, takes {seconds(ours):.0f} s")
     times = race(ours, partial(theirs, peers[best]))
     square = torch.randn(1024, 1024, device=DEVICE).to(trainer.dtype)
     peak = 2 * 1024**3 / min(seconds(lambda: square @ square) for _ in range(10))
     rate = flops.get_total_flops() / times[0]
     print(f"Training uses {rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s in {trainer.dtype}")
     tokens = sum(map(target_tokens, batches))
-    yield "train", best, tokens / times[0], tokens / times[1]
+    yield "train-compiled" if compiled else "train", best, tokens / times[0], tokens / times[1]
 
 
 def decoding(
@@ -162,7 +166,7 @@ def main() -> None:
     }.items():
         work = WORKLOADS[size]
         for results in (
-            training(models[0], train, work),
+            *(training(models[0], train, work, compiled) for compiled in work.compiled),
             decoding(models[0], test, work, ["beam-4", "beam-20", "sample"]),
             decoding(models[1], truncated.view.applied(test, 0), work, ["sample-open"]),
         ):

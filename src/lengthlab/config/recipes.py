@@ -47,6 +47,7 @@ class Recipe(Architecture):
     weight_decay: float = Field(0.0, ge=0)
     clip_norm: float = Field(1.0, ge=0)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
 
     learning_rate: float = Field(3e-4, gt=0)
     schedule: Literal["plateau", "inverse-sqrt", "linear"] = "plateau"

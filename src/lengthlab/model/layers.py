@@ -1,6 +1,7 @@
 """The parts of a Transformer layer."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,26 +12,31 @@ from lengthlab.config.recipes import Recipe
 from lengthlab.model.positions import alibi_bias, rotated
 
 
+def survivors(like: Tensor, rate: float) -> Tensor:
+    """Zeros and ones. Cutting each random word into four draws is ten times as fast on a CPU."""
+    words = torch.empty(like.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.int16)[: like.numel()].view(like.shape)
+    threshold = min(round(rate * 2**16), 2**16 - 2) - 2**15
+    return draws.clamp_(threshold - 1, threshold).sub_(threshold - 1)
+
+
 class Dropout(nn.Module):
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
+        self.survivors: Callable[[Tensor, float], Tensor] = survivors
 
     def forward(self, values: Tensor) -> Tensor:
         if not (self.training and self.rate):
             return values
         if values.is_cuda:
             return F.dropout(values, self.rate)
-        # On a CPU, cutting each random word into four draws is ten times as fast as F.dropout.
-        words = torch.empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.int16)[: values.numel()].view(values.shape)
-        threshold = min(round(self.rate * 2**16), 2**16 - 2) - 2**15
-        kept = draws.clamp_(threshold - 1, threshold).sub_(threshold - 1).to(values.dtype)
+        kept = self.survivors(values.detach(), self.rate).to(values.dtype)
         return (values * kept).mul_(1 / (1 - self.rate))
 
 
 def _inverse_norm(values: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp_(min=1e-5).reciprocal_()
+    return torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp(min=1e-5).reciprocal()
 
 
 class _Rescale(torch.autograd.Function):
@@ -53,7 +59,7 @@ class _Rescale(torch.autograd.Function):
 
 def scaled_to(values: Tensor, length: Tensor) -> Tensor:
     """Each vector along the last axis, at the given Euclidean length."""
-    if not torch.is_grad_enabled():
+    if torch.compiler.is_compiling() or not torch.is_grad_enabled():
         return values * (length * _inverse_norm(values))
     return _Rescale.apply(values, length)
 
@@ -85,7 +91,7 @@ class Residual(nn.Module):
 
 
 def _softmax(scores: Tensor) -> Tensor:
-    if scores.is_cuda or scores.size(-1) >= 48:
+    if scores.is_cuda or torch.compiler.is_compiling() or scores.size(-1) >= 48:
         return scores.softmax(-1)
     # A CPU vectorises poorly along a short axis, so work across the rows instead.
     across = scores.reshape(-1, scores.size(-1)).T.contiguous().softmax(0)

@@ -41,6 +41,10 @@ class Trainer:
         self.data, self.dev, self.dev_bleu = data, dev, dev_bleu
         self.checkpoint = checkpoint
         self.dtype = compute_dtype(self.recipe, model.device)
+        if self.recipe.compile:
+            from lengthlab.training.compiled import compile_layers  # slow to import
+
+            compile_layers(model)
         self.optimiser = torch.optim.AdamW(
             model.parameters(),
             betas=self.recipe.adam_betas,
