@@ -27,6 +27,10 @@ def config(study=None, **sections):
         (config({"corpora": ["copy"], "baselines": ["truth"]}), ["baselines", "unigram"]),
         (config({"remedies": {"beam-4": {"kind": "beam"}}}), ["remedies", "built-in"]),
         (config({"kind": "editing"}), ["not a string-editing task"]),
+        (
+            config({"kind": "editing", "corpora": "pop", "task_epochs": {"all": 3}}),
+            ["studies.s.task_epochs", "'all'", "allowed: pop"],
+        ),
         (config({"kind": "buckets", "edges": [5, 9]}), ["join_to", "[9]"]),
         (config({"kind": "buckets", "tuning": {"dim": 8}}), ["tuning", "dim"]),
         (config({"kind": "buckets", "tuning": {"epochs": 8}}), ["studies.s.tuning", "max_epochs"]),
@@ -97,6 +101,17 @@ def test_studies_share_a_model_that_both_need():
     first, second = Plan({"name": "x", "studies": studies}).designs
     folders = [{score.folder for score in each.systems.values()} for each in (first, second)]
     assert [folder.name.split("_")[0] for folder in folders[0] & folders[1]] == ["beam-4"]
+
+
+def test_fewer_epochs_for_one_task_leave_the_other_models_alone():
+    study = {"kind": "editing", "corpora": ["copy", "all"]}
+    before, after = (
+        {model.corpus.name: model for model in Plan(config(study | change)).models}
+        for change in ({}, {"task_epochs": {"all": 17}})
+    )
+    assert after["all"].recipe.max_epochs == 17
+    assert after["all"].name != before["all"].name
+    assert after["copy"].name == before["copy"].name
 
 
 def test_fingerprints_stay_as_released():

@@ -100,6 +100,8 @@ class Config(Settings):
                     f"{key}.baselines: the truth is known only for the generated language "
                     f"in whole words; allowed for {name}: unigram"
                 )
+        if isinstance(study, EditingStudy):
+            _require(f"{key}.task_epochs", "task", tuple(study.task_epochs), list(study.corpora))
         if isinstance(study, BucketStudy):
             changes = {"bucket_training": study.bucket_changes, "tuning": study.tuning_changes}
             for field, change in changes.items():

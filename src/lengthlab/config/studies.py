@@ -70,6 +70,7 @@ class TruncationStudy(Study):
 
 class EditingStudy(Study):
     kind: Literal["editing"]
+    task_epochs: dict[Name, Positive] = {}
 
 
 Experiment = Literal["target", "joined", "source", "tuned", "systems"]

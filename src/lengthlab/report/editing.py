@@ -60,12 +60,14 @@ def tables(results: Results) -> Iterator[Table]:
         ["corpus", "recipe", "label_smoothing", "decoder"], sort=False
     ):
         row = {"task": task, "recipe": recipe, "label smoothing": smoothing, "decoder": decoder}
+        row["max epochs"] = design.study.task_epochs.get(task, design.recipes[recipe].max_epochs)
         published = PAPER_ACCURACY.get(design.corpora[task].settings.base or "", (None,) * 3)
         for name, paper in zip(BUCKET_SLICES, published, strict=True):
             lengths = name.removeprefix("length-")
             row |= {lengths: where(group, slice=name)["value"].mean(), f"{lengths} (paper)": paper}
         rows.append(row)
     caption = (
-        "Table 2: exact-match accuracy on generated strings, mean over seeds, beside the paper's"
+        "Table 2: exact-match accuracy on generated strings, mean over seeds, "
+        "beside the paper's after 100 epochs"
     )
     yield Table("table-2-accuracy", caption, pd.DataFrame(rows))

@@ -1,6 +1,7 @@
 """Variš & Bojar's string editing: train on one range of lengths, test on three."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,10 @@ BUCKET_SLICES = {f"length-{low}-{high}": (low, high) for low, high in LENGTH_BUC
 
 class EditingDesign(Design[EditingStudy]):
     def _systems(self) -> Iterator[tuple[Key, Score]]:
-        for model in self.full_models():
+        for full in self.full_models():
+            model = full
+            if epochs := self.study.task_epochs.get(full.corpus.name):
+                model = replace(full, recipe=full.recipe.amended({"max_epochs": epochs}))
             yield from self.decoded(model, "full", self.beams())
 
     def slices(self, test: Encoded) -> dict[str, np.ndarray]:
