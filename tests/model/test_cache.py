@@ -7,14 +7,15 @@ from lengthlab.model.incremental import TransformerPredictor
 from lengthlab.model.paths import GatheredPaths
 
 
-@pytest.mark.parametrize("gathered", [False, True])
+# Only the wide model is big enough for packed weights.
+@pytest.mark.parametrize(("gathered", "dim"), [(False, 16), (True, 16), (False, 256)])
 @pytest.mark.parametrize("positions", ["sinusoid", "relative", "rotary", "alibi"])
 @pytest.mark.parametrize("base", BASES)
 @torch.no_grad()
 def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(
-    base, positions, gathered, device
+    base, positions, gathered, dim, device
 ):
-    model = tiny_model(base, positions=positions, relative_distance=3).to(device)
+    model = tiny_model(base, dim=dim, positions=positions, relative_distance=3).to(device)
     predictor = TransformerPredictor(model)
     if gathered:
         predictor.paths_class = GatheredPaths

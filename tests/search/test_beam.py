@@ -4,7 +4,8 @@ from support.tables import EOS, Table, sources
 
 from lengthlab.config.decoders import Beam
 from lengthlab.search.batching import best_outputs
-from lengthlab.search.frontier import top_k
+from lengthlab.search.candidates import CandidateFinder
+from lengthlab.search.frontier import Frontier
 
 ROWS, SOURCES = sources(25)
 SCORERS = [
@@ -108,8 +109,23 @@ def test_blocking_finds_the_best_output_with_no_repeated_ngram(n):
     assert blocked != found(table, size=130, max_length=6)
 
 
-@pytest.mark.parametrize(("width", "k"), [(2554, 1), (2554, 20), (301, 4), (7, 7)])
-def test_top_k_equals_torchs(width, k):
-    values = torch.randn(50, width, generator=torch.Generator().manual_seed(0))
-    values[0, -1] = 99
-    torch.testing.assert_close(top_k(values, k), tuple(values.topk(k)))
+@pytest.mark.parametrize(("outputs", "k"), [(2554, 1), (2554, 20), (301, 4), (7, 7)])
+def test_candidates_are_the_head_of_a_full_sort(outputs, k):
+    table, (rows, batch) = Table(outputs), sources(30)
+    frontier = Frontier(table, batch)
+    # Sentences hold from none to k hypotheses, and the last has none.
+    parents = torch.arange(29).repeat_interleave(torch.arange(1, 30) % (k + 1))
+    tokens = torch.arange(len(parents)) % outputs
+    so_far = -torch.rand(len(parents), generator=torch.Generator().manual_seed(0)).double()
+    frontier.extend(parents, tokens, so_far)
+    candidates = CandidateFinder(table, 30, Beam(size=k)).best(frontier, 2 * k)
+    for sentence, source in enumerate(rows):
+        everything = [
+            (float(so_far[row]) + step, row, token)
+            for row in (parents == sentence).nonzero()[:, 0].tolist()
+            for token, step in enumerate(table.next(source, (int(tokens[row]),)).tolist())
+        ]
+        columns = (candidates.log_probs, candidates.parents, candidates.tokens)
+        listed = zip(*(column[sentence].tolist() for column in columns), strict=True)
+        possible = [entry for entry in listed if entry[0] > -torch.inf]
+        assert possible == sorted(everything, reverse=True)[: 2 * k]

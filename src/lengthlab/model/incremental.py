@@ -7,7 +7,7 @@ from torch import Tensor
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.model.layers import Attention, Layer
 from lengthlab.model.paths import GatheredPaths, Paths, SparsePaths
-from lengthlab.model.projection import ROW_MULTIPLE, Projection, padded_rows
+from lengthlab.model.projection import Projection, padded_rows, with_projections
 from lengthlab.model.transformer import TARGET, Padded, Transformer
 
 _CPU_CACHE_BYTES = 2 * 2**30
@@ -20,6 +20,7 @@ class _DecoderLayer:
         self.own_input = Projection([own.query, own.key, own.value], dtype)
         self.own_output = Projection([own.output], dtype)
         self.cross_query = Projection([cross.query], dtype)
+        self.cross_pools = [Projection([part], dtype) for part in (cross.key, cross.value)]
         self.cross_output = Projection([cross.output], dtype)
         self.expand = Projection([feed.expand], dtype, relu=True)
         self.contract = Projection([feed.contract], dtype)
@@ -34,6 +35,7 @@ class TransformerPredictor:
         self.device, self.outputs = model.device, model.outputs
         self.paths_class: type[Paths] = SparsePaths if self.device.type == "cpu" else GatheredPaths
         self.tables = model.tables()
+        self.encoder = with_projections(model.encoder, dtype)
         self.layers = [
             _DecoderLayer(layer, dtype) for layer in model.decoder if isinstance(layer, Layer)
         ]
@@ -56,25 +58,24 @@ class CachedPrefixes:
         self.node_shape = (recipe.heads, recipe.dim // recipe.heads)
 
         source = Padded.of(sources, device)
-        memory = self.model.encode(source, predictor.tables)
+        memory = self.model.encode(source, predictor.tables, predictor.encoder)
         self.source_pools = [
-            [part(memory).view(-1, *self.node_shape) for part in (cross.key, cross.value)]
-            for cross in (each.layer.cross_attention for each in predictor.layers)
+            [part(memory).view(-1, *self.node_shape) for part in each.cross_pools]
+            for each in predictor.layers
         ]
         self.source_nodes = torch.arange(source.real.numel(), device=device).view_as(source.real)
         self.source_real = None if sources.lengths.min() == sources.lengths.max() else source.real
 
-        # [layers, key or value, nodes, heads, head_dim]
-        self.pool = memory.new_empty(recipe.layers, 2, 0, *self.node_shape)
+        # Each layer's keys and values, [nodes, heads, head_dim]. Apart, they are small enough
+        # for the allocator to reuse their pages.
+        self.own_pools = [[memory.new_empty(0, *self.node_shape)] * 2 for _ in predictor.layers]
         self.used = 0
         self.sentences = torch.arange(len(sources), device=device)
         self.nodes = self.sentences.new_empty(len(sources), 0)
         self.extend(self.sentences, torch.full_like(self.sentences, self.model.start_token))
 
     def log_probs(self, rows: slice) -> Tensor:
-        count = rows.stop - rows.start
-        states = self.states[rows.start : rows.stop + -count % ROW_MULTIPLE]
-        return self.predictor.logits(states)[:count].log_softmax(-1)
+        return self.predictor.logits(self.states[rows]).log_softmax(-1)
 
     def extend(self, parents: Tensor, tokens: Tensor) -> None:
         if spare := padded_rows(len(parents), parents.device) - len(parents):
@@ -103,7 +104,7 @@ class CachedPrefixes:
 
         stream = self.model.embed(tokens[:, None], TARGET, self.predictor.tables, place)[:, 0]
         for each, (keys, values), source_pool in zip(
-            self.predictor.layers, self.pool, self.source_pools, strict=True
+            self.predictor.layers, self.own_pools, self.source_pools, strict=True
         ):
             layer, own = each.layer, each.layer.self_attention
             query, key, value = each.own_input(layer.around_self.enter(stream)).chunk(3, 1)
@@ -120,12 +121,15 @@ class CachedPrefixes:
 
     def _add_nodes(self, count: int) -> slice:
         fresh = slice(self.used, self.used + count)
-        if fresh.stop > self.pool.size(2):
-            size = max(2 * fresh.stop, 16 * count)
-            grown = self.pool.new_empty(len(self.pool), 2, size, *self.node_shape)
-            grown[:, :, : self.used] = self.pool[:, :, : self.used]
-            self.pool = grown
+        if fresh.stop > len(self.own_pools[0][0]):
+            size = max(3 * fresh.stop // 2, 24 * count)
+            self.own_pools = [[self._grown(pool, size) for pool in pair] for pair in self.own_pools]
         self.used = fresh.stop
         added = torch.arange(fresh.start, fresh.stop, device=self.nodes.device)
         self.nodes = torch.cat([self.nodes, added[:, None]], 1)
         return fresh
+
+    def _grown(self, pool: Tensor, size: int) -> Tensor:
+        grown = pool.new_empty(size, *self.node_shape)
+        grown[: self.used] = pool[: self.used]
+        return grown

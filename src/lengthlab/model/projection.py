@@ -1,17 +1,20 @@
 """Linear layers for decoding.
 
-On a CPU, oneDNN with packed weights and a fused bias beats torch's default product. It compiles
-a kernel for each shape, though, so it is given only a few row counts.
+On a CPU, oneDNN with packed weights and a fused bias beats torch's default product, by over twice
+on AMD. It compiles a kernel for each shape, though, so it is given only a few row counts.
 """
 
+import copy
 from collections.abc import Sequence
 from typing import Protocol
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 ROW_MULTIPLE = 64
+# Below so many multiplications, oneDNN's cost for each call outweighs its speed.
+_LEAST_PACKED_WORK = 2**20
 
 
 class Affine(Protocol):
@@ -23,24 +26,37 @@ class Affine(Protocol):
 
 
 def padded_rows(rows: int, device: torch.device) -> int:
-    if device.type != "cpu" or rows < 4 * ROW_MULTIPLE:
+    if device.type != "cpu":
         return rows
-    return -(-rows // ROW_MULTIPLE) * ROW_MULTIPLE
+    multiple = ROW_MULTIPLE if rows > 4 * ROW_MULTIPLE else 8
+    return -(-rows // multiple) * multiple
 
 
-class Projection:
+class Projection(nn.Module):
     """One or more layers that share an input. It multiplies in `dtype` and returns float32."""
 
     def __init__(self, parts: Sequence[Affine], dtype: torch.dtype, relu: bool = False) -> None:
+        super().__init__()
         self.weight = torch.cat([part.weight for part in parts]).to(dtype)
         self.bias = torch.cat([part.bias for part in parts]).to(dtype)
         self.relu, self.packed = relu, None
         if self.weight.is_cpu and dtype == torch.float32 and torch.backends.mkldnn.is_available():
             self.packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 4 * ROW_MULTIPLE)
 
-    def __call__(self, rows: Tensor) -> Tensor:
-        if self.packed is not None and len(rows) % ROW_MULTIPLE == 0:
-            after = "relu" if self.relu else "none"
-            return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, after, [], "")
-        product = F.linear(rows.to(self.weight.dtype), self.weight, self.bias).float()
-        return product.relu_() if self.relu else product
+    def forward(self, values: Tensor) -> Tensor:
+        count = values.numel() // values.size(-1)
+        if self.packed is None or count * self.weight.numel() < _LEAST_PACKED_WORK:
+            product = F.linear(values.to(self.weight.dtype), self.weight, self.bias).float()
+            return product.relu_() if self.relu else product
+        rows = values.flatten(0, -2)
+        if spare := padded_rows(count, values.device) - count:
+            rows = F.pad(rows, (0, 0, 0, spare))
+        after = "relu" if self.relu else "none"
+        product = torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, after, [], "")
+        return product[:count].unflatten(0, values.shape[:-1])
+
+
+def with_projections(layers: nn.ModuleList, dtype: torch.dtype) -> nn.ModuleList:
+    """A copy in which each linear layer is a Projection."""
+    linears = (module for module in layers.modules() if isinstance(module, nn.Linear))
+    return copy.deepcopy(layers, {id(linear): Projection([linear], dtype) for linear in linears})

@@ -93,9 +93,10 @@ class Transformer(nn.Module):
             states = states + sinusoids(places, self.recipe)
         return self.dropout(states)
 
-    def encode(self, source: Padded, tables: Tables) -> Tensor:
+    def encode(self, source: Padded, tables: Tables, layers: nn.ModuleList | None = None) -> Tensor:
+        """`layers` stand in for the encoder's own."""
         stream = self.embed(source.tokens, SOURCE, tables)
-        for layer in self.encoder:
+        for layer in layers or self.encoder:
             stream = layer(stream, source.real[:, None, None, :])
         return self.encoder_norm(stream)
 

@@ -1,31 +1,18 @@
 """Batched beam search, with the stop rule of either paper."""
 
 import math
-from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from lengthlab.config.decoders import Beam
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import EOS
 from lengthlab.errors import LengthlabError
-from lengthlab.search.frontier import Frontier, ranks_within, top_k
+from lengthlab.search.candidates import CandidateFinder, Candidates
+from lengthlab.search.frontier import Frontier
 from lengthlab.search.interface import Predictor, row_blocks
 from lengthlab.search.outputs import Hypothesis
 from lengthlab.search.scorers import Scorer
-
-
-class Candidates(NamedTuple):
-    """Each sentence's best one-token extensions, best first: [sentences, candidates]."""
-
-    parents: Tensor
-    tokens: Tensor
-    log_probs: Tensor  # minus infinity where a sentence has fewer
-
-    def where(self, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        at = mask.nonzero(as_tuple=True)
-        return self.parents[at], self.tokens[at], self.log_probs[at]
 
 
 def beam_search(predictor: Predictor, sources: Sequences, beam: Beam) -> list[Hypothesis]:
@@ -36,47 +23,16 @@ def beam_search(predictor: Predictor, sources: Sequences, beam: Beam) -> list[Hy
     return [hypothesis for hypothesis in found if hypothesis]
 
 
-def _candidates(
-    predictor: Predictor, frontier: Frontier, beam: Beam, sentences: int, count: int
-) -> Candidates:
-    width = min(count, predictor.outputs)
-    blocks = []
-    for rows in row_blocks(predictor, len(frontier)):
-        log_probs = frontier.prefixes.log_probs(rows)
-        if not (frontier.length or beam.allow_empty):
-            log_probs[:, EOS] = -math.inf
-        if beam.block_ngrams:
-            _block_repeats(log_probs, frontier.tokens[rows], beam.block_ngrams)
-        blocks.append(top_k(log_probs, width))
-    steps, tokens = (torch.cat(column) for column in zip(*blocks, strict=True))
-
-    grid = frontier.log_probs.new_full((sentences, beam.size, width), -math.inf)
-    grid[frontier.sentences, ranks_within(frontier.sentences)] = frontier.log_probs[:, None] + steps
-    totals, places = grid.flatten(1).topk(min(count, beam.size * width))
-    everyone = torch.arange(sentences, device=totals.device)
-    first_rows = torch.searchsorted(frontier.sentences, everyone)[:, None]
-    parents = (first_rows + places // width).clamp_(max=len(frontier) - 1)
-    return Candidates(parents, tokens[parents, places % width], totals)
-
-
-def _block_repeats(log_probs: Tensor, tokens: Tensor, n: int) -> None:
-    """Forbid each token that would complete an n-gram already in its row."""
-    if tokens.size(1) >= n:
-        ngrams = tokens.unfold(1, n, 1)
-        context = tokens[:, None, tokens.size(1) - n + 1 :]
-        rows, places = (ngrams[:, :, :-1] == context).all(-1).nonzero(as_tuple=True)
-        log_probs[rows, ngrams[rows, places, -1]] = -math.inf
-
-
 def _compete(predictor: Predictor, frontier: Frontier, beam: Beam) -> list[Hypothesis | None]:
     """Finished hypotheses keep their places in the beam until better ones push them out."""
     count, size, scorer = len(frontier), beam.size, Scorer(beam)
+    finder = CandidateFinder(predictor, count, beam)
     finished: list[Hypothesis] = []
     held_scores = frontier.log_probs.new_full((count, size), -math.inf)
     held = torch.full_like(held_scores, -1, dtype=torch.int64)  # indices into `finished`
     while len(frontier):
         length = frontier.length + 1
-        candidates = _candidates(predictor, frontier, beam, count, size)
+        candidates = finder.best(frontier, size)
         contenders = torch.cat([held_scores, scorer(candidates.log_probs, length)], 1)
         scores, picks = contenders.topk(size)
         is_new = (picks >= size) & (scores > -math.inf)
@@ -105,10 +61,11 @@ def _compete(predictor: Predictor, frontier: Frontier, beam: Beam) -> list[Hypot
 def _set_aside(predictor: Predictor, frontier: Frontier, beam: Beam) -> list[Hypothesis | None]:
     """fairseq's rule: an EOS among the top k is set aside, and k of those end the search."""
     count, size, scorer = len(frontier), beam.size, Scorer(beam)
+    finder = CandidateFinder(predictor, count, beam)
     finished: list[list[tuple[float, Hypothesis]]] = [[] for _ in range(count)]
     tally = torch.zeros_like(frontier.sentences)
     while len(frontier) and frontier.length < beam.max_length:
-        candidates = _candidates(predictor, frontier, beam, count, 2 * size)
+        candidates = finder.best(frontier, 2 * size)
         possible = candidates.log_probs > -math.inf
         ending = (possible & (candidates.tokens == EOS))[:, :size]
         sentences, slots = ending.nonzero(as_tuple=True)

@@ -1,7 +1,5 @@
 """The unfinished hypotheses of a search, for a batch of sources."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -47,19 +45,3 @@ def ranks_within(sorted_groups: Tensor) -> Tensor:
     """Each item's place among the items of its group."""
     places = torch.arange(len(sorted_groups), device=sorted_groups.device)
     return places - torch.searchsorted(sorted_groups, sorted_groups)
-
-
-def top_k(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """torch.topk over each row; on a CPU it first narrows a long row down to its best stripes."""
-    rows, width = values.shape
-    depth = int(math.sqrt(width / k) / 2)
-    if values.is_cuda or depth < 3:
-        best, places = values.topk(k)
-        return best, places
-    stripes = width // depth
-    body = stripes * depth
-    best_stripes = values[:, :body].unflatten(1, (depth, stripes)).amax(1).topk(k, sorted=False)[1]
-    columns = (best_stripes[:, :, None] + torch.arange(0, body, stripes)).flatten(1)
-    columns = torch.cat([columns, torch.arange(body, width).expand(rows, -1)], 1)
-    best, places = values.gather(1, columns).topk(k)
-    return best, columns.gather(1, places)
