@@ -125,6 +125,12 @@ def test_corpus_text_stays_text_and_is_never_published(project):
     assert not any(b"alert" in path.read_bytes() for path in published)
 
 
+def test_provenance_gives_the_length_limit_that_each_decoder_took_from_the_recipe(project):
+    record = json.loads((project.results / "provenance.json").read_text())
+    limits = {decode["decoder"]["max_length"] for decode in record["decodes"].values()}
+    assert limits == {TINY["max_length"]}
+
+
 def test_translate_repeats_the_workflows_output_from_a_moved_model(project, tmp_path):
     [model] = project.results.glob("models/*")
     moved = shutil.copytree(model, tmp_path / "model")

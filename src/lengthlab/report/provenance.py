@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import lengthlab
+from lengthlab.plan.experiments import Decode
 from lengthlab.scoring.statistics import signatures
 from lengthlab.storage import read_json
 from lengthlab.studies.plan import Plan
@@ -45,13 +46,19 @@ def provenance(plan: Plan) -> dict[str, Any]:
         "corpora": corpora,
         "recipes": {name: recipe.model_dump(mode="json") for name, recipe in recipes.items()},
         "studies": {
-            design.name: design.study.model_dump(mode="json", serialize_as_any=True)
+            # A decoder takes settings from its recipe, so only each decode's own record is whole.
+            design.name: design.study.model_dump(
+                mode="json", serialize_as_any=True, exclude={"exact", "remedies"}
+            )
             for design in plan.designs
         },
         "models": {name: model.get("training", model) for name, model in models.items()},
         "decodes": {
-            artifact.name: read_json(artifact.folder / "decode.json")
+            artifact.name: {
+                "decoder": artifact.decoder.model_dump(mode="json"),
+                **read_json(artifact.folder / "decode.json"),
+            }
             for artifact in plan.results
-            if artifact.stage == "decodes"
+            if isinstance(artifact, Decode)
         },
     }
