@@ -36,7 +36,9 @@ def sample_to_disk(sentences: int) -> None:
     predictor = TransformerPredictor(
         StoredModel.load(model.folder, torch.device("cpu")).transformer
     )
-    sources = Encoded.open(model.corpus.test.folder).source.take(np.arange(sentences) % 25)
+    # Memory follows the longest batch. A batch holds five, so both sizes see the same batches.
+    rows = np.arange(sentences) % 5
+    sources = Encoded.open(model.corpus.test.folder).source.take(rows)
     with tempfile.TemporaryDirectory() as folder:
         samples = decode(predictor, sources, Sample(count=400, max_length=100))
         write_outputs(Path(folder) / "outputs.npz", in_output_chunks(samples))
