@@ -53,7 +53,8 @@ def project(tmp_path_factory):
         for split, name in zip(("train", "dev", "test"), sets, strict=True)
     }
     remedies = {
-        "reward": {"kind": "beam", "tune_reward": [-30, 0, 30]},
+        # So wide a beam always sees an early EOS, which the negative reward then picks.
+        "reward": {"kind": "beam", "size": 40, "tune_reward": [-30, 0, 30]},
         "mbr": {"kind": "mbr", "count": 4},
     }
     study = {
