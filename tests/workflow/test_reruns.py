@@ -125,6 +125,18 @@ def test_plot_settings_redo_the_figures_and_a_dry_run_leaves_no_trace(project):
     assert project.planned() == {}
 
 
+def test_a_published_folder_that_came_with_a_clone_is_made_again(project):
+    published = project.folder / "results/published/mine"
+    published.mkdir(parents=True)
+    (published / "scores.csv").write_text("from another run")
+    project.run("publish")
+    assert (published / "scores.csv").read_text() == (project.results / "scores.csv").read_text()
+    assert project.planned() == {}
+    for folder in (project.results, project.folder / ".snakemake"):
+        shutil.rmtree(folder)
+    assert project.planned("--", "publish")["train"] == 2
+
+
 def test_a_failure_shows_its_cause_and_hides_the_outdated_numbers(project):
     (project.folder / "my data/test.target").write_text("one line\n")
     last_words = project.run(succeeds=False).split("Error in rule read")[-1]

@@ -75,8 +75,9 @@ rule publish:
         rules.tabulate.output,
         rules.plot.output,
         rules.report.output,
+        if_outdated("publish"),
     output:
-        directory(f"results/published/{PLAN.config.name}"),
+        directory(PLAN.published),
     log:
         f"{OUT}/logs/publish.log",
     conda:

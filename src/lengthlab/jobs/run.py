@@ -72,14 +72,20 @@ class Run:
         ]
 
     def rerun_trigger(self, rule: str) -> list[str]:
-        """A brand-new input file, if the rule's outputs exist but belong to another plan."""
-        exist = any((self.plan.root / name).exists() for name in FINAL_OUTPUTS[rule])
-        if not exist or rule not in self.outdated_rules():
+        """A brand-new input file, if the rule's outputs exist and may belong to another plan."""
+        if not self._may_be_stale(rule):
             return []
         trigger = self.plan.state / f"{rule}.outdated"
         # Snakemake ignores a newer file whose content it has seen before.
         write_text(trigger, self.folder.name)
         return [str(trigger)]
+
+    def _may_be_stale(self, rule: str) -> bool:
+        if rule == "publish":
+            # The folder travels through version control, so nothing here can vouch for it.
+            return self.plan.published.exists()
+        exist = any((self.plan.root / name).exists() for name in FINAL_OUTPUTS[rule])
+        return exist and rule in self.outdated_rules()
 
     def record(self, rule: str) -> Path:
         return self.plan.state / f"{rule}.fingerprint"

@@ -30,6 +30,7 @@ class Plan:
         self.config = config = load_config(raw)
         self.root = RESULTS / config.name
         self.state = self.root / ".state"
+        self.published = RESULTS / "published" / config.name
         studies = config.active_studies
         names = sorted({name for study in studies.values() for name in study.corpora})
         self.digests = self._hash_own_files(names) if digests is None else digests
