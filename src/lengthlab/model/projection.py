@@ -1,7 +1,7 @@
 """Linear layers for decoding.
 
 On a CPU, oneDNN with packed weights and a fused bias beats torch's default product, by over twice
-on AMD. It compiles a kernel for each shape, though, so it is given only a few row counts.
+on Zen 5. It compiles a kernel for each shape, though, so it is given only a few row counts.
 """
 
 import copy
