@@ -81,11 +81,13 @@ def learning_curves(design: Design[Any]) -> Figure:
         score.decode.model.name: (key, score.decode.model) for key, score in design.systems.items()
     }
     curves = [
-        pd.read_csv(model.folder / "curve.csv").assign(model=name, view=key.view, corpus=key.corpus)
+        pd.read_csv(model.folder / "curve.csv").assign(model=name, **key._asdict())
         for name, (key, model) in models.items()
         if isinstance(model, Model) and (model.folder / "curve.csv").exists()
     ]
     frame = pd.concat(curves)
+    several_recipes = frame["recipe"].nunique() > 1
+    colour = "recipe" if several_recipes and frame["view"].nunique() == 1 else "view"
 
     def panel(corpus: str, column: str, y_title: str) -> Panel:
         def draw(ax: Axes) -> None:
@@ -95,7 +97,8 @@ def learning_curves(design: Design[Any]) -> Figure:
                 rows,
                 x="step",
                 y=column,
-                hue="view",
+                hue=colour,
+                style="recipe" if several_recipes else None,
                 units="model",
                 estimator=None,
                 marker=marker,
