@@ -82,6 +82,7 @@ def _systems(design: BucketDesign, results: Results) -> Iterator[dict[str, Any]]
                     "recipe": setup.recipe,
                     "label smoothing": smoothing,
                     "system": view,
+                    "slice": design.routable_slice,
                     "paper": paper,
                 }
                 with suppress(MissingResultError):
