@@ -20,7 +20,7 @@ def finished(tmp_path_factory):
     """Two models, each of its own recipe."""
     project = Project.with_own_files(tmp_path_factory.mktemp("first"), recipe=["tiny", "other"])
     project.config["recipes"]["other"] = {**TINY, "dropout": 0.2, "ff_dropout": 0.1}
-    project.console = project.run()
+    project.console = project.run("--verbose")
     return project
 
 
@@ -35,6 +35,11 @@ def test_the_first_run_shows_its_plan_and_says_once_that_it_has_no_gpu(finished)
         "Plan for results/mine: 2 models (2 to do), 2 decodes (2 to do); roughly"
         in finished.console
     )
+
+
+def test_the_scheduler_wakes_only_when_a_job_ends(finished):
+    rounds = finished.console.count("Resources before job selection")
+    assert 0 < rounds <= finished.console.count("Finished jobid") + 1
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,10 @@ def if_outdated(rule_name):
 
 onstart:
     RUN.begin()
+    if workflow.local_exec:
+        # The limit is meant for clusters. With it, each finished job leaves a timer that wakes the
+        # scheduler every second, and a few hundred of those take a fifth of a core.
+        workflow.scheduler.job_rate_limiter = None
 
 
 onsuccess:
