@@ -30,11 +30,7 @@ def random_sequences(count, ids, seed, longest=7):
     return Sequences.of([generator.integers(1, ids, size=length) for length in lengths])
 
 
-def random_pairs(count, seed=0, longest=7):
-    source = random_sequences(count, INPUTS, seed, longest)
+def random_pairs(count, seed=0):
+    source = random_sequences(count, INPUTS, seed)
     word_sizes = Sequences(np.ones_like(source.values), source.offsets)
-    return Encoded(source, random_sequences(count, OUTPUTS, seed + 1, longest), word_sizes)
-
-
-def flat_gradient(model):
-    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+    return Encoded(source, random_sequences(count, OUTPUTS, seed + 1), word_sizes)

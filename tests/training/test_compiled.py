@@ -1,11 +1,10 @@
 import pytest
 import torch
-from support.models import NO_DROPOUT, flat_gradient, random_pairs, tiny_model
+from support.models import random_pairs, tiny_model
 from torch.profiler import profile
 
 from lengthlab.training.compiled import compile_layers
 from lengthlab.training.gradient import set_gradient
-from lengthlab.training.graphs import GradientGraphs
 
 
 @pytest.mark.slow
@@ -21,16 +20,3 @@ def test_compiled_layers_give_the_same_gradient_under_the_same_dropout():
     with profile() as steps:
         set_gradient(compiled, random_pairs(11), torch.float32)
     assert any("Compiled" in event.name for event in steps.events())
-
-
-@pytest.mark.gpu
-@pytest.mark.slow
-def test_compiled_layers_work_inside_cuda_graphs():
-    plain, compiled = (tiny_model(**NO_DROPOUT).cuda().train() for _ in range(2))
-    compile_layers(compiled)
-    graphs = GradientGraphs(compiled, torch.float32)
-    for pairs in (11, 23, 12):
-        set_gradient(plain, random_pairs(pairs), torch.float32)
-        graphs.set_gradient(random_pairs(pairs))
-        expected = flat_gradient(plain)
-        assert (flat_gradient(compiled) - expected).norm() < 1e-3 * expected.norm()

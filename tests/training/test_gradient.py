@@ -1,10 +1,14 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support.models import BASES, NO_DROPOUT, flat_gradient, random_pairs, tiny_model
+from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab.model.transformer import Padded
 from lengthlab.training import gradient
+
+
+def flat_gradient(model):
+    return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 
 
 @pytest.mark.parametrize(

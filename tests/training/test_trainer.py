@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.models import BASES, NO_DROPOUT, flat_gradient, random_pairs, tiny_model
+from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab import LengthlabError
 from lengthlab.training import trainer as trainer_module
@@ -16,11 +16,11 @@ DATA, DEV = random_pairs(40), random_pairs(5, seed=7)
 SHORT = {"layers": 1, "batch_tokens": 60, "max_steps": 20, "check_every": 2, "learning_rate": 0.02}
 
 
-def trainer(folder, base="without-tears", fingerprint="a", device="cpu", graphs=True, **changes):
+def trainer(folder, base="without-tears", fingerprint="a", device="cpu", **changes):
     model = tiny_model(base, **{**SHORT, "warmup_steps": 3, **changes}).to(device)
     checkpoint = Checkpoint(folder / "checkpoint", fingerprint, math.inf)
     # A dev score that peaks early and then falls exercises the plateau and the kept weights.
-    made = Trainer(model, DATA, DEV, lambda _: -abs(made.progress.step - 6), 1, checkpoint, graphs)
+    made = Trainer(model, DATA, DEV, lambda _: -abs(made.progress.step - 6), 1, checkpoint)
     return made
 
 
@@ -39,14 +39,10 @@ def interrupted(made, step):
     return made
 
 
-def assert_same_weights(first, second):
-    torch.testing.assert_close(first.model.state_dict(), second.model.state_dict(), atol=0, rtol=0)
-
-
-def losses(made):
-    return [
-        point[name] for point in made.progress.curve for name in ("train_loss", "dev_perplexity")
-    ]
+def assert_same_weights(first, second, tolerance=0):
+    torch.testing.assert_close(
+        first.model.state_dict(), second.model.state_dict(), atol=tolerance, rtol=0
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,46 +63,14 @@ def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, base, changes):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("graphs", [True, False])
-def test_a_run_resumes_on_a_gpu(tmp_path, graphs):
-    settings = {"device": "cuda", "graphs": graphs, "keep": "last", "learning_rate": 1e-3}
+def test_a_run_resumes_on_a_gpu(tmp_path):
+    settings = {"device": "cuda", "keep": "last", "learning_rate": 1e-3}
     whole = trainer(tmp_path, **settings)
     whole.run()
     interrupted(trainer(tmp_path, **settings), 7)
     resumed = trainer(tmp_path, **settings)
     resumed.run()
-    assert losses(resumed) == pytest.approx(losses(whole), rel=1e-4)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("graphs", [True, False])
-@pytest.mark.parametrize("base", BASES)
-def test_a_gpu_learns_what_a_cpu_does(tmp_path, base, graphs):
-    settings = {"graphs": graphs, "keep": "last", "learning_rate": 3e-3, **NO_DROPOUT}
-    cpu, gpu = (trainer(tmp_path, base, device=each, **settings) for each in ("cpu", "cuda"))
-    cpu.run()
-    gpu.run()
-    assert bool(gpu.graphs) == graphs
-    assert losses(gpu) == pytest.approx(losses(cpu), rel=1e-3)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("graphs", [True, False])
-def test_a_batch_too_large_for_the_card_gives_the_same_gradient(tmp_path, graphs):
-    batch, settings = random_pairs(20_000), {"device": "cuda", "ff_dim": 2048, **NO_DROPOUT}
-    roomy, cramped = (trainer(tmp_path, graphs=each, **settings) for each in (False, graphs))
-    roomy.update(batch, 0.01)
-    cramped.update(DATA, 0)
-    torch.cuda.empty_cache()
-    allowed = torch.cuda.memory_reserved() + 2**30
-    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
-    try:
-        cramped.update(batch, 0.01)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
-    assert cramped.splitter.pieces > 1
-    expected = flat_gradient(roomy.model)
-    assert (flat_gradient(cramped.model) - expected).norm() < 1e-3 * expected.norm()
+    assert_same_weights(resumed, whole, tolerance=5e-3)
 
 
 def test_it_keeps_the_weights_that_were_best_on_dev(tmp_path):

@@ -48,7 +48,6 @@ class Config(Settings):
     resources: Resources = Resources()
     device: Literal["auto", "cpu"] = "auto"
     jobs_per_gpu: Positive = 1
-    cuda_graphs: bool = True
     checkpoint_seconds: float = Field(120, ge=0)
 
     @field_validator("name")

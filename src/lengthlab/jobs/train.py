@@ -53,7 +53,6 @@ def train(model: Model, job: Job) -> None:
             lambda current: dev.bleu(TransformerPredictor(current), dev_beam),
             model.seed,
             checkpoint,
-            job.run.plan.config.cuda_graphs,
         )
         # SLURM sends these before a time limit, and when a job is cancelled.
         for number in (signal.SIGTERM, signal.SIGUSR1):

@@ -7,13 +7,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lengthlab.config.recipes import Recipe
 from lengthlab.model.positions import alibi_bias, rotated
-
-# Not cuDNN's, which builds a plan for each new shape of batch.
-_FUSED_KERNELS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def survivors(like: Tensor, rate: float) -> Tensor:
@@ -136,8 +132,7 @@ class Attention(nn.Module):
         # On a CPU the fused kernel's backward pass is slower than plain products.
         if states.is_cuda and self.positions in ("sinusoid", "rotary"):
             rate = self.dropout.rate if self.training else 0.0
-            with sdpa_kernel(_FUSED_KERNELS):
-                mixed = F.scaled_dot_product_attention(queries, keys, values, visible, rate)
+            mixed = F.scaled_dot_product_attention(queries, keys, values, visible, rate)
         else:
             distances = places - places[:, None]
             weights = self.weights(queries @ keys.mT, queries, distances, visible)

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
 from threading import Event
 
 import numpy as np
@@ -18,7 +17,6 @@ from lengthlab.model.transformer import Transformer
 from lengthlab.training.batches import epoch_batches, pair_sizes, sorted_batches
 from lengthlab.training.checkpoint import Checkpoint, Weights
 from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
-from lengthlab.training.graphs import GradientGraphs
 from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason
 
 logger = logging.getLogger(__name__)
@@ -38,7 +36,6 @@ class Trainer:
         dev_bleu: Callable[[Transformer], float],
         seed: int,
         checkpoint: Checkpoint,
-        cuda_graphs: bool = True,
     ) -> None:
         self.model, self.recipe, self.seed = model, model.recipe, seed
         self.data, self.dev, self.dev_bleu = data, dev, dev_bleu
@@ -58,8 +55,6 @@ class Trainer:
         self.best, self.progress = checkpoint.restore(model, self.optimiser)
         self.loss_sum = torch.tensor(self.progress.loss_sum, device=model.device)
         self.splitter = Splitter()
-        graphed = cuda_graphs and model.device.type == "cuda"
-        self.graphs = GradientGraphs(model, self.dtype) if graphed else None
         self.interrupt = Event()
 
     def run(self) -> Progress:
@@ -116,7 +111,9 @@ class Trainer:
         torch.default_generator.manual_seed(seed)
         if self.model.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        self.loss_sum += self.splitter.run(partial(self._set_gradient, batch), len(batch))
+        self.loss_sum += self.splitter.run(
+            lambda pieces: set_gradient(self.model, batch, self.dtype, pieces), len(batch)
+        )
         [group] = self.optimiser.param_groups
         if self.recipe.clip_norm:
             torch.nn.utils.clip_grad_norm_(group["params"], self.recipe.clip_norm, foreach=True)
@@ -125,14 +122,6 @@ class Trainer:
         progress.step += 1
         progress.loss_tokens += target_tokens(batch)
         progress.target_tokens += target_tokens(batch)
-
-    def _set_gradient(self, batch: Encoded, pieces: int) -> torch.Tensor:
-        if self.splitter.pieces > 1:
-            # Memory has run short, and the graphs hold on to theirs.
-            self.graphs = None
-        if self.graphs:
-            return self.graphs.set_gradient(batch)
-        return set_gradient(self.model, batch, self.dtype, pieces)
 
     def _checked_loss(self) -> float:
         return self._checked(self.loss_sum.item() / max(self.progress.loss_tokens, 1))
