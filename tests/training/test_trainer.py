@@ -62,6 +62,16 @@ def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, base, changes):
     assert replace(resumed.progress, seconds=0) == replace(whole.progress, seconds=0)
 
 
+def test_it_records_where_each_part_of_a_run_was_trained(tmp_path):
+    for step, precision in [(3, "bfloat16"), (7, "bfloat16"), (9, "float32")]:
+        interrupted(trainer(tmp_path, precision=precision), step)
+    parts = trainer(tmp_path, precision="float32").run().platforms
+    assert [(part["first_update"], part["precision"]) for part in parts] == [
+        (1, "bfloat16"),
+        (8, "float32"),
+    ]
+
+
 @pytest.mark.gpu
 def test_a_run_resumes_on_a_gpu(tmp_path):
     settings = {"device": "cuda", "keep": "last", "learning_rate": 1e-3}

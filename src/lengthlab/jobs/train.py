@@ -70,10 +70,8 @@ def train(model: Model, job: Job) -> None:
             "target_tokens": progress.target_tokens,
             "seconds": round(progress.seconds, 1),
             "parameters": sum(parameter.numel() for parameter in transformer.parameters()),
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-            "threads": job.threads,
-            "precision": str(trainer.dtype).removeprefix("torch."),
-            "torch": str(torch.__version__),
+            **trainer.platform(),
+            "platforms": progress.platforms,
         }
         tokenisation = model.corpus.settings.tokenisation
         StoredModel(transformer.cpu(), vocabulary, tokenisation, model.view).save(

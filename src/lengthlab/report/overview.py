@@ -1,6 +1,7 @@
 """What a run has in common across its studies: corpora, models and learning curves."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import pandas as pd
@@ -59,19 +60,17 @@ def _corpora(plan: Plan) -> Iterator[dict[str, Any]]:
 def _model(model: Model) -> dict[str, Any]:
     description = read_json(model.folder / "model.json")
     training = description.get("training", {})
-    shown = (
-        "parameters",
-        "updates",
-        "stopped_by",
-        "kept_update",
-        "epochs",
-        "seconds",
-        "device",
-        "precision",
-    )
+    shown = ("parameters", "updates", "stopped_by", "kept_update", "epochs", "seconds")
+    platforms = training.get("platforms") or [training]
     return {
         "model": model.name,
         **{key: training.get(key) for key in shown},
+        **{
+            key: ", then ".join(
+                name for name, _ in groupby(each.get(key, "") for each in platforms)
+            )
+            for key in ("device", "precision")
+        },
         "gap": description.get("gap", ""),
     }
 

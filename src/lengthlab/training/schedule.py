@@ -1,6 +1,7 @@
 """Where a run stands, and from that its learning rate and when it stops."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from lengthlab.config.recipes import Recipe
 
@@ -18,6 +19,8 @@ class Progress:
     merits: list[float] = field(default_factory=list)  # one for each dev check; higher is better
     best_step: int = 0
     curve: list[dict[str, float]] = field(default_factory=list)
+    # A run may resume on other hardware, so each change is kept with its first update.
+    platforms: list[dict[str, Any]] = field(default_factory=list)
 
 
 def share_done(recipe: Recipe, progress: Progress, epoch_batches: int) -> float:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from threading import Event
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,6 +63,8 @@ class Trainer:
         recipe, progress = self.recipe, self.progress
         if progress.step:
             logger.info("Resumed at update %d", progress.step)
+        if not stop_reason(recipe, progress):
+            self._record_platform()
         sizes = pair_sizes(self.data)
         batches: list[np.ndarray] = []
         ticked = saved = reported = time.monotonic()
@@ -87,6 +90,21 @@ class Trainer:
             self.model.load_state_dict(self.best)
         logger.info("Stopped by %s at update %d", stop_reason(recipe, progress), progress.step)
         return progress
+
+    def platform(self) -> dict[str, Any]:
+        """What decides the rounding, and is in no fingerprint."""
+        device = self.model.device
+        return {
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+            "threads": torch.get_num_threads(),
+            "precision": str(self.dtype).removeprefix("torch."),
+            "torch": str(torch.__version__),
+        }
+
+    def _record_platform(self) -> None:
+        platform, earlier = self.platform(), self.progress.platforms
+        if not earlier or not platform.items() <= earlier[-1].items():
+            earlier.append({"first_update": self.progress.step + 1, **platform})
 
     def _advance(self, batches: list[np.ndarray]) -> None:
         recipe, progress = self.recipe, self.progress
