@@ -37,6 +37,7 @@ _LEAST_TO_RESAMPLE = 10
 _LONGEST_MEAN_WORD = 15
 # Cut short: at most this share of the reference's words. Looping: this much more bigram repetition.
 _SHORT_RATIO, _LOOP_MARGIN = 0.6, 0.2
+_SUBWORD_MARKS = {"@@ ": "BPE", "\u2581": "SentencePiece"}
 
 
 def analyze(
@@ -74,9 +75,10 @@ def analyze(
         worst = test.worst_cases(outputs[name], own)
         systems[name] = {**_summary(own, first), "buckets": buckets, "worst": worst}
     warnings = test.warnings + [
-        f"{name} holds '@@ ': if that is BPE, undo it first"
-        for name, lines in outputs.items()
-        if any("@@ " in line for line in lines)
+        f"{name} holds {mark!r}: if that is {scheme}, undo it first"
+        for name, lines in {str(ref): test.texts, **outputs}.items()
+        for mark, scheme in _SUBWORD_MARKS.items()
+        if any(mark in line for line in lines)
     ]
     shared = {
         "reference": measure(test.shape),
@@ -127,7 +129,7 @@ class _TestSet:
             raise LengthlabError(f"{path} holds no text")
         self.sources = self.aligned(source) if source else None
         self.tokeniser = Tokeniser(Tokenisation(source=lang, target=lang), lang)
-        self.words = [self.tokeniser.words(text) for text in self.texts]
+        self.words = [self._words(text) for text in self.texts]
         self.shape = shape_statistics(numbered(self.words))
         self.shape["reference_words"] = self.shape["length"]
 
@@ -144,6 +146,10 @@ class _TestSet:
                 if (members := within(values, (low + 1, high))).any():
                     self.buckets[f"{side}-{low + 1}-{high}"] = np.flatnonzero(members)
 
+    def _words(self, text: str) -> list[str]:
+        # <unk> stands for one word, and the tokeniser would cut it into three.
+        return self.tokeniser.words(text.replace("<unk>", "UNK"))
+
     def aligned(self, path: Path) -> list[str]:
         """A blank line is an empty output, up to the reference's length."""
         lines = [normalise(line.text) for line in file_lines(path)]
@@ -155,7 +161,7 @@ class _TestSet:
         return lines[: len(self.texts)]
 
     def statistics(self, outputs: list[str]) -> Statistics:
-        words = [self.tokeniser.words(output) for output in outputs]
+        words = [self._words(output) for output in outputs]
         quality = quality_statistics(outputs, words, self.texts, self.words, self.lang)
         return shape_statistics(numbered(words)) | quality
 

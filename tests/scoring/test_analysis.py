@@ -49,6 +49,22 @@ def test_too_few_sentences_get_no_interval_and_odd_text_a_warning(tmp_path):
     assert [warning.split()[0] for warning in result["warnings"]] == ["src", "twin"]
 
 
+@pytest.mark.parametrize("lang", ["en", "zh"])
+def test_an_unknown_word_counts_as_one_word(lang, tmp_path):
+    (tmp_path / "hyp").write_text(
+        "".join(f"<unk> {line.split(' ', 1)[1]}\n" for line in REFERENCES)
+    )
+    assert analyze("hyp", "ref", lang)["length_ratio"] == 1
+
+
+@pytest.mark.parametrize("name", ["hyp", "ref"])
+def test_sentencepiece_marks_on_either_side_get_a_warning(name, tmp_path):
+    assert analyze("hyp", "ref", "en")["warnings"] == []
+    (tmp_path / name).write_text("▁The ▁c at\n" * 4)
+    [warning] = analyze("hyp", "ref", "en")["warnings"]
+    assert warning.startswith(f"{name} holds '▁'")
+
+
 def test_later_systems_are_tested_against_the_first(tmp_path):
     for path in tmp_path.iterdir():
         path.write_text(path.read_text() * 3)
