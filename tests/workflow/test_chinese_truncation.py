@@ -56,6 +56,7 @@ def project(tmp_path_factory):
         # So wide a beam always sees an early EOS, which the negative reward then picks.
         "reward": {"kind": "beam", "size": 40, "tune_reward": [-30, 0, 30]},
         "mbr": {"kind": "mbr", "count": 4},
+        "clipped": {"kind": "beam", "size": 1, "max_length": 1},
     }
     study = {
         "kind": "truncation",
@@ -126,10 +127,18 @@ def test_corpus_text_stays_text_and_is_never_published(project):
     assert not any(b"alert" in path.read_bytes() for path in published)
 
 
+def test_outputs_cut_at_the_limit_are_warned_of_in_the_report_and_the_published_folder(project):
+    caveats = pd.read_csv(project.folder / "results/published/zh/tables/_run/caveats.csv")
+    [(study, caveat)] = caveats.to_numpy()
+    assert study == "s"
+    assert "clipped: 100%" in caveat
+    assert "clipped: 100%" in (project.results / "report.html").read_text()
+
+
 def test_provenance_gives_the_length_limit_that_each_decoder_took_from_the_recipe(project):
     record = json.loads((project.results / "provenance.json").read_text())
-    limits = {decode["decoder"]["max_length"] for decode in record["decodes"].values()}
-    assert limits == {TINY["max_length"]}
+    limits = sorted(decode["decoder"]["max_length"] for decode in record["decodes"].values())
+    assert (limits[0], set(limits[1:])) == (1, {TINY["max_length"]})
 
 
 def test_translate_repeats_the_workflows_output_from_a_moved_model(project, tmp_path):

@@ -14,6 +14,8 @@ from lengthlab.studies.plan import Plan
 
 # Holds the path of the run's folder, and so carries the frozen plan to every job.
 RUN_VARIABLE = "LENGTHLAB_RUN"
+# Raised when the final rules change what they write, so that older tables are made again.
+_FINAL_VERSION = 2
 # The outputs with no fingerprint in their names, by rule.
 FINAL_OUTPUTS = {
     "tabulate": ("scores.csv", "claims.csv", "tables"),
@@ -95,4 +97,4 @@ class Run:
         studies = {design.name: design.study.departures() for design in plan.designs}
         plots = None if rule == "tabulate" else plan.config.plots.departures()
         results = sorted(artifact.name for artifact in plan.results)
-        return fingerprint_of([__version__, studies, results, plots])
+        return fingerprint_of([__version__, _FINAL_VERSION, studies, results, plots])

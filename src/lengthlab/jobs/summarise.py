@@ -37,12 +37,12 @@ FIGURES: dict[str, Callable[[Any, pd.DataFrame], Iterator[Figure]]] = {
 def tabulate(job: Job) -> None:
     plan, folder = job.run.plan, job.folder / "tables"
     index = {OVERVIEW: _save_tables(overview.tables(plan), folder / OVERVIEW)}
-    scores, judged, notes = [], [], {}
+    scores, judged, notes = [], [], []
     for design in plan.designs:
         results = Results(design)
         scores.append(results.scores)
-        notes[design.name] = list(caveats(results))
-        for note in notes[design.name]:
+        for note in caveats(results):
+            notes.append((design.name, note))
             logger.warning("warning: %s: %s", design.name, note)
         judged.append(judge_study(results))
         index[design.name] = _save_tables(TABLES[design.study.kind](results), folder / design.name)
@@ -50,7 +50,8 @@ def tabulate(job: Job) -> None:
     write_csv(pd.concat(scores), job.folder / "scores.csv")
     write_csv(verdicts, job.folder / "claims.csv")
     write_csv(parts, folder / OVERVIEW / "claim-parts.csv")
-    write_json(folder / "index.json", {"studies": index, "caveats": notes})
+    write_csv(pd.DataFrame(notes, columns=["study", "caveat"]), folder / OVERVIEW / "caveats.csv")
+    write_json(folder / "index.json", {"studies": index})
 
 
 def _save_tables(tables: Iterable[Table], folder: Path) -> list[dict[str, Any]]:

@@ -17,11 +17,11 @@ OVERVIEW = "_run"  # No study's name can start like this.
 
 
 def report_page(plan: Plan) -> str:
-    index = read_json(plan.root / "tables" / "index.json")
-    tables = index["studies"]
+    tables = read_json(plan.root / "tables" / "index.json")["studies"]
     figures = read_json(plan.root / "figures" / "index.json")["studies"]
     verdicts = read_csv(plan.root / "claims.csv")
     parts = read_csv(plan.root / "tables" / OVERVIEW / "claim-parts.csv")
+    caveats = read_csv(plan.root / "tables" / OVERVIEW / "caveats.csv")
     studies = []
     for design in plan.designs:
         shown = figures[design.name]
@@ -33,7 +33,7 @@ def report_page(plan: Plan) -> str:
                 "name": design.name,
                 "seeds": len(design.study.seeds),
                 "claims": _claims(design, where(verdicts, study=design.name), parts, shown),
-                "caveats": index["caveats"][design.name],
+                "caveats": where(caveats, study=design.name)["caveat"].tolist(),
                 "figures": shown,
                 "tables": tables[design.name],
             }

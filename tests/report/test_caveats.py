@@ -1,0 +1,28 @@
+import pytest
+
+from lengthlab.report.caveats import mixed_precisions
+from lengthlab.storage import write_json
+from lengthlab.studies.plan import Plan
+
+SINGLE, HALF = "float32", "bfloat16"
+
+
+@pytest.mark.parametrize(
+    ("histories", "warned"),
+    [
+        ([[SINGLE], [SINGLE]], False),
+        ([[SINGLE], [HALF]], True),
+        ([[HALF], [HALF, SINGLE]], True),
+    ],
+)
+def test_only_a_recipe_trained_in_two_precisions_is_named(histories, warned, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study = {"kind": "truncation", "corpora": "generated", "recipe": ["without-tears", "fairseq"]}
+    plan = Plan({"name": "x", "studies": {"s": {**study, "percents": [50, 100]}}})
+    remaining = {"without-tears": [[HALF], [HALF]], "fairseq": list(histories)}
+    for model in plan.models:
+        platforms = [{"precision": each} for each in remaining[model.recipe_name].pop()]
+        model.folder.mkdir(parents=True)
+        write_json(model.folder / "model.json", {"training": {"platforms": platforms}})
+    named = [note.split()[1] for note in mixed_precisions(plan.designs[0])]
+    assert named == (["fairseq"] if warned else [])
