@@ -28,10 +28,6 @@ class Sequences:
         return cls.from_lengths(np.fromiter(chain.from_iterable(rows), VALUE), lengths)
 
     @classmethod
-    def from_padded(cls, padded: np.ndarray, lengths: np.ndarray) -> "Sequences":
-        return cls.from_lengths(padded[np.arange(padded.shape[1]) < lengths[:, None]], lengths)
-
-    @classmethod
     def joined(cls, parts: Sequence["Sequences"]) -> "Sequences":
         values = np.concatenate([part.values for part in parts])
         return cls.from_lengths(values, np.concatenate([part.lengths for part in parts]))
