@@ -1,4 +1,4 @@
-name: multi30k-one-seed
+name: multi30k
 recipes:
   small:
     base: without-tears
@@ -30,12 +30,16 @@ studies:
     percents:
     - 0
     - 10
+    - 30
     - 50
+    - 70
     - 100
     label_smoothing:
     - 0.0
+    - 0.1
     seeds:
     - 1
+    - 2
     beams:
     - 1
     - 2
