@@ -85,3 +85,5 @@ studies:
         kind: mbr
         count: 32
         epsilon: 0.02
+plots:
+  dpi: 150
