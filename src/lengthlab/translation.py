@@ -11,6 +11,7 @@ from lengthlab.config.decoders import Beam
 from lengthlab.corpus.encoded import encode_pairs
 from lengthlab.corpus.lines import Line, normalise
 from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.corpus.vocabulary import UNK
 from lengthlab.model.incremental import TransformerPredictor
 from lengthlab.model.stored import StoredModel
 from lengthlab.search.batching import best_outputs
@@ -35,7 +36,10 @@ def translate_lines(folder: Path, lines: Iterable[Line], beam_size: int) -> Iter
         pairs = [(" ".join(source.words(line.text)), "") for line in chunk]
         [encoded] = encode_pairs(pairs, model.vocabulary)
         sources = model.view.applied(encoded, len(model.vocabulary)).source
-        for line, output in zip(chunk, best_outputs(predictor, sources, beam), strict=True):
+        outputs = best_outputs(predictor, sources, beam)
+        for line, pieces, output in zip(chunk, sources, outputs, strict=True):
+            if UNK in pieces:
+                logger.warning("line %d: text unseen in training was read as <unk>", line.number)
             if line.text and output.capped:
                 logger.warning("line %d: output cut off at %d pieces", line.number, beam.max_length)
             yield target.text(model.vocabulary.words(output.tokens)) if line.text else ""

@@ -141,14 +141,24 @@ def test_provenance_gives_the_length_limit_that_each_decoder_took_from_the_recip
     assert (limits[0], set(limits[1:])) == (1, {TINY["max_length"]})
 
 
+def translate(model, text):
+    command = [sys.executable, "-c", "from lengthlab.cli import main; main()", "translate", model]
+    return subprocess.run(command, input=text.encode(), capture_output=True, check=True)
+
+
 def test_translate_repeats_the_workflows_output_from_a_moved_model(project, tmp_path):
     [model] = project.results.glob("models/*")
     moved = shutil.copytree(model, tmp_path / "model")
-    text = "\ufeff" + "\r\n".join(source for source, _ in TEST)
-    command = [sys.executable, "-c", "from lengthlab.cli import main; main()", "translate", moved]
-    done = subprocess.run(command, input=text.encode(), capture_output=True, check=True)
+    done = translate(moved, "\ufeff" + "\r\n".join(source for source, _ in TEST))
     expected = outputs(project, "beam-4")
     assert done.stdout.decode().split("\n") == [expected[0], "", *expected[2:], ""]
+
+
+def test_translate_names_the_lines_with_text_the_model_never_saw(project):
+    [model] = project.results.glob("models/*")
+    done = translate(model, "我们喜欢音乐。\n猫喜欢音乐。\n\n今天学习科学。\n")
+    assert re.findall(r"line (\d+): text unseen", done.stderr.decode()) == ["2"]
+    assert done.stdout.count(b"\n") == 4
 
 
 @pytest.mark.slow
