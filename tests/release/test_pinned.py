@@ -1,0 +1,50 @@
+"""A fingerprint leaves out defaults, so a changed default would reuse old models in silence."""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+import yaml
+from snakemake.utils import update_config
+from support.project import REPOSITORY
+
+from lengthlab.config.base import Settings
+from lengthlab.config.builtin import BUILTIN_CORPORA
+from lengthlab.config.recipes import BASE_RECIPES
+from lengthlab.studies.plan import Plan
+
+PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
+
+
+def as_json(value):
+    return json.loads(json.dumps(value, default=lambda settings: settings.model_dump()))
+
+
+def subclasses(base):
+    return [each for child in base.__subclasses__() for each in (child, *subclasses(child))]
+
+
+@pytest.mark.parametrize(("name", "released"), PINNED["defaults"].items())
+def test_every_default_is_as_released(name, released):
+    [today] = {
+        each
+        for each in subclasses(Settings)
+        if each.__name__ == name and each.__module__.startswith("lengthlab.")
+    }
+    assert as_json({key: today.model_fields[key].default for key in released}) == released
+
+
+def test_the_built_in_recipes_and_corpora_are_as_released():
+    for today, released in (BASE_RECIPES, PINNED["recipes"]), (BUILTIN_CORPORA, PINNED["corpora"]):
+        assert as_json({name: today[name] for name in released}) == released
+
+
+@pytest.mark.parametrize(("name", "released"), PINNED["folders"].items())
+def test_each_shipped_config_plans_the_folders_that_it_did(name, released):
+    path = "config.yaml" if name == "config" else f"configs/{name}.yaml"
+    config = yaml.safe_load((REPOSITORY / path).read_text())
+    if name == "multi30k":
+        update_config(config, yaml.safe_load((REPOSITORY / "configs/remedies.yaml").read_text()))
+    listing = "\n".join(sorted(map(str, Plan(config).artifacts)))
+    assert sha256(listing.encode()).hexdigest() == released
