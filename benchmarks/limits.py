@@ -14,10 +14,10 @@ from timing import seconds
 
 from lengthlab.config.decoders import Sample
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.model.incremental import TransformerPredictor
-from lengthlab.model.stored import StoredModel
-from lengthlab.search.batching import decode
-from lengthlab.search.outputs import in_output_chunks, write_outputs
+from lengthlab.decoders.outputs import in_output_chunks, write_outputs
+from lengthlab.decoders.search.batching import decode
+from lengthlab.models.transformer.predictor import TransformerPredictor
+from lengthlab.models.transformer.stored import StoredModel
 
 
 def dag_seconds() -> float:

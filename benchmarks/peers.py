@@ -11,8 +11,8 @@ from transformers import MarianConfig, MarianMTModel
 
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.model.positions import sinusoids
-from lengthlab.model.transformer import Padded, Transformer
+from lengthlab.models.transformer.network import Padded, Transformer
+from lengthlab.models.transformer.positions import sinusoids
 
 
 def as_words(sequences: Sequences) -> list[list[str]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lengthlab.jobs.run import Run
+from lengthlab.pipeline.run import Run
 
 SHARD_PAIRS = 500_000  # about what CzEng's 128 shards hold
 RULES = {
@@ -24,7 +24,7 @@ RULES = {
     "corpora": "gather",
     "views": "view",
 }
-JOB = "import sys; from lengthlab.jobs.runner import run_job; run_job(*sys.argv[1:], 1)"
+JOB = "import sys; from lengthlab.pipeline.runner import run_job; run_job(*sys.argv[1:], 1)"
 
 
 def write_czeng(path: Path, pairs: int) -> None:

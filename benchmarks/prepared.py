@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from lengthlab.studies.plan import Plan
+from lengthlab.pipeline.plan import Plan
 
 
 def prepared_plan(mirror: str | None) -> Plan:

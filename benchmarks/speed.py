@@ -19,15 +19,15 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from lengthlab.config.decoders import Beam, Sample
 from lengthlab.config.recipes import Recipe
+from lengthlab.corpus.batches import epoch_batches, pair_sizes
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.vocabulary import EOS
-from lengthlab.model.incremental import TransformerPredictor
-from lengthlab.model.stored import StoredModel
-from lengthlab.model.transformer import Transformer
-from lengthlab.scoring.decodes import output_statistics
-from lengthlab.search.batching import decode
-from lengthlab.search.outputs import in_output_chunks
-from lengthlab.training.batches import epoch_batches, pair_sizes
+from lengthlab.decoders.outputs import in_output_chunks
+from lengthlab.decoders.search.batching import decode
+from lengthlab.measures.decodes import output_statistics
+from lengthlab.models.transformer.network import Transformer
+from lengthlab.models.transformer.predictor import TransformerPredictor
+from lengthlab.models.transformer.stored import StoredModel
 from lengthlab.training.checkpoint import Checkpoint
 from lengthlab.training.gradient import target_tokens
 from lengthlab.training.trainer import Trainer

@@ -14,9 +14,8 @@ from lengthlab.corpus.lines import file_lines, normalise, without_trailing_blank
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views import within
 from lengthlab.errors import LengthlabError
-from lengthlab.scoring.bootstrap import interval, p_value, resampling_weights
-from lengthlab.scoring.metrics import measure, weighted_metric
-from lengthlab.scoring.statistics import (
+from lengthlab.measures.metrics import measure, weighted_metric
+from lengthlab.measures.statistics import (
     Statistics,
     quality_statistics,
     select,
@@ -24,7 +23,8 @@ from lengthlab.scoring.statistics import (
     signatures,
     size,
 )
-from lengthlab.scoring.words import numbered
+from lengthlab.measures.words import numbered
+from lengthlab.results.intervals import interval, p_value, resampling_weights
 
 __all__ = ["analyze"]
 

@@ -12,9 +12,9 @@ from lengthlab.corpus.encoded import encode_pairs
 from lengthlab.corpus.lines import Line, normalise
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.vocabulary import UNK
-from lengthlab.model.incremental import TransformerPredictor
-from lengthlab.model.stored import StoredModel
-from lengthlab.search.batching import best_outputs
+from lengthlab.decoders.search.batching import best_outputs
+from lengthlab.models.transformer.predictor import TransformerPredictor
+from lengthlab.models.transformer.stored import StoredModel
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,9 @@ import pytest
 import yaml
 from support.project import REPOSITORY
 
-from lengthlab.config import corpora, decoders, recipes, schema, studies
-from lengthlab.scoring.metrics import METRICS
+from lengthlab.config import corpora, decoders, recipes, studies
+from lengthlab.measures.metrics import METRICS
+from lengthlab.pipeline import config as schema
 
 SECTIONS = [
     *(schema.Config, schema.Plots, schema.Resources, schema.Demand, recipes.Recipe),

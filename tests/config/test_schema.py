@@ -4,8 +4,8 @@ from snakemake.utils import update_config
 from support.project import REPOSITORY
 
 from lengthlab import LengthlabError
-from lengthlab.config.schema import load_config
-from lengthlab.studies.plan import Plan
+from lengthlab.pipeline.config import load_config
+from lengthlab.pipeline.plan import Plan
 
 STUDY = {"kind": "truncation", "corpora": ["generated"], "recipe": "without-tears"}
 

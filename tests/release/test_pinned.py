@@ -12,7 +12,7 @@ from support.project import REPOSITORY
 from lengthlab.config.base import Settings
 from lengthlab.config.builtin import BUILTIN_CORPORA
 from lengthlab.config.recipes import BASE_RECIPES
-from lengthlab.studies.plan import Plan
+from lengthlab.pipeline.plan import Plan
 
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 

@@ -1,8 +1,8 @@
 import pytest
 
-from lengthlab.report.caveats import mixed_precisions
+from lengthlab.pipeline.plan import Plan
 from lengthlab.storage import write_json
-from lengthlab.studies.plan import Plan
+from lengthlab.studies.caveats import mixed_precisions
 
 SINGLE, HALF = "float32", "bfloat16"
 

@@ -1,8 +1,8 @@
 import pytest
 from matplotlib.figure import Figure
 
+from lengthlab.pipeline.plan import Plan
 from lengthlab.report.overview import learning_curves
-from lengthlab.studies.plan import Plan
 
 LOSSES = {"without-tears": 1.0, "fairseq": 2.0}
 

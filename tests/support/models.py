@@ -6,7 +6,7 @@ import torch
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.model.transformer import Transformer
+from lengthlab.models.transformer.network import Transformer
 
 INPUTS, OUTPUTS = 15, 11
 BASES = ["without-tears", "fairseq"]

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 
-from lengthlab.model.transformer import Padded
+from lengthlab.models.transformer.network import Padded
 from lengthlab.training import gradient
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lengthlab.config.recipes import Recipe
-from lengthlab.training import batches
+from lengthlab.corpus import batches
 from lengthlab.training.schedule import Progress, learning_rate, stop_reason
 
 

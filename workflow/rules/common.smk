@@ -2,10 +2,10 @@ import sys
 
 import lengthlab
 from lengthlab.config.files import refuse_repeated_keys
-from lengthlab.jobs.run import RUN_VARIABLE, Run
-from lengthlab.plan.experiments import Model
-from lengthlab.plan.preparation import Download, Prepared
-from lengthlab.studies.estimate import describe
+from lengthlab.pipeline.run import RUN_VARIABLE, Run
+from lengthlab.artifacts.experiments import Model
+from lengthlab.artifacts.preparation import Download, Prepared
+from lengthlab.pipeline.estimate import describe
 
 
 def start_run():

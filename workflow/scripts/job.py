@@ -6,6 +6,6 @@ for variable in ("OMP", "MKL", "OPENBLAS", "RAYON"):
     os.environ[f"{variable}_NUM_THREADS"] = str(snakemake.threads)
 sys.path.append(os.environ["LENGTHLAB_LIBRARY"])
 
-from lengthlab.jobs.runner import run_job  # noqa: E402
+from lengthlab.pipeline.runner import run_job  # noqa: E402
 
 run_job(snakemake.rule, snakemake.output[0], snakemake.log[0], snakemake.threads)

@@ -1,7 +1,7 @@
 """A generated language pair: a finite-state grammar of phrases, and a bilingual lexicon.
 
 Given its phrase, each word is drawn and translated independently of the others. That is what
-makes the exact next-word probabilities computable (see search/truth.py).
+makes the exact next-word probabilities computable (see models/baselines/truth.py).
 """
 
 import random

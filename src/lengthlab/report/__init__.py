@@ -1,1 +1,1 @@
-"""Tables, figures and the HTML report."""
+"""The drawing, tables and pages that all studies share."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from lengthlab.measures.metrics import METRICS
 from lengthlab.report.html import cell_text, render
-from lengthlab.scoring.metrics import METRICS
 
 _BY_BUCKET = ("bleu", "chrf", "length_ratio", "unique_1", "empty")
 

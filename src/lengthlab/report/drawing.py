@@ -8,7 +8,7 @@ import seaborn as sns
 from matplotlib import figure as matplotlib_figure
 from matplotlib.axes import Axes
 
-from lengthlab.config.schema import Plots
+from lengthlab.pipeline.config import Plots
 from lengthlab.report.exhibits import Figure, Panel
 
 METRIC_TITLES = {

@@ -2,11 +2,11 @@
 
 from itertools import islice
 
+from lengthlab.artifacts.experiments import Score
+from lengthlab.artifacts.preparation import CorpusPlan
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.plan.experiments import Score
-from lengthlab.plan.preparation import CorpusPlan
-from lengthlab.search.outputs import outputs_of
+from lengthlab.decoders.outputs import outputs_of
 
 
 class Examples:

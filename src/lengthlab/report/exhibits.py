@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from lengthlab.plan.preparation import CorpusPlan
+from lengthlab.artifacts.preparation import CorpusPlan
 
 Panel = Callable[[Axes], None]
 

@@ -8,15 +8,15 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
+from lengthlab.artifacts.experiments import Model
+from lengthlab.artifacts.preparation import Overlap
 from lengthlab.corpus.cleaning import REASONS
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.plan.experiments import Model
-from lengthlab.plan.preparation import Overlap
+from lengthlab.measures.statistics import signatures
+from lengthlab.pipeline.plan import Plan
 from lengthlab.report.exhibits import Figure, Panel, Table, corpus_title
-from lengthlab.scoring.statistics import signatures
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
-from lengthlab.studies.plan import Plan
 
 
 def tables(plan: Plan) -> Iterator[Table]:

@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from lengthlab.claims.judging import CLAIMS_BY_KIND
-from lengthlab.plan.experiments import Model
+from lengthlab.artifacts.experiments import Model
+from lengthlab.pipeline.plan import Plan
 from lengthlab.report.exhibits import corpus_title, read_csv, where
 from lengthlab.report.html import render
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
-from lengthlab.studies.plan import Plan
+from lengthlab.studies.judging import CLAIMS_BY_KIND
 
 OVERVIEW = "_run"  # No study's name can start like this.
 

@@ -1,1 +1,1 @@
-"""The systems and test slices that each kind of study needs."""
+"""The kinds of study, one folder for each, and what they share."""

@@ -9,13 +9,13 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from lengthlab.artifacts.experiments import Baseline, Decode, Model, Score
+from lengthlab.artifacts.preparation import CorpusPlan
 from lengthlab.config.decoders import Beam, Decoder
 from lengthlab.config.recipes import Recipe
 from lengthlab.config.studies import Study
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.views import View
-from lengthlab.plan.experiments import Baseline, Decode, Model, Score
-from lengthlab.plan.preparation import CorpusPlan
 
 # The name that scoring gives this; importing it here would load sacreBLEU to build the DAG.
 Statistics = dict[str, np.ndarray]

@@ -9,10 +9,16 @@ import pandas as pd
 
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import read_pairs
-from lengthlab.scoring.bootstrap import RESAMPLES, resampling_weights
-from lengthlab.scoring.metrics import measure, weighted_metric
-from lengthlab.scoring.statistics import Statistics, load_statistics, select, shape_statistics, size
-from lengthlab.scoring.words import numbered
+from lengthlab.measures.metrics import measure, weighted_metric
+from lengthlab.measures.statistics import (
+    Statistics,
+    load_statistics,
+    select,
+    shape_statistics,
+    size,
+)
+from lengthlab.measures.words import numbered
+from lengthlab.results.intervals import RESAMPLES, resampling_weights
 from lengthlab.studies.design import Design, Key
 
 SCORE_COLUMNS = ["study", *Key._fields, "slice", "metric", "value", "n", "data"]

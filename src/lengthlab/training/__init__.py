@@ -1,1 +1,1 @@
-"""Batches, updates, schedules and resume state."""
+"""Losses, updates, schedules and resume state."""

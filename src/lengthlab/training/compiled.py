@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lengthlab.model.layers import Dropout, Layer, survivors
-from lengthlab.model.transformer import Transformer
+from lengthlab.models.transformer.layers import Dropout, Layer, survivors
+from lengthlab.models.transformer.network import Transformer
 
 
 # Hidden from the compiler, whose own random numbers are slow on a CPU.

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.model.transformer import Padded, Transformer, sent_to
+from lengthlab.models.transformer.network import Padded, Transformer, sent_to
 
 # So many logits stay in a CPU's cache.
 _CPU_LOGITS = 2**19

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from lengthlab.corpus.batches import epoch_batches, pair_sizes, sorted_batches
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
-from lengthlab.model.memory import Splitter
-from lengthlab.model.transformer import Transformer
-from lengthlab.training.batches import epoch_batches, pair_sizes, sorted_batches
+from lengthlab.models.memory import Splitter
+from lengthlab.models.transformer.network import Transformer
 from lengthlab.training.checkpoint import Checkpoint, Weights
 from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
 from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason

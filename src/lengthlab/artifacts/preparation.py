@@ -1,0 +1,277 @@
+"""The artifacts between raw text and token arrays."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from lengthlab.artifacts.artifact import Artifact, fingerprint_of
+from lengthlab.artifacts.digests import digest_key
+from lengthlab.config.corpora import Corpus, Part, Remote, SacrebleuPart, Split
+from lengthlab.corpus.views import View
+from lengthlab.corpus.vocabulary import Vocabulary
+
+RESULTS = Path("results")
+DIGEST_CACHE = RESULTS / ".digests"
+
+
+@dataclass(frozen=True)
+class Download(Artifact):
+    stage = "downloads"
+    main_file = "settings.json"
+    # A remote file, or a sacreBLEU test set and its language pair.
+    origin: Remote | tuple[str, str]
+
+    @property
+    def root(self) -> Path:
+        return RESULTS
+
+    @property
+    def label(self) -> str:
+        return re.sub(r"[^\w.-]", "-", self.file_name, flags=re.ASCII)[-80:]
+
+    @property
+    def file_name(self) -> str:
+        if isinstance(self.origin, Remote):
+            return Path(urlsplit(self.origin.url).path).name
+        return f"{'.'.join(self.origin).replace('/', '-')}.tsv"
+
+    def settings(self) -> dict[str, Any]:
+        if isinstance(self.origin, Remote):
+            return {"url": self.origin.url, "checksum": self.origin.checksum}
+        return {"sacrebleu": self.origin}
+
+    def needs(self) -> list[Artifact]:
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class CorpusPlan:
+    """One corpus of a run, and the way to its artifacts."""
+
+    name: str
+    settings: Corpus
+    root: Path
+    digests: dict[str, str]  # of the user's own files, by their digest_key
+
+    def chosen(self, *keys: str) -> dict[str, Any]:
+        return self.settings.model_dump(mode="json", include=set(keys), exclude_defaults=True)
+
+    @cached_property
+    def text(self) -> dict[str, "Text"]:
+        return {split: Text(self, split) for split in ("train", "dev", "test")}
+
+    @cached_property
+    def cleaned(self) -> "Cleaned":
+        return Cleaned(self)
+
+    @cached_property
+    def subwords(self) -> "Subwords":
+        return Subwords(self)
+
+    @cached_property
+    def train(self) -> "TrainingArrays":
+        return TrainingArrays(self)
+
+    @cached_property
+    def dev(self) -> "EncodedShard":
+        return EncodedShard(self, "dev", 0)
+
+    @cached_property
+    def test(self) -> "EncodedShard":
+        return EncodedShard(self, "test", 0)
+
+    def viewed(self, view: View) -> "TrainingArrays | ViewArrays":
+        return self.train if view.kind == "full" else ViewArrays(self, view)
+
+
+@dataclass(frozen=True)
+class Prepared(Artifact):
+    """Preparation is deterministic, so remaking one never outdates what was made from it."""
+
+    corpus: CorpusPlan
+
+    @property
+    def root(self) -> Path:
+        return self.corpus.root
+
+    @property
+    def label(self) -> str:
+        return self.corpus.name
+
+
+@dataclass(frozen=True)
+class Text(Prepared):
+    stage = "text"
+    main_file = "pairs.tsv"
+    split: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.corpus.name}_{self.split}"
+
+    @property
+    def definition(self) -> Split:
+        definition: Split = getattr(self.corpus.settings, self.split)
+        return definition
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "parts": [self._part_settings(part) for part in self.definition.parts],
+            "limit": self.definition.limit,
+            **self.corpus.chosen("source", "target"),
+        }
+
+    def _part_settings(self, part: Part) -> dict[str, Any]:
+        contents = {
+            key: Download(place).settings()
+            if isinstance(place, Remote)
+            else self.corpus.digests[digest_key(place, part)]
+            for key, place in part.locations().items()
+        }
+        return {**part.departures(), **contents}
+
+    def downloads(self) -> dict[str | Remote, Download]:
+        languages = f"{self.corpus.settings.source}-{self.corpus.settings.target}"
+        found: dict[str | Remote, Download] = {}
+        for part in self.definition.parts:
+            found |= {
+                at: Download(at) for at in part.locations().values() if isinstance(at, Remote)
+            }
+            if isinstance(part, SacrebleuPart):
+                found |= {name: Download((name, languages)) for name in part.sacrebleu}
+        return found
+
+    def needs(self) -> list[Artifact]:
+        return list(self.downloads().values())
+
+
+@dataclass(frozen=True)
+class Cleaned(Prepared):
+    stage = "cleaned"
+    main_file = "counts.json"
+
+    def content(self) -> dict[str, Any]:
+        """How the text is cut into shards changes no result, so this leaves it out."""
+        rules = self.corpus.chosen("drop_copies", "drop_repeats", "max_characters")
+        return {"text": self.corpus.text["train"].fingerprint, "version": self.version, **rules}
+
+    def settings(self) -> dict[str, Any]:
+        return {**self.content(), "shards": self.corpus.settings.shards}
+
+    def needs(self) -> list[Artifact]:
+        return [self.corpus.text["train"]]
+
+
+@dataclass(frozen=True)
+class Shard(Prepared):
+    split: str
+    number: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.corpus.name}_{self.split}" + (
+            f"-{self.number}" if self.split == "train" else ""
+        )
+
+
+@dataclass(frozen=True)
+class Tokenised(Shard):
+    stage = "tokenised"
+    main_file = "words.tsv"
+
+    def settings(self) -> dict[str, Any]:
+        [text] = self.needs()
+        tokenisation = self.corpus.settings.tokenisation.departures()
+        return {"text": text.fingerprint, "shard": self.number, **tokenisation}
+
+    def needs(self) -> list[Artifact]:
+        return [self.corpus.cleaned if self.split == "train" else self.corpus.text[self.split]]
+
+
+@dataclass(frozen=True)
+class Subwords(Prepared):
+    stage = "subwords"
+    main_file = "vocabulary.json"
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "text": fingerprint_of([self.corpus.cleaned.content(), Tokenised.version]),
+            **self.corpus.settings.tokenisation.departures(),
+            **self.corpus.chosen("merges", "joint_bpe", "bpe_words", "restrict_pieces"),
+        }
+
+    def needs(self) -> list[Artifact]:
+        return [
+            Tokenised(self.corpus, "train", shard) for shard in range(self.corpus.settings.shards)
+        ]
+
+    def load(self) -> Vocabulary:
+        return Vocabulary.load(self.folder / "vocabulary.json")
+
+
+@dataclass(frozen=True)
+class EncodedShard(Shard):
+    stage = "encoded"
+    main_file = "source.values"
+
+    @cached_property
+    def words(self) -> Tokenised:
+        return Tokenised(self.corpus, self.split, self.number)
+
+    def settings(self) -> dict[str, Any]:
+        return {"words": self.words.fingerprint, "subwords": self.corpus.subwords.fingerprint}
+
+    def needs(self) -> list[Artifact]:
+        return [self.words, self.corpus.subwords]
+
+
+@dataclass(frozen=True)
+class TrainingArrays(Prepared):
+    stage = "corpora"
+    main_file = "summary.json"
+
+    @property
+    def shards(self) -> list[EncodedShard]:
+        count = self.corpus.settings.shards
+        return [EncodedShard(self.corpus, "train", number) for number in range(count)]
+
+    def settings(self) -> dict[str, Any]:
+        return {"subwords": self.corpus.subwords.fingerprint, "encoding": EncodedShard.version}
+
+    def needs(self) -> list[Artifact]:
+        return [*self.shards, self.corpus.cleaned]
+
+
+@dataclass(frozen=True)
+class ViewArrays(Prepared):
+    stage = "views"
+    main_file = "summary.json"
+    view: View
+
+    @property
+    def label(self) -> str:
+        return f"{self.corpus.name}_{self.view.label}"
+
+    def settings(self) -> dict[str, Any]:
+        view = {"kind": self.view.kind, **self.view.departures()}
+        return {"corpus": self.corpus.train.fingerprint, **view}
+
+    def needs(self) -> list[Artifact]:
+        return [self.corpus.train, self.corpus.subwords]
+
+
+@dataclass(frozen=True)
+class Overlap(Prepared):
+    """The test sentences that are also in the training text."""
+
+    stage = "overlap"
+    main_file = "overlap.json"
+
+    def settings(self) -> dict[str, Any]:
+        return {split: self.corpus.text[split].fingerprint for split in ("train", "test")}
+
+    def needs(self) -> list[Artifact]:
+        return [self.corpus.text["train"], self.corpus.text["test"]]

@@ -1,1 +1,0 @@
-"""Verdicts on the two papers' claims."""

@@ -1,0 +1,1 @@
+"""The search algorithms. They see a model only through models/interface.py."""

@@ -1,0 +1,47 @@
+"""The unfinished hypotheses of a search, for a batch of sources."""
+
+import torch
+from torch import Tensor
+
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.vocabulary import EOS
+from lengthlab.decoders.outputs import Hypothesis
+from lengthlab.models.interface import Predictor
+
+
+class Frontier:
+    """Rows are ordered by sentence."""
+
+    def __init__(self, predictor: Predictor, sources: Sequences) -> None:
+        self.prefixes = predictor.start(sources)
+        self.sentences = torch.arange(len(sources), device=predictor.device)
+        self.tokens = self.sentences.new_empty(len(sources), 0)
+        self.log_probs = torch.zeros(len(sources), dtype=torch.float64, device=predictor.device)
+
+    def __len__(self) -> int:
+        return len(self.sentences)
+
+    @property
+    def length(self) -> int:
+        return self.tokens.size(1)
+
+    def extend(self, parents: Tensor, tokens: Tensor, log_probs: Tensor) -> None:
+        self.sentences = self.sentences.index_select(0, parents)
+        self.tokens = torch.cat([self.tokens.index_select(0, parents), tokens[:, None]], 1)
+        self.log_probs = log_probs
+        if len(parents):
+            self.prefixes.extend(parents, tokens)
+
+    def hypotheses(self, parents: Tensor, tokens: Tensor, log_probs: Tensor) -> list[Hypothesis]:
+        """Finish these extensions. Those that do not end in EOS have reached the length limit."""
+        rows = zip(self.tokens[parents].tolist(), tokens.tolist(), log_probs.tolist(), strict=True)
+        return [
+            Hypothesis(tuple(prefix) if last == EOS else (*prefix, last), log_prob, last != EOS)
+            for prefix, last, log_prob in rows
+        ]
+
+
+def ranks_within(sorted_groups: Tensor) -> Tensor:
+    """Each item's place among the items of its group."""
+    places = torch.arange(len(sorted_groups), device=sorted_groups.device)
+    return places - torch.searchsorted(sorted_groups, sorted_groups)

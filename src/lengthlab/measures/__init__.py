@@ -1,0 +1,1 @@
+"""Measures of quality, length and repetition, one file for each."""

@@ -1,0 +1,1 @@
+"""Our own Transformer, and how it is stored."""

@@ -1,0 +1,209 @@
+"""The parts of a Transformer layer."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lengthlab.config.recipes import Recipe
+from lengthlab.models.transformer.positions import alibi_bias, rotated
+
+
+def survivors(like: Tensor, rate: float) -> Tensor:
+    """Zeros and ones. Cutting each random word into four draws is ten times as fast on a CPU."""
+    words = torch.empty(like.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.int16)[: like.numel()].view(like.shape)
+    threshold = min(round(rate * 2**16), 2**16 - 2) - 2**15
+    return draws.clamp_(threshold - 1, threshold).sub_(threshold - 1)
+
+
+class Dropout(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        self.survivors: Callable[[Tensor, float], Tensor] = survivors
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.rate):
+            return values
+        if values.is_cuda:
+            return F.dropout(values, self.rate)
+        kept = self.survivors(values.detach(), self.rate).to(values.dtype)
+        return (values * kept).mul_(1 / (1 - self.rate))
+
+
+def _inverse_norm(values: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp(min=1e-5).reciprocal()
+
+
+class _Rescale(torch.autograd.Function):
+    """Its hand-written gradient makes a third of autograd's passes over the data."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, length: Tensor) -> Tensor:
+        inverse = _inverse_norm(values)
+        ctx.save_for_backward(values, inverse, length)
+        return values * (length * inverse)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        values, inverse, length = ctx.saved_tensors
+        product = gradient * values
+        along, scale = product.sum(-1, keepdim=True) * inverse, length * inverse
+        torch.mul(gradient, scale, out=product)
+        return product.addcmul_(values, -along * inverse * scale), along.sum()
+
+
+def scaled_to(values: Tensor, length: Tensor) -> Tensor:
+    """Each vector along the last axis, at the given Euclidean length."""
+    if torch.compiler.is_compiling() or not torch.is_grad_enabled():
+        return values * (length * _inverse_norm(values))
+    return _Rescale.apply(values, length)
+
+
+class ScaleNorm(nn.Module):
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.tensor(math.sqrt(dim)))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return scaled_to(values, self.gain)
+
+
+class Residual(nn.Module):
+    """The norm, dropout and sum around a sublayer."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.norm_first = recipe.norm == "pre-scale"
+        self.norm = ScaleNorm(recipe.dim) if self.norm_first else nn.LayerNorm(recipe.dim)
+        self.dropout = Dropout(recipe.dropout)
+
+    def enter(self, stream: Tensor) -> Tensor:
+        return self.norm(stream) if self.norm_first else stream
+
+    def leave(self, stream: Tensor, update: Tensor) -> Tensor:
+        stream = stream + self.dropout(update)
+        return stream if self.norm_first else self.norm(stream)
+
+
+def _softmax(scores: Tensor) -> Tensor:
+    if scores.is_cuda or torch.compiler.is_compiling() or scores.size(-1) >= 48:
+        return scores.softmax(-1)
+    # A CPU vectorises poorly along a short axis, so work across the rows instead.
+    across = scores.reshape(-1, scores.size(-1)).T.contiguous().softmax(0)
+    return across.T.contiguous().view(scores.shape)
+
+
+class Attention(nn.Module):
+    """Only self-attention sees relative, rotary or ALiBi positions."""
+
+    def __init__(self, recipe: Recipe, is_self: bool) -> None:
+        super().__init__()
+        dim = recipe.dim
+        self.heads, self.head_dim = recipe.heads, dim // recipe.heads
+        self.positions = recipe.positions if is_self else "sinusoid"
+        self.query = nn.Linear(dim, dim)
+        self.key = nn.Linear(dim, dim)
+        self.value = nn.Linear(dim, dim)
+        self.output = nn.Linear(dim, dim)
+        self.dropout = Dropout(recipe.attention_dropout)
+        for linear in (self.query, self.key, self.value, self.output):
+            nn.init.zeros_(linear.bias)
+            if recipe.init == "small":
+                nn.init.normal_(linear.weight, std=math.sqrt(2 / (5 * dim)))
+            else:
+                nn.init.xavier_uniform_(linear.weight, 1.0 if linear is self.output else 0.5**0.5)
+        if self.positions == "relative":
+            self.reach = recipe.relative_distance
+            size = (2 * self.reach + 1, self.head_dim)
+            self.relative_keys = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
+            self.relative_values = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
+
+    def forward(self, states: Tensor, context: Tensor, visible: Tensor) -> Tensor:
+        """`visible` is boolean, and broadcasts to [batch, heads, queries, keys]."""
+        places = torch.arange(context.size(1), device=states.device)
+        queries = self.split(self.query(states), places)
+        keys = self.split(self.key(context), places)
+        values = self.split(self.value(context), None)
+        # On a CPU the fused kernel's backward pass is slower than plain products.
+        if states.is_cuda and self.positions in ("sinusoid", "rotary"):
+            rate = self.dropout.rate if self.training else 0.0
+            mixed = F.scaled_dot_product_attention(queries, keys, values, visible, rate)
+        else:
+            distances = places - places[:, None]
+            weights = self.weights(queries @ keys.mT, queries, distances, visible)
+            mixed = self.with_relative_values(weights @ values, weights, distances)
+        return self.output(mixed.transpose(1, 2).flatten(2))
+
+    def split(self, projected: Tensor, places: Tensor | None) -> Tensor:
+        """[batch, length, dim] to [batch, heads, length, head_dim], rotated to its places."""
+        heads = projected.unflatten(2, (self.heads, self.head_dim)).transpose(1, 2)
+        if self.positions == "rotary" and places is not None:
+            return rotated(heads, places)
+        return heads.contiguous()
+
+    def weights(
+        self, products: Tensor, queries: Tensor, distances: Tensor, visible: Tensor | None
+    ) -> Tensor:
+        """From query-key products; `distances` is key place minus query place, [queries, keys]."""
+        if self.positions == "relative":
+            keys = self._at(self.relative_keys, distances)
+            products = products + torch.einsum("bhqd,qkd->bhqk", queries, keys)
+        scores = products * self.head_dim**-0.5
+        if self.positions == "alibi":
+            scores = scores + alibi_bias(distances, self.heads)
+        if visible is not None:
+            scores = scores + torch.where(visible, 0.0, -math.inf).to(scores.dtype)
+        return self.dropout(_softmax(scores))
+
+    def with_relative_values(self, mixed: Tensor, weights: Tensor, distances: Tensor) -> Tensor:
+        if self.positions != "relative":
+            return mixed
+        values = self._at(self.relative_values, distances)
+        return mixed + torch.einsum("bhqk,qkd->bhqd", weights, values)
+
+    def _at(self, table: Tensor, distances: Tensor) -> Tensor:
+        return F.embedding(distances.clamp(-self.reach, self.reach) + self.reach, table)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.expand = nn.Linear(recipe.dim, recipe.ff_dim)
+        self.contract = nn.Linear(recipe.ff_dim, recipe.dim)
+        self.dropout = Dropout(recipe.ff_dropout)
+        if recipe.init == "small":
+            for linear in (self.expand, self.contract):
+                nn.init.xavier_normal_(linear.weight)
+                nn.init.zeros_(linear.bias)
+
+    def forward(self, states: Tensor) -> Tensor:
+        hidden = self.expand(states.flatten(0, -2)).relu_()
+        return self.contract(self.dropout(hidden)).view(states.shape)
+
+
+class Layer(nn.Module):
+    def __init__(self, recipe: Recipe, is_decoder: bool) -> None:
+        super().__init__()
+        self.self_attention = Attention(recipe, is_self=True)
+        self.around_self = Residual(recipe)
+        if is_decoder:
+            self.cross_attention = Attention(recipe, is_self=False)
+            self.around_cross = Residual(recipe)
+        self.feed_forward = FeedForward(recipe)
+        self.around_feed = Residual(recipe)
+
+    def forward(
+        self, stream: Tensor, visible: Tensor, memory: tuple[Tensor, Tensor] | None = None
+    ) -> Tensor:
+        """`memory` is the encoder's output and its mask."""
+        states = self.around_self.enter(stream)
+        stream = self.around_self.leave(stream, self.self_attention(states, states, visible))
+        if memory is not None:
+            states = self.around_cross.enter(stream)
+            stream = self.around_cross.leave(stream, self.cross_attention(states, *memory))
+        return self.around_feed.leave(stream, self.feed_forward(self.around_feed.enter(stream)))

@@ -1,0 +1,119 @@
+"""One encoder-decoder Transformer whose settings cover both papers."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lengthlab.config.recipes import Recipe
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.vocabulary import EOS, UNK
+from lengthlab.models.transformer.layers import Dropout, Layer, ScaleNorm, scaled_to
+from lengthlab.models.transformer.positions import sinusoids
+
+SOURCE, TARGET = 0, 1
+
+
+def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
+    """From pinned memory the copy is queued, so the host prepares batches ahead of a GPU."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+class Padded(NamedTuple):
+    tokens: Tensor  # [batch, length], each row closed by EOS
+    real: Tensor  # [batch, length], true up to and with that EOS
+
+    @classmethod
+    def of(cls, sequences: Sequences, device: torch.device) -> "Padded":
+        tokens = torch.from_numpy(sequences.padded())
+        real = torch.arange(tokens.size(1)) <= torch.from_numpy(sequences.lengths)[:, None]
+        return cls(sent_to(device, tokens), sent_to(device, real))
+
+
+class Tables(NamedTuple):
+    """The embeddings as they are used, computed once for a pass."""
+
+    source: Tensor
+    target: Tensor
+    weight: Tensor  # of the output layer
+    bias: Tensor
+
+
+class Transformer(nn.Module):
+    """It reads `inputs` ids in the source, and reads and writes the first `outputs` of them."""
+
+    def __init__(self, recipe: Recipe, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.recipe, self.outputs = recipe, outputs
+        self.shared = recipe.embeddings == "shared-unit"
+        # A shared table has a last row of its own to start the target; fairseq starts with EOS.
+        self.start_token = inputs if self.shared else EOS
+        if self.shared:
+            self.embedding = self._table(inputs + 1)
+            self.languages = nn.Parameter(torch.randn(2, recipe.dim) * recipe.dim**-0.5)
+            self.output_bias = nn.Parameter(torch.zeros(outputs))
+        else:
+            self.source_embedding = self._table(inputs)
+            self.target_embedding = self._table(outputs)
+        self.dropout = Dropout(recipe.dropout)
+        self.encoder = nn.ModuleList(Layer(recipe, False) for _ in range(recipe.layers))
+        self.decoder = nn.ModuleList(Layer(recipe, True) for _ in range(recipe.layers))
+        self.encoder_norm, self.decoder_norm = (
+            ScaleNorm(recipe.dim) if recipe.norm == "pre-scale" else nn.Identity() for _ in range(2)
+        )
+
+    def _table(self, rows: int) -> nn.Parameter:
+        table = torch.empty(rows, self.recipe.dim)
+        if self.recipe.init == "small":
+            return nn.Parameter(table.uniform_(-0.01, 0.01))
+        return nn.Parameter(table.normal_(std=self.recipe.dim**-0.5))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def tables(self) -> Tables:
+        if self.shared:
+            unit = scaled_to(self.embedding, self.embedding.new_ones(()))
+            return Tables(unit, unit, unit[: self.outputs], self.output_bias)
+        target = self.target_embedding
+        return Tables(self.source_embedding, target, target, target.new_zeros(self.outputs))
+
+    def embed(self, tokens: Tensor, side: int, tables: Tables, first_place: int = 0) -> Tensor:
+        if self.training and self.recipe.word_dropout:
+            dropped = torch.rand(tokens.shape, device=tokens.device) < self.recipe.word_dropout
+            tokens = tokens.masked_fill(dropped, UNK)
+        states = F.embedding(tokens, tables[side]) * math.sqrt(self.recipe.dim)
+        if self.shared:
+            states = states + self.languages[side]
+        if self.recipe.positions == "sinusoid":
+            places = torch.arange(first_place, first_place + tokens.size(1), device=tokens.device)
+            states = states + sinusoids(places, self.recipe)
+        return self.dropout(states)
+
+    def encode(self, source: Padded, tables: Tables, layers: nn.ModuleList | None = None) -> Tensor:
+        """`layers` stand in for the encoder's own."""
+        stream = self.embed(source.tokens, SOURCE, tables)
+        for layer in layers or self.encoder:
+            stream = layer(stream, source.real[:, None, None, :])
+        return self.encoder_norm(stream)
+
+    def forward(self, source: Padded, target: Tensor, tables: Tables) -> Tensor:
+        """The states that predict each target token, [batch, length, dim]."""
+        memory = (self.encode(source, tables), source.real[:, None, None, :])
+        previous = F.pad(target[:, :-1], (1, 0), value=self.start_token)
+        length = target.size(1)
+        earlier = torch.ones(length, length, dtype=torch.bool, device=target.device).tril()
+        stream = self.embed(previous, TARGET, tables)
+        for layer in self.decoder:
+            stream = layer(stream, earlier, memory)
+        return self.decoder_norm(stream)
+
+    def score(self, sources: Sequences, targets: Sequences) -> Tensor:
+        """Teacher-forced log-probabilities, [batch, length], with EOS, and 0 for padding."""
+        target, tables = Padded.of(targets, self.device), self.tables()
+        states = self(Padded.of(sources, self.device), target.tokens, tables)
+        log_probs = F.linear(states, tables.weight, tables.bias).log_softmax(-1)
+        return log_probs.gather(2, target.tokens[..., None])[..., 0].masked_fill(~target.real, 0)

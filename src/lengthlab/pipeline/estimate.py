@@ -1,0 +1,90 @@
+"""The size of a run, before any of its data is at hand."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lengthlab.artifacts.artifact import Artifact
+from lengthlab.artifacts.experiments import Decode, Model
+from lengthlab.artifacts.preparation import CorpusPlan
+from lengthlab.config.corpora import EditingPart, GeneratedPart, Part, Remote
+from lengthlab.config.decoders import Mbr, Sample
+from lengthlab.pipeline.plan import Plan
+
+# Training and test pairs of the built-in downloads; any other download is taken to be IWSLT's size.
+_KNOWN_PAIRS = {
+    "multi30k": {"train": 29_000, "test": 1_000},
+    "iwslt17": {"train": 220_000, "test": 8_300},
+    "czeng20": {"train": 61_000_000, "test": 9_400},
+}
+# For sentences of about 20 pieces.
+_TEXT_BYTES_A_PAIR = 200
+_ARRAY_BYTES_A_PAIR = 260
+_BYTES_AN_OUTPUT = 50
+
+
+def describe(plan: Plan) -> str:
+    decodes = [artifact for artifact in plan.results if isinstance(artifact, Decode)]
+    disk = {
+        "corpora": sum(_corpus_bytes(plan, corpus) for corpus in plan.corpora.values()),
+        "models": sum(4 * parameters(model) for model in plan.models),
+        "decodes": sum(_BYTES_AN_OUTPUT * _outputs(decode) for decode in decodes),
+    }
+    idle = sorted(set(plan.config.studies) - set(plan.config.active_studies))
+    parts = ", ".join(f"{name} {_size(size)}" for name, size in disk.items())
+    return (
+        f"Plan for {plan.root}: {_count(plan.models, 'models')}, {_count(decodes, 'decodes')}; "
+        f"roughly {_size(sum(disk.values()))} on disk ({parts})"
+        + (f"\nLeft out, as `run` does not list them: {', '.join(idle)}" if idle else "")
+    )
+
+
+def _count(artifacts: Sequence[Artifact], title: str) -> str:
+    missing = sum(not Path(artifact.path).exists() for artifact in artifacts)
+    return f"{len(artifacts):,} {title} ({missing:,} to do)"
+
+
+def _size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
+def parameters(model: Model) -> int:
+    recipe = model.recipe
+    tables = 1 if recipe.embeddings == "shared-unit" else 2
+    layer_pair = 12 * recipe.dim**2 + 4 * recipe.dim * recipe.ff_dim
+    return recipe.layers * layer_pair + tables * (model.corpus.settings.merges + 300) * recipe.dim
+
+
+def _outputs(decode: Decode) -> int:
+    decoder, sentences = decode.decoder, _pairs(decode.model.corpus, "test")
+    draws = decoder.count if isinstance(decoder, Sample) and not isinstance(decoder, Mbr) else 1
+    return draws * min(sentences, decoder.limit or sentences)
+
+
+def _corpus_bytes(plan: Plan, corpus: CorpusPlan) -> float:
+    views = {model.data.name: model.view for model in plan.models if model.corpus is corpus}
+    buckets = sum(view.kind in ("bucket", "joined") for view in views.values())
+    # The text as read, cleaned and tokenised; the arrays in shards, and for each view.
+    arrays = 1 + len(views) - buckets + buckets / 6
+    return _pairs(corpus, "train") * (3 * _TEXT_BYTES_A_PAIR + arrays * _ARRAY_BYTES_A_PAIR)
+
+
+def _pairs(corpus: CorpusPlan, split: str) -> int:
+    definition = corpus.text[split].definition
+    family = (corpus.settings.base or "").split("-")[0]
+    remote = _KNOWN_PAIRS.get(family, _KNOWN_PAIRS["iwslt17"])[split]
+    sizes = [(_part_pairs(part, split) or remote, part.limit) for part in definition.parts]
+    total = sum(min(size, limit or size) for size, limit in sizes)
+    return min(total, definition.limit or total)
+
+
+def _part_pairs(part: Part, split: str) -> int | None:
+    if isinstance(part, GeneratedPart):
+        return part.generated
+    if isinstance(part, EditingPart):
+        return len(part.editing) * (part.train_size if split == "train" else 3 * part.test_size)
+    places = list(part.locations().values())
+    if not places or hasattr(part, "iwslt") or any(isinstance(place, Remote) for place in places):
+        return None
+    files = [Path(str(place)).expanduser() for place in places]
+    size = sum(file.stat().st_size * (3 if file.suffix == ".gz" else 1) for file in files)
+    return 1 + size // _TEXT_BYTES_A_PAIR

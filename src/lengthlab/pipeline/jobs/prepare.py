@@ -1,0 +1,168 @@
+"""The jobs from raw text to token arrays."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lengthlab.artifacts import preparation as plan
+from lengthlab.artifacts.digests import own_digests
+from lengthlab.config.corpora import Remote
+from lengthlab.corpus.cleaning import REASONS, kept_pairs
+from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
+from lengthlab.corpus.pairs import TextPair, read_pairs, write_pairs
+from lengthlab.corpus.readers import read_split
+from lengthlab.corpus.subwords import learn_vocabulary, write_word_counts
+from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.corpus.views import Bucket, View
+from lengthlab.corpus.vocabulary import SIDES
+from lengthlab.errors import LengthlabError
+from lengthlab.pipeline.runner import Job
+from lengthlab.storage import read_json, write_json
+
+logger = logging.getLogger(__name__)
+
+
+def download(artifact: plan.Download, job: Job) -> None:
+    from lengthlab.corpus.download import fetch, fetch_test_set
+
+    destination = job.folder / artifact.file_name
+    if isinstance(artifact.origin, Remote):
+        mirror = job.run.plan.config.mirror
+        fetch(artifact.origin, destination, Path(mirror).expanduser() if mirror else None)
+    else:
+        fetch_test_set(*artifact.origin, destination)
+
+
+def read(text: plan.Text, job: Job) -> None:
+    corpus, downloads = text.corpus.settings, text.downloads()
+    own_files = set()
+
+    def locate(place: str | Remote) -> Path:
+        if place in downloads:
+            return downloads[place].folder / downloads[place].file_name
+        own_files.add(str(place))
+        return Path(str(place)).expanduser()
+
+    def checked() -> Iterator[TextPair]:
+        for pair in read_split(text.definition, corpus.source, corpus.target, locate):
+            for line in pair if text.split != "train" else ():
+                if len(line.text) > corpus.max_held_out_characters:
+                    raise line.fault(
+                        f"{len(line.text):,} characters, over max_held_out_characters "
+                        f"({corpus.max_held_out_characters:,}); such lines are never cut or dropped"
+                    )
+            yield pair[0].text, pair[1].text
+
+    count = write_pairs(job.folder / "pairs.tsv", checked())
+    for part in text.definition.parts:
+        for key, digest in own_digests(part, plan.DIGEST_CACHE).items():
+            if digest != text.corpus.digests[key]:
+                raise LengthlabError(f"{key} changed during the run; run again")
+    if not count:
+        files = ", ".join(sorted(own_files)) or "its source"
+        raise LengthlabError(f"no {text.split} pairs for {text.corpus.name} in {files}")
+    logger.info("Read %d pairs", count)
+
+
+def clean(cleaned: plan.Cleaned, job: Job) -> None:
+    corpus = cleaned.corpus.settings
+    text = cleaned.corpus.text["train"].folder / "pairs.tsv"
+    with text.open("rb") as file:
+        total = sum(1 for _ in file)
+    dropped: Counter[str] = Counter()
+    pairs = kept_pairs(text, corpus, dropped)
+    shard_size = total // corpus.shards + 1
+    kept = sum(
+        write_pairs(job.folder / f"shard-{number}.tsv", islice(pairs, shard_size))
+        for number in range(corpus.shards)
+    )
+    if not kept:
+        raise LengthlabError(f"all {total} training pairs were dropped: {dict(dropped)}")
+    counts = {"read": total, **{reason: dropped[reason] for reason in REASONS}, "kept": kept}
+    write_json(job.folder / "counts.json", counts)
+    logger.info("Training pairs: %s", counts)
+
+
+def tokenise(shard: plan.Tokenised, job: Job) -> None:
+    settings = shard.corpus.settings.tokenisation
+    tokenisers = [Tokeniser(settings, language) for language in (settings.source, settings.target)]
+    counts: list[Counter[str]] = [Counter(), Counter()]
+
+    def counted(side: int, text: str) -> str:
+        words = tokenisers[side].words(text)
+        counts[side].update(words)
+        return " ".join(words)
+
+    [text] = shard.needs()
+    name = f"shard-{shard.number}.tsv" if shard.split == "train" else "pairs.tsv"
+    pairs = read_pairs(text.folder / name)
+    write_pairs(
+        job.folder / "words.tsv", ((counted(0, one), counted(1, two)) for one, two in pairs)
+    )
+    for side, side_counts in zip(SIDES, counts, strict=True):
+        write_word_counts(job.folder / f"{side}.counts", side_counts)
+
+
+def learn_bpe(subwords: plan.Subwords, job: Job) -> None:
+    files = {
+        side: [shard.folder / f"{side}.counts" for shard in subwords.needs()] for side in SIDES
+    }
+    vocabulary = learn_vocabulary(files, subwords.corpus.settings)
+    vocabulary.save(job.folder / "vocabulary.json")
+    logger.info("%d merges, %d pieces", len(vocabulary.merges["target"]), len(vocabulary))
+
+
+def encode(shard: plan.EncodedShard, job: Job) -> None:
+    pairs = read_pairs(shard.words.folder / "words.tsv")
+    write_encoded(job.folder, encode_pairs(pairs, shard.corpus.subwords.load()))
+
+
+def gather(arrays: plan.TrainingArrays, job: Job) -> None:
+    shards = (Encoded.open(shard.folder) for shard in arrays.shards)
+    write_encoded(
+        job.folder, chain.from_iterable(View().training_chunks(shard, 0) for shard in shards)
+    )
+    counts = read_json(arrays.corpus.cleaned.folder / "counts.json")
+    write_json(job.folder / "summary.json", {"cleaning": counts, **_summary(job.folder)})
+
+
+def view(arrays: plan.ViewArrays, job: Job) -> None:
+    data = Encoded.open(arrays.corpus.train.folder)
+    write_encoded(job.folder, arrays.view.training_chunks(data, len(arrays.corpus.subwords.load())))
+    uncut = (
+        {"pairs_before_cut": len(arrays.view.members(data))}
+        if isinstance(arrays.view, Bucket)
+        else {}
+    )
+    write_json(job.folder / "summary.json", _summary(job.folder) | uncut)
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    data = Encoded.open(folder)
+    return {
+        "pairs": len(data),
+        "source_tokens": len(data.source.values),
+        "target_tokens": len(data.target.values),
+        "target_length_counts": np.bincount(data.target.lengths).tolist(),
+    }
+
+
+def find_overlap(overlap: plan.Overlap, job: Job) -> None:
+    train, test = (text.folder / "pairs.tsv" for text in overlap.needs())
+    test_pairs = list(read_pairs(test))
+    sources = {source for source, _ in test_pairs if source}
+    seen = {source for source, _ in read_pairs(train) if source in sources}
+    lines = [number for number, (source, _) in enumerate(test_pairs, 1) if source in seen]
+    write_json(job.folder / "overlap.json", {"test_sentences": lines})
+    if lines:
+        logger.warning(
+            "warning: %d of %d test sources are also in the training text (the first: number %d)",
+            len(lines),
+            len(test_pairs),
+            lines[0],
+        )

@@ -1,0 +1,1 @@
+"""A finished run as data: its scores, outputs, intervals and verdicts."""

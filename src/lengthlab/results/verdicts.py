@@ -1,0 +1,70 @@
+"""From resampled effects to a verdict. docs/claims.md gives the rules."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lengthlab.results.intervals import interval
+from lengthlab.studies.results import MissingResultError
+
+
+@dataclass(frozen=True)
+class Part:
+    """An effect, [seeds, 1 + resamples], that must lie above `above` or inside ±`within`."""
+
+    description: str
+    effect: np.ndarray
+    above: float = 0.0
+    within: float | None = None
+
+    @property
+    def requirement(self) -> str:
+        return f"> {self.above:g}" if self.within is None else f"within ±{self.within:g}"
+
+    @property
+    def estimate(self) -> float:
+        return float(self.effect[:, 0].mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return interval(self.effect.mean(0))
+
+    @property
+    def status(self) -> str:
+        # Seeds are too few to resample, so each one's own estimate must agree with the interval.
+        evidence = np.array([*self.interval, *self.effect[:, 0]])
+        if self.within is None:
+            holds, fails = (evidence > self.above).all(), (evidence < self.above).all()
+        else:
+            holds = (abs(evidence) < self.within).all()
+            fails = (evidence > self.within).all() or (evidence < -self.within).all()
+        return "holds" if holds else "fails" if fails else "unclear"
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    statement: str
+    paper: str  # where the paper shows it, with its numbers if it gives any
+    figure: str  # a part of the name of our figure
+    parts: Callable[[Any], Iterator[Part]]
+
+
+def judge(claim: Claim, evidence: Any) -> tuple[str, list[Part]]:
+    try:
+        parts = list(claim.parts(evidence))
+    except MissingResultError:
+        parts = []
+    statuses = {part.status for part in parts}
+    if not parts:
+        return "not run", parts
+    if "fails" in statuses:
+        return "contradicted", parts
+    return "supported" if statuses == {"holds"} else "inconclusive", parts
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise MissingResultError

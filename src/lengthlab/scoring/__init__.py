@@ -1,1 +1,0 @@
-"""Measures of quality, length and repetition."""

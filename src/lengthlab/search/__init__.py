@@ -1,1 +1,0 @@
-"""Decoders over a next-token interface."""

@@ -1,0 +1,1 @@
+"""Variš & Bojar's translation experiments: train on one range of lengths, test on all."""

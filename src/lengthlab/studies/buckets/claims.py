@@ -1,0 +1,179 @@
+"""V1 to V7."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from lengthlab.artifacts.experiments import Model
+from lengthlab.config.studies import Span
+from lengthlab.results.verdicts import Claim, Part, require
+from lengthlab.storage import read_json
+from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign, span_label
+from lengthlab.studies.design import Key
+from lengthlab.studies.results import Results
+
+
+class Buckets:
+    """One corpus and recipe of an editing or bucket study."""
+
+    def __init__(self, results: Results, setup: Key) -> None:
+        self.results, self.setup = results, setup._replace(decoder="beam-4")
+
+    @property
+    def design(self) -> BucketDesign:
+        assert isinstance(self.results.design, BucketDesign)
+        return self.results.design
+
+    def at(self, view: str, slice_name: str, metric: str = "bleu") -> np.ndarray:
+        return self.results.resampled(self.setup._replace(view=view), metric, slice_name)
+
+    def spans(self, views: str) -> list[Span]:
+        """The buckets that have both a model and a test slice."""
+        slices, side = self.results.slices[self.setup.corpus], views.removeprefix("tuned-")
+        usable = [
+            span
+            for span in self.design.study.spans
+            if self.setup._replace(view=span_label(views, span)) in self.results.statistics
+            and slices[span_label(side, span)].any()
+        ]
+        require(len(usable) > 1)
+        return usable
+
+    def mean_target_lengths(self, bucket: str) -> tuple[float, float]:
+        """In pieces: of the bucket's training pairs, and of its test sentences."""
+        model = self.design.systems[self.setup._replace(view=bucket)].decode.model
+        assert isinstance(model, Model)
+        summary = read_json(model.data.folder / "summary.json")
+        members = self.results.slices[self.setup.corpus][bucket]
+        test = self.results.tests[self.setup.corpus].target.lengths[members]
+        return summary["target_tokens"] / summary["pairs"], float(test.mean())
+
+    def length_drift(self, side: str) -> np.ndarray:
+        names = [span_label(side, span) for span in self.spans(side)]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = [
+                np.log(self.at(trained, tested, "length") / self.at("full", tested, "length"))
+                for trained, tested in product(names, names)
+                if trained != tested
+            ]
+        drift: np.ndarray = np.abs(logs).mean(0)
+        return drift
+
+
+def _v1(study: Buckets) -> Iterator[Part]:
+    inside = study.at("full", "length-11-15", "accuracy")
+    yield Part("accuracy on lengths 11-15", inside, above=80)
+    for other in ("0-10", "16-20"):
+        lead = inside - study.at("full", f"length-{other}", "accuracy")
+        yield Part(f"its lead over lengths {other}", lead, above=20)
+
+
+def _v2(study: Buckets) -> Iterator[Part]:
+    names = [span_label("target", span) for span in study.spans("target")]
+    for tested in names:
+        # Chosen once: a fresh maximum in each resample would make equal models look unequal.
+        others = [study.at(other, tested) for other in names if other != tested]
+        rival = max(others, key=lambda values: values[:, 0].mean())
+        for title, view in (("matching", tested), ("all-data", "full")):
+            lead = study.at(view, tested) - rival
+            yield Part(f"BLEU on {tested}: the {title} model minus the best other bucket's", lead)
+
+
+def _v3(study: Buckets) -> Iterator[Part]:
+    names = [span_label("target", span) for span in study.spans("target")]
+    means = {name: study.mean_target_lengths(name) for name in names}
+    cells = list(product(names, names))
+    fit = np.linalg.pinv([[1, means[trained][0], means[tested][1]] for trained, tested in cells])
+    lengths = [study.at(trained, tested, "length") for trained, tested in cells]
+    _, training, test = np.tensordot(fit, lengths, 1)
+    yield Part("weight of the training bucket's length minus the test bucket's", training - test)
+
+
+def _v4(study: Buckets) -> Iterator[Part]:
+    require("joined" in study.design.study.experiments and len(study.design.joins) > 1)
+    require(not study.design.study.equal_tokens)  # It cuts the real bucket, but not the joins.
+    long = span_label("target", study.design.join_span)
+    shortest, *_, longest = (study.at(view.label, long) for view in study.design.joins)
+    real = study.at(long, long)
+    yield Part(
+        "BLEU of the longest parts' joins minus 0.9 × the real model's", longest - 0.9 * real
+    )
+    yield Part("BLEU of the longest parts' joins minus the shortest's", longest - shortest)
+
+
+def _v5(study: Buckets) -> Iterator[Part]:
+    difference = study.length_drift("target") - study.length_drift("source")
+    yield Part(
+        "drift in length outside the bucket: target buckets minus source buckets", difference
+    )
+
+
+def _v6(study: Buckets) -> Iterator[Part]:
+    spans = study.spans("tuned-source")
+    longer, shorter = [], []
+    for tuned, tested in product(spans, spans):
+        name = span_label("source", tested)
+        lost = study.at("full", name) - study.at(span_label("tuned-source", tuned), name)
+        if tested > tuned:
+            longer.append(lost)
+        elif tested < tuned:
+            shorter.append(lost)
+    yield Part("mean BLEU lost on other buckets", np.mean(longer + shorter, 0))
+    yield Part("loss on longer buckets minus on shorter", np.mean(longer, 0) - np.mean(shorter, 0))
+
+
+def _v7(study: Buckets) -> Iterator[Part]:
+    covered = study.design.routable_slice
+    for view in (*ROUTED_SYSTEMS, "tagged"):
+        margin = study.at("full", covered) + 0.5 - study.at(view, covered)
+        yield Part(f"the baseline's BLEU + 0.5 minus that of {view}", margin)
+
+
+EDITING_CLAIMS = [
+    Claim(
+        "V1",
+        "String editing is solved in the training bucket and fails outside it",
+        "Table 2: 84.4 to 100 inside, at most 62.6 on shorter strings and 1.0 on longer",
+        "accuracy-by-length",
+        _v1,
+    ),
+]
+BUCKET_CLAIMS = [
+    Claim(
+        "V2",
+        "On each test bucket, the matching model and the all-data model are the best two",
+        "Figure 1",
+        "figure-1",
+        _v2,
+    ),
+    Claim(
+        "V3",
+        "Output length follows the training bucket, not the input",
+        "Figure 1",
+        "figure-1",
+        _v3,
+    ),
+    Claim(
+        "V4",
+        "Joined short sentences rival real long ones, except the shortest",
+        "Figure 2",
+        "figure-2",
+        _v4,
+    ),
+    Claim("V5", "The effect is weaker with source buckets", "Figures 5, 6", "figure-6", _v5),
+    Claim(
+        "V6",
+        "Fine-tuning on a bucket forgets the others, longer ones most",
+        "Figure 7",
+        "figure-7",
+        _v6,
+    ),
+    Claim(
+        "V7",
+        "Specialising by length does not beat the baseline",
+        "Table 4: baseline 19.1; routed 18.9; tuned 17.1; tagged 16.7",
+        "specialised-systems",
+        _v7,
+    ),
+]

@@ -1,0 +1,208 @@
+"""The figures of a bucket study, numbered as in Variš & Bojar."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+
+from lengthlab.artifacts.experiments import Model
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.views import within
+from lengthlab.report.drawing import METRIC_TITLES, SEED_RANGE, draw_reference, shades
+from lengthlab.report.exhibits import Figure, Panel, corpus_title, where
+from lengthlab.storage import read_json
+from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign, span_label
+
+_METRICS = ("bleu", "length_ratio")
+_GAPS = " A gap is a bucket with too few pairs to train on or too few sentences to score."
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Some models of one setup, each on every test bucket of one side."""
+
+    frame: pd.DataFrame
+    title: str
+    views: list[str]
+    side: str
+    slices: list[str]
+
+    def _marked(self, names: list[str], column: str, gap: str = " (gap)") -> dict[str, str]:
+        present = set(self.frame[column])
+        return {
+            name: name.removeprefix(f"{self.side}-") + ("" if name in present else gap)
+            for name in names
+        }
+
+    def lines(self, metric: str) -> Panel:
+        def draw(ax: Axes) -> None:
+            models, ticks = (
+                self._marked(self.views, "view"),
+                self._marked(self.slices, "slice", "\n(gap)"),
+            )
+            rows = where(self.frame, metric=metric, view=self.views, slice=self.slices)
+            rows = rows.assign(**{"Trained on": rows["view"].map(models)})
+            others = [label for view, label in models.items() if view != "full"]
+            sns.pointplot(
+                rows,
+                x="slice",
+                y="value",
+                order=self.slices,
+                hue="Trained on",
+                hue_order=list(models.values()),
+                palette={**shades(others), "full": "crimson"},
+                errorbar=SEED_RANGE,
+                linewidth=1.2,
+                markersize=3,
+                ax=ax,
+            )
+            draw_reference(ax, 1.0 if metric == "length_ratio" else None)
+            ax.set_xticks(range(len(ticks)), ticks.values(), rotation=45 if len(ticks) > 5 else 0)
+            ax.set(title=self.title, xlabel=self._x_title, ylabel=METRIC_TITLES[metric])
+
+        return draw
+
+    def heat_map(self, metric: str) -> Panel:
+        def draw(ax: Axes) -> None:
+            cells = where(self.frame, metric=metric).pivot_table("value", "view", "slice")
+            cells = cells.reindex(index=self.views, columns=self.slices).astype(float)
+            is_ratio = metric == "length_ratio"
+            sns.heatmap(
+                np.log(cells.clip(lower=0.01)) if is_ratio else cells,
+                annot=cells,
+                fmt=".2f" if is_ratio else ".1f",
+                annot_kws={"size": 7 if len(self.slices) < 7 else 5},
+                cmap="vlag" if is_ratio else "viridis",
+                norm=CenteredNorm() if is_ratio else None,
+                vmin=0,
+                vmax=cells.fillna(1).max(axis=None),
+                cbar=False,
+                xticklabels=list(self._marked(self.slices, "slice", "").values()),
+                yticklabels=list(self._marked(self.views, "view", "").values()),
+                ax=ax,
+            )
+            for row, column in np.argwhere(cells.isna().to_numpy()):
+                ax.text(
+                    column + 0.5, row + 0.5, "gap", ha="center", va="center", size=6, color="0.4"
+                )
+            ax.grid(False)
+            ax.tick_params(axis="y", rotation=0)
+            ax.set(
+                title=f"{METRIC_TITLES[metric]}\n{self.title}",
+                xlabel=self._x_title,
+                ylabel="Trained on",
+            )
+
+        return draw
+
+    @property
+    def _x_title(self) -> str:
+        return f"Test {self.side} length (pieces)"
+
+
+def figures(design: BucketDesign, scores: pd.DataFrame) -> Iterator[Figure]:
+    study = design.study
+    setups = where(scores, decoder=study.main_beam).groupby(
+        ["corpus", "recipe", "label_smoothing"], sort=False
+    )
+
+    def labels(views: str) -> list[str]:
+        return [span_label(views, span) for span in study.spans]
+
+    def grids(views: list[str], side: str) -> Iterator[_Grid]:
+        for (corpus, recipe, smoothing), frame in setups:
+            title = corpus_title(design.corpora[corpus])
+            title += f", {recipe}" * (len(study.recipe) > 1)
+            title += f", smoothing {smoothing:g}" * (len(study.label_smoothing) > 1)
+            yield _Grid(frame, title, ["full", *views], side, labels(side))
+
+    shown = {
+        "target": (
+            "figure-1-target-buckets",
+            "Models trained on one target length",
+            labels("target"),
+            "target",
+        ),
+        "source": (
+            "figure-6-source-buckets",
+            "Models trained on one source length",
+            labels("source"),
+            "source",
+        ),
+        "tuned": (
+            "figure-7-fine-tuning",
+            "The all-data model, fine-tuned on one source length",
+            labels("tuned-source"),
+            "source",
+        ),
+        "systems": (
+            "specialised-systems",
+            "Routed and tagged systems",
+            [*ROUTED_SYSTEMS, "tagged"],
+            "source",
+        ),
+    }
+    if "joined" in study.experiments:
+        views = [span_label("target", design.join_span), *(view.label for view in design.joins)]
+        shown["joined"] = (
+            "figure-2-joined",
+            "Joined short sentences against real long ones",
+            views,
+            "target",
+        )
+    for experiment in study.experiments:
+        name, caption, views, side = shown[experiment]
+        found = list(grids(views, side))
+        caption += f" ({study.main_beam}).{_GAPS}"
+        yield Figure(name, caption, [[grid.lines(metric) for metric in _METRICS] for grid in found])
+        if experiment in ("target", "source", "tuned"):
+            rows = [[grid.heat_map(metric) for metric in _METRICS] for grid in found]
+            yield Figure(f"{name}-heat-map", caption, rows)
+    if "source" in study.experiments:
+        caption = (
+            "Target lengths in each source bucket: median, quartiles, 5th and 95th percentiles"
+        )
+        yield Figure(
+            "figure-5-target-lengths", caption, [_spreads(design, name) for name in design.corpora]
+        )
+
+
+def _spreads(design: BucketDesign, name: str) -> list[Panel]:
+    corpus, spans = design.corpora[name], design.study.spans
+    models = {
+        key.view: score.decode.model for key, score in design.systems.items() if key.corpus == name
+    }
+    training = []
+    for span in spans:
+        model = models[span_label("source", span)]
+        assert isinstance(model, Model)
+        training.append(
+            np.array(read_json(model.data.folder / "summary.json")["target_length_counts"])
+        )
+    dev = Encoded.open(corpus.dev.folder)
+    held_out = [np.bincount(dev.target.lengths[within(dev.source.lengths, span)]) for span in spans]
+
+    def panel(split: str, histograms: list[np.ndarray]) -> Panel:
+        def draw(ax: Axes) -> None:
+            ticks = []
+            for place, (counts, (low, high)) in enumerate(zip(histograms, spans, strict=True)):
+                ticks.append(f"{low}-{high}" + ("" if counts.sum() else "\n(gap)"))
+                if counts.sum():
+                    shares = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+                    quantiles = np.searchsorted(counts.cumsum(), shares * counts.sum())
+                    box = dict(zip(("whislo", "q1", "med", "q3", "whishi"), quantiles, strict=True))
+                    ax.bxp([box], [place], widths=0.5, showfliers=False, manage_ticks=False)
+            ax.set_xticks(range(len(ticks)), ticks, rotation=45 if len(ticks) > 5 else 0)
+            ax.set(
+                title=f"{corpus_title(corpus)}, {split}",
+                xlabel="Source length (pieces)",
+                ylabel="Target length (pieces)",
+            )
+
+        return draw
+
+    return [panel("training", training), panel("dev", held_out)]

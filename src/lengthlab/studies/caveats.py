@@ -1,0 +1,46 @@
+"""What a reader must know before trusting a study's numbers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from lengthlab.artifacts.experiments import Model
+from lengthlab.report.exhibits import where
+from lengthlab.storage import read_json
+from lengthlab.studies.design import Design
+from lengthlab.studies.results import Results
+
+_CAPPED_SHARE = 0.01
+
+
+def caveats(results: Results) -> Iterator[str]:
+    gaps = {(key.corpus, key.view): gap for key, gap in results.gaps.items()}
+    for (corpus, view), gap in gaps.items():
+        yield f"{corpus}, {view} is shown as a gap: {gap}."
+    yield from mixed_precisions(results.design)
+    capped = where(results.scores, metric="capped", slice="all")
+    if len(over := capped[capped["value"] > _CAPPED_SHARE]):
+        worst = over.loc[over["value"].idxmax()]
+        yield (
+            f"{len(over)} of {len(capped)} decodes have over {_CAPPED_SHARE:.0%} of their outputs "
+            f"cut off at max_length, so their lengths are too low. The worst is {worst['corpus']}, "
+            f"{worst['view']}, {worst['recipe']}, {worst['decoder']}: {worst['value']:.0%}. "
+            "See `capped` in scores.csv; a study's own max_length needs no new training."
+        )
+
+
+def mixed_precisions(design: Design[Any]) -> Iterator[str]:
+    """`precision: auto` follows the machine, so one recipe's models may differ in it."""
+    precisions: dict[str, set[str]] = defaultdict(set)
+    for score in design.systems.values():
+        if isinstance(model := score.decode.model, Model):
+            training = read_json(model.folder / "model.json").get("training", {})
+            for platform in training.get("platforms") or [training]:
+                if "precision" in platform:
+                    precisions[model.recipe_name].add(platform["precision"])
+    for recipe, used in precisions.items():
+        if len(used) > 1:
+            yield (
+                f"Recipe {recipe} was trained partly in {' and partly in '.join(sorted(used))}, "
+                "which may blur comparisons. See models.csv; `precision` fixes the choice."
+            )

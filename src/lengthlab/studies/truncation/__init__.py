@@ -1,0 +1,1 @@
+"""Riley & Chiang: the same model on ever shorter prefixes of the source."""

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+import torch
+from support.models import BASES, INPUTS, random_sequences, tiny_model
+
+from lengthlab import LengthlabError
+from lengthlab.config.decoders import Beam, Exact, Sample
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.outputs import in_output_chunks, read_outputs, write_outputs
+from lengthlab.decoders.search.batching import decode
+from lengthlab.models.transformer.predictor import TransformerPredictor
+
+SOURCES = random_sequences(9, INPUTS, seed=3)
+DECODERS = [
+    Beam(size=3, max_length=7, allow_empty=False),
+    Beam(size=3, max_length=7, stop_rule="set-aside", length_penalty=1.5, allow_empty=False),
+    Sample(count=12, max_length=7),
+    Sample(count=12, max_length=7, temperature=0.6, top_k=5),
+    Exact(max_length=7, budget=200),
+]
+
+
+def texts(decoded):
+    return {index: [(each.tokens, each.draws) for each in outputs] for index, outputs in decoded}
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("base", BASES)
+def test_a_sentence_decodes_alike_alone_and_in_a_batch(base, decoder, device):
+    predictor = TransformerPredictor(tiny_model(base).to(device))
+    together = texts(decode(predictor, SOURCES, decoder))
+    predictor.capacity = 1
+    assert texts(decode(predictor, SOURCES, decoder)) == together
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("base", BASES)
+@torch.no_grad()
+def test_a_stored_log_probability_equals_its_rescore(base, decoder, device, tmp_path):
+    model = tiny_model(base).to(device)
+    write_outputs(
+        tmp_path / "o.npz", in_output_chunks(decode(TransformerPredictor(model), SOURCES, decoder))
+    )
+    [chunk] = read_outputs(tmp_path / "o.npz")
+    steps = model.score(SOURCES.take(chunk.sentence), chunk.sequences).cpu().numpy()
+    endings = steps[np.arange(len(steps)), chunk.length]
+    np.testing.assert_allclose(chunk.log_prob, steps.sum(1) - chunk.capped * endings, atol=1e-4)
+
+
+def test_equal_sources_get_samples_of_their_own():
+    twins = Sequences.of([[], []])
+    first, second = texts(decode(TransformerPredictor(tiny_model()), twins, DECODERS[2])).values()
+    assert first != second
+
+
+class ShortOfMemory(TransformerPredictor):
+    most_sentences = 2
+
+    def start(self, sources):
+        if len(sources) > self.most_sentences:
+            raise torch.OutOfMemoryError
+        return super().start(sources)
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+def test_running_out_of_memory_splits_the_batch(decoder):
+    model = tiny_model()
+    short = ShortOfMemory(model)
+    assert texts(decode(short, SOURCES, decoder)) == texts(
+        decode(TransformerPredictor(model), SOURCES, decoder)
+    )
+    short.most_sentences = 0
+    with pytest.raises(LengthlabError, match="single sentence"):
+        list(decode(short, SOURCES, decoder))

@@ -1,0 +1,101 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from sacrebleu import sentence_chrf
+from scipy.stats import chisquare
+from support.tables import Table, sources
+
+from lengthlab.config.decoders import Sample
+from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.decoders.mbr import least_risky
+from lengthlab.decoders.outputs import Hypothesis
+from lengthlab.decoders.search.batching import decode
+from lengthlab.decoders.search.sampling import sample
+from lengthlab.models.baselines.unigram import UnigramPredictor
+
+
+def assert_follows(draws, probabilities):
+    total = sum(draws.values())
+    assert all(probabilities[outcome] > 0 for outcome in draws)
+    common = [outcome for outcome, p in probabilities.items() if p * total >= 10]
+    observed = [draws.get(outcome, 0) for outcome in common]
+    expected = [probabilities[outcome] * total for outcome in common]
+    if (rest := total - sum(expected)) > 1:
+        observed, expected = [*observed, total - sum(observed)], [*expected, rest]
+    assert chisquare(observed, expected, sum_check=False).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("outputs", "max_length"), [(4, 4), (37, 2)])
+def test_samples_follow_the_known_distribution(outputs, max_length):
+    table, (rows, batch) = Table(outputs), sources(2)
+    for index, samples in decode(table, batch, Sample(count=20_000, max_length=max_length)):
+        truth = table.all_outputs(rows[index], max_length)
+        assert sum(each.draws for each in samples) == 20_000
+        assert_follows(
+            {each.tokens: each.draws for each in samples},
+            {y: math.exp(v) for y, v in truth.items()},
+        )
+        assert all(each.capped == (len(each.tokens) == max_length) for each in samples)
+
+
+def test_the_model_runs_once_for_each_distinct_prefix():
+    table = Table()
+    [samples] = sample(table, sources(1)[1], Sample(count=1_000, max_length=5), [(0,)], rows=1_000)
+    prefixes = {each.tokens[:at] for each in samples for at in range(min(len(each.tokens), 4) + 1)}
+    assert table.rows_run == len(prefixes) < 200
+
+
+def test_drawing_in_rounds_changes_nothing():
+    settings, batch = Sample(count=50, max_length=6), sources(3)[1]
+    whole, in_rounds = (
+        sample(Table(), batch, settings, [(0,), (1,), (2,)], rows) for rows in (999, 7)
+    )
+    assert whole == in_rounds
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights"),
+    [
+        ({"temperature": 0.5}, [0.15**2, 0, 0.5**2, 0.3**2, 0.05**2]),
+        ({"top_k": 2}, [0, 0, 0.5, 0.3, 0]),
+        ({"top_p": 0.81}, [0.15, 0, 0.5, 0.3, 0]),
+        ({"top_p": 0.79}, [0, 0, 0.5, 0.3, 0]),
+        ({"epsilon": 0.1}, [0.15, 0, 0.5, 0.3, 0]),
+        ({"epsilon": 0.4, "temperature": 9}, [0, 0, 1, 0, 0]),
+    ],
+)
+def test_each_truncation_of_a_unigram_model_keeps_the_models_own_log_probability(settings, weights):
+    vocabulary = Vocabulary(list("._abc"), {"target": [0, 0, 50, 30, 5]}, {}, False, False)
+    model = UnigramPredictor(vocabulary, sentences=15)
+    [(_, samples)] = decode(model, sources(1)[1], Sample(count=5_000, max_length=1, **settings))
+    firsts = {(*each.tokens, 0)[0]: each for each in samples}
+    if sum(map(bool, weights)) > 1:
+        assert_follows(
+            {t: each.draws for t, each in firsts.items()},
+            dict(enumerate(np.divide(weights, sum(weights)))),
+        )
+    assert sorted(firsts) == np.flatnonzero(weights).tolist()
+    for token, each in firsts.items():
+        assert math.exp(each.log_prob) == pytest.approx([0.15, 0, 0.5, 0.3, 0.05][token])
+
+
+def test_mbr_picks_the_highest_expected_sacrebleu_chrf():
+    generator = torch.Generator().manual_seed(0)
+    words = ["the", "cat", "sat", "on", "a", "mat", "cats"]
+    for _ in range(10):
+        rows = [
+            torch.randint(7, (int(n),), generator=generator).tolist()
+            for n in torch.randint(9, (8,), generator=generator)
+        ]
+        texts = [" ".join(words[at] for at in row) for row in rows]
+        samples = [Hypothesis(tuple(row), 0.0, draws=1 + at % 3) for at, row in enumerate(rows)]
+        gains = [
+            sum(
+                each.draws * sentence_chrf(text, [other]).score
+                for each, other in zip(samples, texts, strict=True)
+            )
+            for text in texts
+        ]
+        assert least_risky(samples, texts).tokens == samples[np.argmax(gains)].tokens

@@ -1,0 +1,112 @@
+import math
+import random
+
+import numpy as np
+import pytest
+import sacrebleu
+
+from lengthlab import LengthlabError
+from lengthlab.config.decoders import Sample
+from lengthlab.corpus.vocabulary import CONTINUES, Vocabulary
+from lengthlab.decoders.outputs import Hypothesis, OutputChunk
+from lengthlab.measures.decodes import output_statistics
+from lengthlab.measures.metrics import measure, weighted_metric
+from lengthlab.measures.statistics import quality_statistics, select, shape_statistics
+from lengthlab.measures.words import numbered
+from lengthlab.results.intervals import interval, p_value, resampling_weights
+
+PIECES = ["</s>", "<unk>", "a", "b", "ab", f"a{CONTINUES}", f"b{CONTINUES}"]
+VOCABULARY = Vocabulary(PIECES, {}, {}, True, True)
+
+
+def random_texts(seed, words=("the", "cat,", "Sat", "on", "猫")):
+    draws = random.Random(seed)
+    return [" ".join(draws.choices(words, k=draws.randrange(12))) for _ in range(60)]
+
+
+def quality(outputs, references, language="en"):
+    words = [[text.split() for text in side] for side in (outputs, references)]
+    return quality_statistics(outputs, words[0], references, words[1], language)
+
+
+@pytest.mark.parametrize(("language", "tokenize"), [("en", "13a"), ("zh", "zh")])
+def test_any_slice_or_resample_equals_sacrebleu_on_those_sentences(language, tokenize):
+    outputs, references = (
+        random_texts(1, ("猫猫", "the", "on,")),
+        random_texts(2, ("猫", "the", "on,")),
+    )
+    statistics = quality(outputs, references, language)
+    weights = resampling_weights(60)[:3]
+    for row, counts in enumerate(weights):
+        chosen = np.repeat(np.arange(60), counts.astype(int))
+        texts = [outputs[at] for at in chosen], [[references[at] for at in chosen]]
+        expected = {
+            "bleu": sacrebleu.corpus_bleu(*texts, tokenize=tokenize).score,
+            "bleu_tokenised": sacrebleu.corpus_bleu(*texts, tokenize="none").score,
+            "chrf": sacrebleu.corpus_chrf(*texts).score,
+        }
+        for metric, value in expected.items():
+            assert weighted_metric(statistics, metric, weights)[row] == pytest.approx(value)
+            assert measure(select(statistics, chosen))[metric] == pytest.approx(value)
+
+
+def test_sacrebleus_traps():
+    texts = random_texts(1)
+    assert measure(quality(texts, texts))["bleu"] == 100
+    with pytest.raises(LengthlabError, match="1 outputs for 60"):
+        quality(texts[:1], texts)
+
+
+def unique_share(words, n):
+    ngrams = [tuple(words[at : at + n]) for at in range(len(words) - n + 1)]
+    return len(set(ngrams)) / len(ngrams)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_repetition_equals_counting_with_sets(seed):
+    sentences = [text.split() for text in random_texts(seed, ("a", "a", "a", "b"))]
+    scores = measure({**shape_statistics(numbered(sentences)), "reference_words": np.full(60, 2.0)})
+    for n in range(1, 7):
+        expected = np.mean([unique_share(words, n) for words in sentences if len(words) >= n])
+        assert scores[f"unique_{n}"] == pytest.approx(expected)
+    assert scores["empty"] == pytest.approx(np.mean([not words for words in sentences]))
+    assert scores["length_ratio"] == pytest.approx(sum(map(len, sentences)) / 120)
+
+
+def test_outputs_with_no_ngram_have_no_score_rather_than_zero():
+    scores = measure({**shape_statistics(numbered([[], []])), "reference_words": np.ones(2)})
+    assert scores == {"length_ratio": 0, "length": 0, "empty": 1}
+
+
+def test_sample_measures_by_hand():
+    # "ab ab", spelled in two ways, three times; an empty sample once. Then "b", cut off mid-word.
+    first = [Hypothesis((4, 5, 3), math.log(0.5), draws=3), Hypothesis((), math.log(0.1))]
+    second = [Hypothesis((6,), math.log(0.2), capped=True, draws=4)]
+    chunks = [OutputChunk.of([(1, second)]), OutputChunk.of([(0, first)])]
+    statistics, words = output_statistics(chunks, Sample(count=4), VOCABULARY, 2)
+    assert words == [["ab", "ab"], ["b"]]
+    assert measure({**statistics, "reference_words": np.array([1.0, 9.0])}) == pytest.approx(
+        {
+            "length_ratio": (1.5 + 1) / 10,
+            "length": 1.25,
+            "unique_1": (0.5 + 1) / 2,
+            "unique_2": 1,
+            "empty": 0.125,
+            "capped": 0.5,
+            "entropy": -(0.75 * math.log(0.5) + 0.25 * math.log(0.1) + math.log(0.2)) / 2,
+            "mass": (0.6 + 0.2) / 2,
+            "distinct": 1.5,
+        }
+    )
+    assert "entropy" not in output_statistics(chunks, Sample(count=4, top_k=2), VOCABULARY, 2)[0]
+    with pytest.raises(LengthlabError, match="each of 3 sentences"):
+        output_statistics(chunks, Sample(count=4), VOCABULARY, 3)
+
+
+def test_the_bootstrap_of_a_mean_agrees_with_the_normal_formula():
+    values = np.random.default_rng(0).normal(size=400)
+    values = (values - values.mean()) / values.std() + 1.96 / 20
+    means = resampling_weights(400, 4_000) @ values / 400
+    assert interval(means) == pytest.approx((0, 2 * 1.96 / 20), abs=0.006)
+    assert p_value(means) == pytest.approx(0.05, abs=0.015)
+    assert p_value(means - means) == 1

@@ -1,0 +1,45 @@
+import pytest
+import torch
+from support.models import BASES, INPUTS, OUTPUTS, random_sequences, tiny_model
+
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.models.transformer.paths import GatheredPaths
+from lengthlab.models.transformer.predictor import TransformerPredictor
+
+
+# Only the wide model is big enough for packed weights.
+@pytest.mark.parametrize(("gathered", "dim"), [(False, 16), (True, 16), (False, 256)])
+@pytest.mark.parametrize("positions", ["sinusoid", "relative", "rotary", "alibi"])
+@pytest.mark.parametrize("base", BASES)
+@torch.no_grad()
+def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(
+    base, positions, gathered, dim, device
+):
+    model = tiny_model(base, dim=dim, positions=positions, relative_distance=3).to(device)
+    predictor = TransformerPredictor(model)
+    if gathered:
+        predictor.paths_class = GatheredPaths
+    sources = random_sequences(4, INPUTS, seed=1)
+    prefixes = predictor.start(sources)
+    rows = [(source, []) for source in sources]
+    for place, width in enumerate([9, 3, 270, 64, 5, 5, 1, 2]):
+        parents, tokens = torch.randint(len(rows), (width,)), torch.randint(1, OUTPUTS, (width,))
+        cached = prefixes.log_probs(slice(0, len(rows))).cpu()[parents, tokens]
+        rows = [
+            (rows[at][0], [*rows[at][1], int(token)])
+            for at, token in zip(parents, tokens, strict=True)
+        ]
+        full = model.score(*(Sequences.of(side) for side in zip(*rows, strict=True)))
+        torch.testing.assert_close(cached, full[:, place].cpu(), atol=1e-4, rtol=0)
+        prefixes.extend(parents.to(device), tokens.to(device))
+
+
+@torch.no_grad()
+def test_bfloat16_decoding_gives_nearly_the_same_float32_log_probabilities(device):
+    model, sources = tiny_model().to(device), random_sequences(4, INPUTS, seed=1)
+    exact, rough = (
+        TransformerPredictor(model, dtype).start(sources).log_probs(slice(0, 4))
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    torch.testing.assert_close(rough, exact, atol=0.1, rtol=0)
+    assert not rough.equal(exact)

@@ -1,0 +1,66 @@
+from contextlib import ExitStack
+from threading import Thread
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from lengthlab.pipeline import devices
+from lengthlab.pipeline.devices import device_for, gpu_slot
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    config = SimpleNamespace(device="auto", jobs_per_gpu=1)
+    return SimpleNamespace(
+        threads=1,
+        run=SimpleNamespace(plan=SimpleNamespace(config=config), gpus=None, folder=tmp_path),
+    )
+
+
+@pytest.fixture
+def four_cards(monkeypatch):
+    cuda = SimpleNamespace(
+        is_available=lambda: True,
+        device_count=lambda: 4,
+        get_device_properties=lambda index: SimpleNamespace(uuid=f"card{index}"),
+        get_device_name=str,
+        set_device=lambda index: None,
+    )
+    monkeypatch.setattr(
+        devices, "torch", SimpleNamespace(cuda=cuda, device=torch.device, set_num_threads=int)
+    )
+
+
+@pytest.mark.usefixtures("four_cards")
+@pytest.mark.parametrize(
+    ("gpus", "sharing", "expected"),
+    [(4, 1, [0, 1, 2, 3]), (None, 1, [0, 1, 2, 3]), (2, 2, [0, 1, 0, 1])],
+)
+def test_jobs_spread_over_the_cards_that_they_may_use(job, gpus, sharing, expected):
+    job.run.gpus, job.run.plan.config.jobs_per_gpu = gpus, sharing
+    with ExitStack() as running:
+        assert [running.enter_context(device_for(job)).index for _ in range(4)] == expected
+
+
+def test_a_job_waits_for_a_busy_card(tmp_path):
+    events = []
+
+    def second_job():
+        with gpu_slot(["card"], 1, tmp_path):
+            events.append("second began")
+
+    waiting = Thread(target=second_job)
+    with gpu_slot(["card"], 1, tmp_path):
+        waiting.start()
+        waiting.join(0.2)
+        events.append("first ended")
+    waiting.join()
+    assert events == ["first ended", "second began"]
+
+
+@pytest.mark.gpu
+def test_a_real_card_is_handed_out(job):
+    with device_for(job) as device:
+        assert torch.ones(1, device=device).is_cuda
