@@ -16,6 +16,7 @@ include: "workflow/rules/corpus.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/decode.smk"
 include: "workflow/rules/score.smk"
+include: "workflow/rules/summarise.smk"
 include: "workflow/rules/report.smk"
 
 
@@ -28,17 +29,20 @@ rule all:
         made("models", "decodes", "scores"),
 
 
-# Partial targets.
+# Partial targets. With the markers, they too put outdated tables and figures out of sight.
 rule corpora:
     input:
         made("corpora", "views", "overlap"),
+        MARKERS,
 
 
 rule models:
     input:
         made("models"),
+        MARKERS,
 
 
 rule scores:
     input:
         made("scores"),
+        MARKERS,

@@ -12,12 +12,10 @@ import torch
 from prepared import prepared_plan
 from timing import seconds
 
-from lengthlab.config.decoders import Sample
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.decoders.outputs import in_output_chunks, write_outputs
-from lengthlab.decoders.search.batching import decode
-from lengthlab.models.transformer.predictor import TransformerPredictor
-from lengthlab.models.transformer.stored import StoredModel
+from lengthlab.decoders.sample import Sample
+from lengthlab.models.opening import open_folder
 
 
 def dag_seconds() -> float:
@@ -33,14 +31,12 @@ def dag_seconds() -> float:
 def sample_to_disk(sentences: int) -> None:
     torch.set_num_threads(1)
     model = prepared_plan(None).models[-1]
-    predictor = TransformerPredictor(
-        StoredModel.load(model.folder, torch.device("cpu")).transformer
-    )
+    predictor = open_folder(model.folder, "cpu").predictor
     # Memory follows the longest batch. A batch holds five, so both sizes see the same batches.
     rows = np.arange(sentences) % 5
-    sources = Encoded.open(model.corpus.test.folder).source.take(rows)
+    sources = Encoded.open(model.corpus.tests["test"].encoded.folder).source.take(rows)
     with tempfile.TemporaryDirectory() as folder:
-        samples = decode(predictor, sources, Sample(count=400, max_length=100))
+        samples = Sample(count=400, max_length=100).search(predictor, sources)
         write_outputs(Path(folder) / "outputs.npz", in_output_chunks(samples))
 
 

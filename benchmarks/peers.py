@@ -67,7 +67,7 @@ def to_ctranslate2(model: Transformer, folder: Path, device: str) -> ctranslate2
 
     spec = TransformerSpec(encoder, decoder)
     spec.register_source_vocabulary([*map(str, range(len(tables.source) - 1)), "start"])
-    spec.register_target_vocabulary([*map(str, range(model.outputs)), "start"])
+    spec.register_target_vocabulary([*map(str, range(model.target_size)), "start"])
     spec.config.eos_token, spec.config.unk_token = "0", "1"
     spec.config.bos_token = spec.config.decoder_start_token = "start"
     spec.config.add_source_eos, spec.config.layer_norm_epsilon = True, 1e-12
@@ -95,7 +95,7 @@ class MarianTrainer:
         sizes = {"layers": recipe.layers, "attention_heads": recipe.heads, "ffn_dim": recipe.ff_dim}
         config = MarianConfig(
             vocab_size=len(like.embedding),
-            decoder_vocab_size=like.outputs,
+            decoder_vocab_size=like.target_size,
             share_encoder_decoder_embeddings=False,
             d_model=recipe.dim,
             activation_function="relu",

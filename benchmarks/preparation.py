@@ -55,7 +55,6 @@ def measure(pairs: int) -> list[dict[str, float | str]]:
     corpus |= {"train": {"czeng": "czeng"}, "test": held_out}
     study = {"kind": "buckets", "corpora": "c", "recipe": "fairseq", "experiments": "target"}
     run = Run.new({"name": f"n{pairs}", "corpora": {"c": corpus}, "studies": {"s": study}}, None)
-    run.begin()
     rows: list[dict[str, float | str]] = []
     for stage, rule in RULES.items():
         outputs = [

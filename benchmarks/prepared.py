@@ -16,7 +16,7 @@ def prepared_plan(mirror: str | None) -> Plan:
     config = yaml.safe_load(Path("configs/multi30k.yaml").read_text()) | {"mirror": mirror}
     config["studies"]["continuum"] |= {"percents": [10, 100], "label_smoothing": [0], "seeds": [1]}
     plan = Plan(config)
-    needed = [artifact.path for artifact in (*plan.models, plan.models[0].corpus.test)]
+    needed = [artifact.path for artifact in (*plan.models, plan.decodes[0].test.encoded)]
     if not all(Path(path).exists() for path in needed):
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
             json.dump(config, file)

@@ -17,19 +17,22 @@ from prepared import prepared_plan
 from timing import fastest, race, seconds
 from torch.utils.flop_counter import FlopCounterMode
 
-from lengthlab.config.decoders import Beam, Sample
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.batches import epoch_batches, pair_sizes
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.vocabulary import EOS
+from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.outputs import in_output_chunks
-from lengthlab.decoders.search.batching import decode
-from lengthlab.measures.decodes import output_statistics
-from lengthlab.models.transformer.network import Transformer
+from lengthlab.decoders.sample import Sample
+from lengthlab.measures.decodes import decode_statistics
+from lengthlab.measures.interface import Sentence
+from lengthlab.measures.metrics import Measures
+from lengthlab.models.interface import Model
+from lengthlab.models.opening import open_folder
+from lengthlab.models.transformer.network import EOS, Transformer
 from lengthlab.models.transformer.predictor import TransformerPredictor
-from lengthlab.models.transformer.stored import StoredModel
 from lengthlab.training.checkpoint import Checkpoint
 from lengthlab.training.gradient import target_tokens
+from lengthlab.training.losses.cross_entropy import CrossEntropy
 from lengthlab.training.trainer import Trainer
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -65,8 +68,10 @@ def training(like: Transformer, data: Encoded, work: Workload, compiled: bool) -
     rows = epoch_batches(pair_sizes(data), work.batch_tokens, 0, 0)[: work.updates]
     batches = list(map(data.take, rows))
     recipe = like.recipe.amended({"compile": compiled})
-    model = Transformer(recipe, len(like.embedding) - 1, like.outputs).to(DEVICE)
-    trainer = Trainer(model, data, data, lambda _: 0, 0, Checkpoint(Path("unused"), "", math.inf))
+    model = Transformer(recipe, len(like.embedding) - 1, like.target_size).to(DEVICE)
+    trainer = Trainer(
+        model, CrossEntropy(), data, data, lambda _: 0, 0, Checkpoint(Path("unused"), "", math.inf)
+    )
 
     def ours() -> None:
         for batch in batches:
@@ -132,7 +137,7 @@ def decoding(
             sizes, units = (1, 3, 10), len(sources) * work.samples
 
         def ours(sources=sources, decoder=decoder) -> None:
-            list(decode(predictor, sources, decoder))
+            list(decoder.search(predictor, sources))
 
         theirs = partial(translator.translate_batch, **options)
         trial = inputs[: max(1, len(inputs) // 4)] if len(inputs) > 8 else inputs
@@ -143,11 +148,14 @@ def decoding(
         yield task, f"CTranslate2 (batches of {size})", units / times[0], units / times[1]
 
 
-def scoring_share(stored: StoredModel, test: Encoded) -> float:
+def scoring_share(model: Model, test: list[Sentence]) -> float:
     decoder, drawn = Sample(count=1000, max_length=100), []
-    predictor, sources = TransformerPredictor(stored.transformer), test.source.take(np.arange(10))
-    drawing = seconds(lambda: drawn.extend(in_output_chunks(decode(predictor, sources, decoder))))
-    return seconds(lambda: output_statistics(drawn, decoder, stored.vocabulary, 10)) / drawing
+    sources = model.codec.encode_sources([each.source for each in test])
+    samples = decoder.search(model.predictor, sources)
+    drawing = seconds(lambda: drawn.extend(in_output_chunks(samples)))
+    scoring = partial(decode_statistics, drawn, decoder, model.codec, Measures(), test, "en")
+    scoring()  # The first call imports sacreBLEU and the detokeniser.
+    return seconds(scoring) / drawing
 
 
 def main() -> None:
@@ -155,20 +163,20 @@ def main() -> None:
     parser.add_argument("--mirror")
     plan = prepared_plan(parser.parse_args().mirror)
     torch.set_num_threads(1)
-    truncated, full = (StoredModel.load(model.folder, DEVICE) for model in plan.models)
-    corpus = plan.models[0].corpus
-    train, test = Encoded.open(corpus.train.folder), Encoded.open(corpus.test.folder)
+    truncated, full = (open_folder(model.folder, str(DEVICE)) for model in plan.models)
+    corpus, test_set = plan.models[0].corpus, plan.decodes[0].test
+    train, test = Encoded.open(corpus.train.folder), Encoded.open(test_set.encoded.folder)
     device = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "cpu"
     rows = []
     for size, models in {
-        "small": (full.transformer, truncated.transformer),
+        "small": (full.predictor.model, truncated.predictor.model),
         "paper": (paper_model(),) * 2,
     }.items():
         work = WORKLOADS[size]
         for results in (
             *(training(models[0], train, work, compiled) for compiled in work.compiled),
             decoding(models[0], test, work, ["beam-4", "beam-20", "sample"]),
-            decoding(models[1], truncated.view.applied(test, 0), work, ["sample-open"]),
+            decoding(models[1], truncated.codec.view.applied(test, 0), work, ["sample-open"]),
         ):
             for task, peer, ours, theirs in results:
                 rows.append((task, size, device, peer, ours, theirs, ours / theirs))
@@ -176,7 +184,8 @@ def main() -> None:
                     f"{size} {task}: {ours:.1f} against {theirs:.1f} a second for {peer}",
                     flush=True,
                 )
-    print(f"Scoring samples takes {scoring_share(full, test):.1%} of the time to draw them")
+    share = scoring_share(full, test_set.sentences(10))
+    print(f"Scoring samples takes {share:.1%} of the time to draw them")
     table = pd.DataFrame(
         rows, columns=["task", "model", "device", "peer", "ours", "theirs", "speedup"]
     )

@@ -11,19 +11,13 @@ import numpy as np
 
 from lengthlab.config.corpora import Tokenisation
 from lengthlab.corpus.lines import file_lines, normalise, without_trailing_blanks
+from lengthlab.corpus.sequences import within
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.corpus.views import within
 from lengthlab.errors import LengthlabError
-from lengthlab.measures.metrics import measure, weighted_metric
-from lengthlab.measures.statistics import (
-    Statistics,
-    quality_statistics,
-    select,
-    shape_statistics,
-    signatures,
-    size,
-)
-from lengthlab.measures.words import numbered
+from lengthlab.measures.interface import Outputs, Sentence
+from lengthlab.measures.metrics import Measures
+from lengthlab.measures.quality import signatures
+from lengthlab.measures.statistics import Statistics, select, size
 from lengthlab.results.intervals import interval, p_value, resampling_weights
 
 __all__ = ["analyze"]
@@ -31,6 +25,7 @@ __all__ = ["analyze"]
 File = str | PathLike[str]
 EDGES = (10, 20, 30, 40, 50)
 MAX_SENTENCES = 50_000
+_MEASURES = Measures()
 _WORST_CASES = 10
 _LEAST_TO_RESAMPLE = 10
 # Longer words on average mean a script written without spaces.
@@ -81,7 +76,7 @@ def analyze(
         if any(mark in line for line in lines)
     ]
     shared = {
-        "reference": measure(test.shape),
+        "reference": _MEASURES.scores(test.shape),
         "signatures": signatures(lang),
         "warnings": warnings,
     }
@@ -89,14 +84,14 @@ def analyze(
 
 
 def _summary(own: Statistics, first: Statistics | None) -> dict[str, Any]:
-    values, weights = measure(own), resampling_weights(size(own))
+    values, weights = _MEASURES.scores(own), resampling_weights(size(own))
     if size(own) < _LEAST_TO_RESAMPLE:
         return {**values, "n": size(own), "intervals": {}}
-    resampled = {metric: weighted_metric(own, metric, weights) for metric in values}
+    resampled = {metric: _MEASURES.weighted(own, metric, weights) for metric in values}
     summary: dict[str, Any] = {**values, "n": size(own)}
     summary["intervals"] = {metric: list(interval(each)) for metric, each in resampled.items()}
     if first:
-        gains = {m: each - weighted_metric(first, m, weights) for m, each in resampled.items()}
+        gains = {m: each - _MEASURES.weighted(first, m, weights) for m, each in resampled.items()}
         summary["paired"] = {
             metric: {
                 "difference": float(gain[0]),
@@ -129,9 +124,13 @@ class _TestSet:
             raise LengthlabError(f"{path} holds no text")
         self.sources = self.aligned(source) if source else None
         self.tokeniser = Tokeniser(Tokenisation(source=lang, target=lang), lang)
-        self.words = [self._words(text) for text in self.texts]
-        self.shape = shape_statistics(numbered(self.words))
-        self.shape["reference_words"] = self.shape["length"]
+        sources = self.sources or [""] * len(self.texts)
+        self.sentences = [
+            Sentence(one, text, self._words(text))
+            for one, text in zip(sources, self.texts, strict=True)
+        ]
+        references = Outputs.references(self.sentences, lang)
+        self.shape = _MEASURES.statistics(references, of_references=True)
 
         lengths = {"target": self.shape["length"]}
         self.warnings = _if_unspaced(path, self.texts, lengths["target"])
@@ -162,8 +161,7 @@ class _TestSet:
 
     def statistics(self, outputs: list[str]) -> Statistics:
         words = [self._words(output) for output in outputs]
-        quality = quality_statistics(outputs, words, self.texts, self.words, self.lang)
-        return shape_statistics(numbered(words)) | quality
+        return _MEASURES.statistics(Outputs.one_each(self.sentences, self.lang, outputs, words))
 
     def worst_cases(self, outputs: list[str], own: Statistics) -> dict[str, list[dict[str, Any]]]:
         def repetition(statistics: Statistics) -> np.ndarray:

@@ -30,12 +30,16 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 def translate(
     model: Annotated[Path, typer.Argument(help="A folder under results/NAME/models/.")],
     beam: Annotated[int, typer.Option(min=1, max=1_000, help="The beam size.")] = 4,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Run a plug-in view stored with the model.")
+    ] = False,
 ) -> None:
     """Translate standard input, one line out for each line in."""
     from lengthlab.corpus.lines import decode_lines
     from lengthlab.translation import translate_lines
 
-    for output in translate_lines(model, decode_lines(sys.stdin.buffer, "standard input"), beam):
+    lines = decode_lines(sys.stdin.buffer, "standard input")
+    for output in translate_lines(model, lines, beam, trust_code):
         sys.stdout.buffer.write(f"{output}\n".encode())
 
 
@@ -71,6 +75,7 @@ def analyze(
 
 
 def main() -> None:
+    """The `lengthlab` command. A fault in the input is one line, with no traceback."""
     try:
         app()
     except (LengthlabError, OSError) as error:

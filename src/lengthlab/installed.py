@@ -21,6 +21,7 @@ rule project:
 
 
 def workflow_files() -> Path:
+    """The folder that holds the Snakefile, its rules and the shipped configs."""
     package = Path(__file__).resolve().parent
     return package / "files" if (package / "files").is_dir() else package.parents[1]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,21 +27,40 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def fresh_folder(folder: Path) -> Path:
+    """The folder, empty, whatever an earlier attempt left in it."""
+    remove(folder)
+    folder.mkdir(parents=True)
+    return folder
+
+
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: dict[str, Any], indent: int | None = 1) -> None:
+    """Write the content with the version of its format."""
     versioned = {"format": FORMAT_VERSION, **content}
-    write_text(path, json.dumps(versioned, indent=1, ensure_ascii=False) + "\n")
+    write_text(path, json.dumps(versioned, indent=indent, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read what `write_json` wrote."""
     return parse_json(path.read_text(encoding="utf-8"), path)
 
 
 def parse_json(text: str, path: Path) -> dict[str, Any]:
+    """The content, without its version. Damaged text and other versions are refused."""
     try:
         content: dict[str, Any] = json.loads(text)
     except json.JSONDecodeError as error:

@@ -4,15 +4,19 @@ import pytest
 import yaml
 from support.project import REPOSITORY
 
-from lengthlab.config import corpora, decoders, recipes, studies
+from lengthlab.config import corpora, plots, recipes, resources
+from lengthlab.corpus.views.registry import view
+from lengthlab.decoders.registry import decoder
 from lengthlab.measures.metrics import METRICS
 from lengthlab.pipeline import config as schema
+from lengthlab.studies.kinds import STUDY_KINDS
 
 SECTIONS = [
-    *(schema.Config, schema.Plots, schema.Resources, schema.Demand, recipes.Recipe),
+    *(schema.Config, plots.Plots, resources.Resources, resources.Demand, recipes.Recipe),
     *(corpora.Corpus, corpora.Split, corpora.Remote, *corpora.PART_FORMATS.values()),
-    *studies.STUDY_KINDS.values(),
-    *decoders.DECODER_KINDS.values(),
+    *(design.settings_class for design in STUDY_KINDS.values()),
+    *view.built_in.values(),
+    *decoder.built_in.values(),
 ]
 REFERENCE = (REPOSITORY / "docs/config.md").read_text()
 
@@ -25,7 +29,7 @@ def test_the_config_reference_has_every_key_and_no_other():
     keys = {key for section in SECTIONS for key in section.model_fields}
     assert keys <= words_in_code(REFERENCE)
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", REFERENCE, re.M))
-    assert words_in_code(first_cells) <= keys | set(decoders.DECODER_KINDS)
+    assert words_in_code(first_cells) <= keys | {*decoder.built_in, *view.built_in}
 
 
 def test_the_method_names_every_metric():

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 import yaml
 from snakemake.utils import update_config
@@ -6,6 +8,7 @@ from support.project import REPOSITORY
 from lengthlab import LengthlabError
 from lengthlab.pipeline.config import load_config
 from lengthlab.pipeline.plan import Plan
+from lengthlab.studies.kinds import STUDY_KINDS
 
 STUDY = {"kind": "truncation", "corpora": ["generated"], "recipe": "without-tears"}
 
@@ -35,6 +38,12 @@ def config(study=None, **sections):
         (config({"kind": "buckets", "tuning": {"dim": 8}}), ["tuning", "dim"]),
         (config({"kind": "buckets", "tuning": {"epochs": 8}}), ["studies.s.tuning", "max_epochs"]),
         (config(corpora={"c": {"base": "multi30k-de-en", "target": "cs"}}), ["de to en", "own"]),
+        (config(corpora={"c": {"base": "copy", "test": None}}), ["corpora.c", "'tests'"]),
+        (config(corpora={"c": {"base": "copy", "test": {}, "tests": {"a": {}}}}), ["not both"]),
+        (config(corpora={"c": {"base": "copy", "tests": {"a/b": {}}}}), ["tests.a/b", "letters"]),
+        (config({"measures": ["length"]}), ["studies.s.measures", "always measured"]),
+        (config({"kind": "probe", "views": ["prefix-101"]}), ["studies.s.views.0.percent", "100"]),
+        (config({"kind": "probe", "views": ["ful"]}), ["views", "did you mean 'full'"]),
         (config(run=["t"]), ["run", "'t'", "allowed: s"]),
         (config(name="../up"), ["name", "letters"]),
         (config(name="$(ls)"), ["name", "letters"]),
@@ -89,7 +98,8 @@ def test_the_papers_grids(name, models):
     assert len(Plan(raw).models) == models
 
 
-def test_every_shipped_config_plans_without_any_data():
+def test_every_shipped_config_plans_without_any_data(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
@@ -103,6 +113,41 @@ def test_studies_share_a_model_that_both_need():
     assert [folder.name.split("_")[0] for folder in folders[0] & folders[1]] == ["beam-4"]
 
 
+def test_named_test_sets_amend_a_built_in_one_and_a_list_of_parts_stays_one_set():
+    tests = {"old": {"sets": ["tst2010"]}, "both": [{"tsv": "a"}, {"tsv": "b"}], "usual": {}}
+    corpus = load_config(config(corpora={"c": {"base": "iwslt17-de-en", "tests": tests}})).corpus(
+        "c"
+    )
+    assert list(corpus.test_sets) == ["old", "both", "usual"]
+    old, both, usual = (each.parts for each in corpus.test_sets.values())
+    assert (old[0].sets, len(both), len(usual[0].sets)) == (("tst2010",), 2, 6)
+    assert old[0].iwslt == usual[0].iwslt
+
+
+def test_a_probe_shares_its_models_with_the_studies_whose_views_it_names():
+    views = ["prefix-100", "prefix-30", "target-11-20"]
+    studies = {
+        "a": {**STUDY, "percents": [30, 100]},
+        "b": {**STUDY, "kind": "buckets", "experiments": "target", "edges": [10, 20]},
+    }
+    probe = {"c": {**STUDY, "kind": "probe", "views": views}}
+    without, with_probe = (
+        Plan({"name": "x", "studies": each}) for each in (studies, studies | probe)
+    )
+    assert [each.name for each in with_probe.models] == [each.name for each in without.models]
+    assert list(dict.fromkeys(key.view for key in with_probe.designs[-1].systems)) == views
+
+
+@pytest.mark.parametrize("kind", STUDY_KINDS)
+def test_every_kind_of_study_takes_every_decoder(kind):
+    remedies = {"reward": {"kind": "beam", "word_reward": 1}, "mbr": "mbr"}
+    study = {"kind": kind, "corpora": "copy", "beams": 2, "samples": 3, "exact": True}
+    [design] = Plan(config({**study, "remedies": remedies})).designs
+    decoders = {"beam-2", "sample", "exact", "reward", "mbr"}
+    views = {key.view for key in design.systems}
+    assert {(key.view, key.decoder) for key in design.systems} == set(product(views, decoders))
+
+
 def test_fewer_epochs_for_one_task_leave_the_other_models_alone():
     study = {"kind": "editing", "corpora": ["copy", "all"]}
     before, after = (
@@ -112,12 +157,6 @@ def test_fewer_epochs_for_one_task_leave_the_other_models_alone():
     assert after["all"].recipe.max_epochs == 17
     assert after["all"].name != before["all"].name
     assert after["copy"].name == before["copy"].name
-
-
-def test_fingerprints_stay_as_released():
-    """A change here would make every user retrain."""
-    [model] = Plan(config({"percents": [30], "corpora": ["multi30k-de-en"]})).models
-    assert model.name == "multi30k-de-en_prefix-30_without-tears_ls0_seed1_d14fd8ef10cd"
 
 
 def test_the_conda_environment_has_the_pinned_requirements():

@@ -12,8 +12,9 @@ from lengthlab.corpus.language import generated_pairs
 from lengthlab.corpus.pairs import write_pairs
 from lengthlab.corpus.subwords import learn_vocabulary, write_word_counts
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.corpus.vocabulary import SIDES, UNK
+from lengthlab.corpus.vocabulary import SIDES, Vocabulary
 
+UNK = Vocabulary.unknown_token
 PAIRS = list(generated_pairs(200, seed=0))
 
 
@@ -35,7 +36,7 @@ def test_bpe_from_sharded_counts_equals_subword_nmt_on_the_text(tmp_path, joint)
     [encoded] = encode_pairs(PAIRS, vocabulary)
     for ids, (_, target) in zip(encoded.target, PAIRS, strict=True):
         assert [vocabulary.pieces[i].replace(" ", "") for i in ids] == bpe.segment(target).split()
-        assert max(ids) < vocabulary.outputs
+        assert max(ids) < vocabulary.target_size
 
 
 @pytest.mark.parametrize("merges", [0, 1, 50])

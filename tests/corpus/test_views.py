@@ -9,16 +9,21 @@ from lengthlab.config.corpora import EditingPart
 from lengthlab.corpus.editing import editing_pairs
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.views import Bucket, Joined, Prefix, Tagged, kept_words
+from lengthlab.corpus.views.bucket import Bucket
+from lengthlab.corpus.views.joined import Joined
+from lengthlab.corpus.views.prefix import Prefix, kept_words
+from lengthlab.corpus.views.tagged import Tagged
+from lengthlab.corpus.vocabulary import Vocabulary
 
 DATA = random_pairs(300)
+VOCABULARY = Vocabulary(list(map(str, range(50))), {}, {}, False, True)
 ROWS = list(zip(DATA.source, DATA.target, strict=True))
 
 
 def training_rows(view):
     return [
         row
-        for chunk in view.training_chunks(DATA, 50)
+        for chunk in view.training_chunks(DATA, VOCABULARY)
         for row in zip(chunk.source, chunk.target, strict=True)
     ]
 

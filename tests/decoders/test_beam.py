@@ -1,9 +1,9 @@
 import pytest
 import torch
+from support.decoding import best_outputs
 from support.tables import EOS, Table, sources
 
-from lengthlab.config.decoders import Beam
-from lengthlab.decoders.search.batching import best_outputs
+from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.search.candidates import CandidateFinder
 from lengthlab.decoders.search.frontier import Frontier
 

@@ -1,8 +1,9 @@
 import pytest
+from support.decoding import best_outputs
 from support.tables import Table, sources
 
-from lengthlab.config.decoders import Beam, Exact
-from lengthlab.decoders.search.batching import best_outputs
+from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.exact import Exact
 
 ROWS, SOURCES = sources(40)
 TABLE = Table(4, eos_weight=0.02)
@@ -24,7 +25,7 @@ def test_it_equals_brute_force_where_greedy_search_does_not():
 @pytest.mark.parametrize("budget", [10, 60])
 def test_only_true_modes_are_called_proven_and_no_beam_beats_one(budget):
     found = best_outputs(TABLE, SOURCES, Exact(start_beam=1, budget=budget, max_length=30))
-    proven = [at for at, each in enumerate(found) if each.remark]
+    proven = [at for at, each in enumerate(found) if each.proven]
     assert 0 < len(proven) < len(found)
     assert all(
         found[at].log_prob >= TABLE.log_prob(ROWS[at], mode(ROWS[at])) - 1e-6 for at in proven
@@ -39,5 +40,5 @@ def test_only_true_modes_are_called_proven_and_no_beam_beats_one(budget):
 def test_it_keeps_to_its_budget():
     table = Table(4, eos_weight=1e-6)
     [found] = best_outputs(table, sources(1)[1], Exact(start_beam=1, budget=50, max_length=20))
-    assert not found.remark
+    assert not found.proven
     assert table.rows_run <= 20 + 1 + 50

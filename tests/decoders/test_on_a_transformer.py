@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from support.decoding import decode
 from support.models import BASES, INPUTS, random_sequences, tiny_model
 
 from lengthlab import LengthlabError
-from lengthlab.config.decoders import Beam, Exact, Sample
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.outputs import in_output_chunks, read_outputs, write_outputs
-from lengthlab.decoders.search.batching import decode
+from lengthlab.decoders.sample import Sample
 from lengthlab.models.transformer.predictor import TransformerPredictor
 
 SOURCES = random_sequences(9, INPUTS, seed=3)

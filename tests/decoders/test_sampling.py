@@ -5,13 +5,13 @@ import pytest
 import torch
 from sacrebleu import sentence_chrf
 from scipy.stats import chisquare
+from support.decoding import decode
 from support.tables import Table, sources
 
-from lengthlab.config.decoders import Sample
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.decoders.mbr import least_risky
 from lengthlab.decoders.outputs import Hypothesis
-from lengthlab.decoders.search.batching import decode
+from lengthlab.decoders.sample import Sample
 from lengthlab.decoders.search.sampling import sample
 from lengthlab.models.baselines.unigram import UnigramPredictor
 

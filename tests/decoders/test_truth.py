@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import chi2_contingency
+from support.decoding import decode
 
-from lengthlab.config.decoders import Sample
 from lengthlab.corpus.encoded import encode_pairs
 from lengthlab.corpus.language import generated_pairs
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.views import Prefix
+from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.corpus.vocabulary import SIDES, Vocabulary
-from lengthlab.decoders.search.batching import decode
+from lengthlab.decoders.outputs import first_outputs
+from lengthlab.decoders.sample import Sample
 from lengthlab.decoders.search.divergence import divergences
 from lengthlab.models.baselines.truth import TruePredictor
 from lengthlab.models.baselines.unigram import UnigramPredictor
@@ -43,14 +44,19 @@ def viewed(language, percent):
 def test_it_sums_to_one_and_is_calibrated_on_the_generators_own_text(language, percent):
     truth, data = viewed(language, percent)
     data = data.take(np.arange(500))
-    prefixes, targets = truth.start(data.source), torch.from_numpy(data.target.padded())
+    prefixes, targets = (
+        truth.start(data.source),
+        torch.from_numpy(data.target.padded(truth.end_token)),
+    )
     predicted, happened = [], []
     for place in range(targets.size(1)):
         probabilities = prefixes.log_probs(slice(0, len(targets))).exp()
         torch.testing.assert_close(probabilities.sum(1), torch.ones(len(targets)))
         assert probabilities.gather(1, targets[:, place, None]).all()
         predicted.append(probabilities.flatten())
-        happened.append(torch.nn.functional.one_hot(targets[:, place], truth.outputs).flatten())
+        happened.append(
+            torch.nn.functional.one_hot(targets[:, place], truth.vocabulary_size).flatten()
+        )
         going_on = targets[:, place].nonzero()[:, 0]
         targets = targets[going_on]
         prefixes.extend(going_on, targets[:, place])
@@ -84,15 +90,16 @@ def test_its_samples_have_the_generators_frequencies_for_the_commonest_prefix(la
 def test_the_divergence_is_zero_for_the_truth_and_else_the_mean_log_ratio(language):
     truth, data = viewed(language, 30)
     data = data.take(np.arange(400))
-    own = np.array([found[0][1:] for _, found in divergences(truth, truth, data)], float)
-    other = np.array(
-        [found[0][1:] for _, found in divergences(UnigramPredictor(language[0], 150), truth, data)],
-        float,
-    )
-    assert abs(own[:, 3]).max() < 1e-5
+
+    def along_references(model):
+        outputs = first_outputs(divergences(model, truth, data.source, data.target))
+        return np.array([(each.log_prob, each.kl) for each in outputs]).T
+
+    own_log_probs, own_kl = along_references(truth)
+    assert abs(own_kl).max() < 1e-5
+    unigram = UnigramPredictor(language[0], 150)
     # The unigram model never saw UNK, so it is infinitely far from a truth that has it.
-    assert np.isinf(other[:, 3]).all()
-    smoothed = UnigramPredictor(language[0], 150)
-    smoothed.table = smoothed.table.clamp(min=-6).log_softmax(0)
-    other = np.array([found[0][1:] for _, found in divergences(smoothed, truth, data)], float)
-    assert other[:, 3].mean() == pytest.approx((own[:, 0] - other[:, 0]).mean(), rel=0.03)
+    assert np.isinf(along_references(unigram)[1]).all()
+    unigram.table = unigram.table.clamp(min=-6).log_softmax(0)
+    log_probs, kl = along_references(unigram)
+    assert kl.mean() == pytest.approx((own_log_probs - log_probs).mean(), rel=0.03)

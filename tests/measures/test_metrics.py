@@ -6,17 +6,25 @@ import pytest
 import sacrebleu
 
 from lengthlab import LengthlabError
-from lengthlab.config.decoders import Sample
+from lengthlab.config.corpora import Tokenisation
 from lengthlab.corpus.vocabulary import CONTINUES, Vocabulary
 from lengthlab.decoders.outputs import Hypothesis, OutputChunk
-from lengthlab.measures.decodes import output_statistics
-from lengthlab.measures.metrics import measure, weighted_metric
-from lengthlab.measures.statistics import quality_statistics, select, shape_statistics
-from lengthlab.measures.words import numbered
+from lengthlab.decoders.sample import Sample
+from lengthlab.measures.decodes import decode_statistics
+from lengthlab.measures.interface import Outputs, Sentence
+from lengthlab.measures.metrics import Measures
+from lengthlab.measures.quality import overlap_counts, scorers
+from lengthlab.measures.statistics import select
+from lengthlab.models.subwords import SubwordCodec
 from lengthlab.results.intervals import interval, p_value, resampling_weights
 
+MEASURES = Measures()
+QUALITY = ("bleu", "bleu_tokenised", "chrf", "accuracy")
 PIECES = ["</s>", "<unk>", "a", "b", "ab", f"a{CONTINUES}", f"b{CONTINUES}"]
-VOCABULARY = Vocabulary(PIECES, {}, {}, True, True)
+CODEC = SubwordCodec(
+    Vocabulary(PIECES, {}, {}, True, True),
+    Tokenisation(source="xx", target="yy", tokeniser="spaces"),
+)
 
 
 def random_texts(seed, words=("the", "cat,", "Sat", "on", "猫")):
@@ -24,9 +32,13 @@ def random_texts(seed, words=("the", "cat,", "Sat", "on", "猫")):
     return [" ".join(draws.choices(words, k=draws.randrange(12))) for _ in range(60)]
 
 
-def quality(outputs, references, language="en"):
-    words = [[text.split() for text in side] for side in (outputs, references)]
-    return quality_statistics(outputs, words[0], references, words[1], language)
+def as_sentences(references):
+    return [Sentence("", text, text.split()) for text in references]
+
+
+def statistics_of(outputs, references, language="en"):
+    words = [text.split() for text in outputs]
+    return MEASURES.statistics(Outputs.one_each(as_sentences(references), language, outputs, words))
 
 
 @pytest.mark.parametrize(("language", "tokenize"), [("en", "13a"), ("zh", "zh")])
@@ -35,7 +47,7 @@ def test_any_slice_or_resample_equals_sacrebleu_on_those_sentences(language, tok
         random_texts(1, ("猫猫", "the", "on,")),
         random_texts(2, ("猫", "the", "on,")),
     )
-    statistics = quality(outputs, references, language)
+    statistics = statistics_of(outputs, references, language)
     weights = resampling_weights(60)[:3]
     for row, counts in enumerate(weights):
         chosen = np.repeat(np.arange(60), counts.astype(int))
@@ -46,15 +58,15 @@ def test_any_slice_or_resample_equals_sacrebleu_on_those_sentences(language, tok
             "chrf": sacrebleu.corpus_chrf(*texts).score,
         }
         for metric, value in expected.items():
-            assert weighted_metric(statistics, metric, weights)[row] == pytest.approx(value)
-            assert measure(select(statistics, chosen))[metric] == pytest.approx(value)
+            assert MEASURES.weighted(statistics, metric, weights)[row] == pytest.approx(value)
+            assert MEASURES.scores(select(statistics, chosen))[metric] == pytest.approx(value)
 
 
 def test_sacrebleus_traps():
     texts = random_texts(1)
-    assert measure(quality(texts, texts))["bleu"] == 100
+    assert MEASURES.scores(statistics_of(texts, texts))["bleu"] == 100
     with pytest.raises(LengthlabError, match="1 outputs for 60"):
-        quality(texts[:1], texts)
+        overlap_counts(scorers("en")["bleu"], texts[:1], texts)
 
 
 def unique_share(words, n):
@@ -65,7 +77,7 @@ def unique_share(words, n):
 @pytest.mark.parametrize("seed", range(5))
 def test_repetition_equals_counting_with_sets(seed):
     sentences = [text.split() for text in random_texts(seed, ("a", "a", "a", "b"))]
-    scores = measure({**shape_statistics(numbered(sentences)), "reference_words": np.full(60, 2.0)})
+    scores = MEASURES.scores(statistics_of(list(map(" ".join, sentences)), ["a b"] * 60))
     for n in range(1, 7):
         expected = np.mean([unique_share(words, n) for words in sentences if len(words) >= n])
         assert scores[f"unique_{n}"] == pytest.approx(expected)
@@ -74,8 +86,8 @@ def test_repetition_equals_counting_with_sets(seed):
 
 
 def test_outputs_with_no_ngram_have_no_score_rather_than_zero():
-    scores = measure({**shape_statistics(numbered([[], []])), "reference_words": np.ones(2)})
-    assert scores == {"length_ratio": 0, "length": 0, "empty": 1}
+    scores = MEASURES.scores(statistics_of(["", ""], ["a", "b"]))
+    assert scores == {**dict.fromkeys(QUALITY, 0), "length_ratio": 0, "length": 0, "empty": 1}
 
 
 def test_sample_measures_by_hand():
@@ -83,9 +95,14 @@ def test_sample_measures_by_hand():
     first = [Hypothesis((4, 5, 3), math.log(0.5), draws=3), Hypothesis((), math.log(0.1))]
     second = [Hypothesis((6,), math.log(0.2), capped=True, draws=4)]
     chunks = [OutputChunk.of([(1, second)]), OutputChunk.of([(0, first)])]
-    statistics, words = output_statistics(chunks, Sample(count=4), VOCABULARY, 2)
-    assert words == [["ab", "ab"], ["b"]]
-    assert measure({**statistics, "reference_words": np.array([1.0, 9.0])}) == pytest.approx(
+
+    def measured(decoder, references=("a", "a " * 9)):
+        return decode_statistics(chunks, decoder, CODEC, MEASURES, as_sentences(references), "en")
+
+    statistics, texts = measured(Sample(count=4))
+    assert texts == ["ab ab", "b"]
+    scores = MEASURES.scores(statistics)
+    assert {name: scores[name] for name in scores if name not in QUALITY} == pytest.approx(
         {
             "length_ratio": (1.5 + 1) / 10,
             "length": 1.25,
@@ -98,9 +115,9 @@ def test_sample_measures_by_hand():
             "distinct": 1.5,
         }
     )
-    assert "entropy" not in output_statistics(chunks, Sample(count=4, top_k=2), VOCABULARY, 2)[0]
+    assert "entropy" not in measured(Sample(count=4, top_k=2))[0]
     with pytest.raises(LengthlabError, match="each of 3 sentences"):
-        output_statistics(chunks, Sample(count=4), VOCABULARY, 3)
+        measured(Sample(count=4), "abc")
 
 
 def test_the_bootstrap_of_a_mean_agrees_with_the_normal_formula():

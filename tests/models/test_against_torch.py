@@ -75,7 +75,7 @@ def torch_log_probs(model, base, source, target):
     mask = nn.Transformer.generate_square_subsequent_mask(len(states))
     for layer in model.decoder:
         states = torch_layer(layer, recipe)(states, memory, tgt_mask=mask)
-    logits = torch_norm(model.decoder_norm, dim)(states) @ tables[1][: model.outputs].T + bias
+    logits = torch_norm(model.decoder_norm, dim)(states) @ tables[1][: model.target_size].T + bias
     return logits.log_softmax(1)[range(len(states)), [*target, 0]]
 
 

@@ -23,7 +23,6 @@ def project(tmp_path, monkeypatch):
 
 def test_jobs_keep_the_plan_that_the_run_began_with(project):
     begun = Run.new(project.config, gpus=None)
-    begun.begin()
     folders = set(begun.plan.artifacts)
     project.config["recipes"]["tiny"]["dim"] = 32
     Path("my data/train.source").write_text("other\n" * 200)
@@ -31,6 +30,17 @@ def test_jobs_keep_the_plan_that_the_run_began_with(project):
     assert set(job.run.plan.artifacts) == folders
     with pytest.raises(LengthlabError, match=r"train\.source changed during the run"):
         prepare.read(job.run.plan.corpora["talks"].text["train"], job)
+
+
+def test_jobs_run_the_plug_in_as_it_was_when_the_run_began(project):
+    Path("ideas.py").write_text("import lengthlab\n@lengthlab.measure\ndef mine(): return 1\n")
+    project.config["plugins"] = ["ideas.py"]
+    project.config["studies"]["s"]["measures"] = ["mine"]
+    begun = Run.new(project.config, gpus=None)
+    Path("ideas.py").write_text("half of an edit (")
+    plan = Run.current().plan
+    assert plan.artifacts.keys() == begun.plan.artifacts.keys()
+    assert plan.config.studies["s"].measures[0].call() == 1
 
 
 def test_a_long_test_sentence_is_refused_by_line_number(project):

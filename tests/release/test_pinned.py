@@ -17,6 +17,9 @@ from lengthlab.pipeline.plan import Plan
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 
 
+RENAMED = {"View": "Full"}
+
+
 def as_json(value):
     return json.loads(json.dumps(value, default=lambda settings: settings.model_dump()))
 
@@ -27,6 +30,7 @@ def subclasses(base):
 
 @pytest.mark.parametrize(("name", "released"), PINNED["defaults"].items())
 def test_every_default_is_as_released(name, released):
+    name = RENAMED.get(name, name)
     [today] = {
         each
         for each in subclasses(Settings)

@@ -8,7 +8,12 @@ import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
+from support.project import REPOSITORY
 from support.release import released_project
+
+import lengthlab
+from lengthlab.corpus.lines import file_lines
+from lengthlab.translation import translate_lines
 
 
 @pytest.fixture
@@ -47,6 +52,54 @@ def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(pr
             pd.testing.assert_frame_equal(kept, frame, rtol=1e-8, obj=str(name))
 
 
+def test_it_gains_its_manifest_and_then_opens_whole(project):
+    released = lengthlab.load(project.results)
+    assert set(released.scores["test_set"]) == {"test"}
+    with pytest.raises(lengthlab.LengthlabError, match="run snakemake"):
+        released.outputs()
+    project.run("tabulate")
+    run = lengthlab.load(project.results)
+    pd.testing.assert_frame_equal(run.scores, released.scores, rtol=1e-8)
+
+    columns = ["study", "corpus", "view", "recipe", "seed", "decoder"]
+    outputs = run.outputs()
+    words = (
+        (outputs["length"] * outputs["draws"]).groupby([outputs[each] for each in columns]).sum()
+    )
+    lengths = released.scores.query(
+        "metric == 'length' and slice == 'all' and decoder != 'reference'"
+    )
+    expected = lengths.set_index(columns)["value"]
+    found = words / outputs.groupby(columns)["draws"].sum()
+    assert found[expected.index].tolist() == pytest.approx(expected.tolist())
+
+    # This corpus has no BPE, so an output's text gives its ids back.
+    for recipe in ("tears", "truth", "unigram"):
+        own = run.outputs(study="truth", recipe=recipe, decoder="beam-4").query("not capped")
+        tokens = run.model(study="truth", recipe=recipe).score(own["source"], own["text"])
+        assert len(own)
+        totals = tokens.groupby("sentence")["log_prob"].sum()
+        assert totals.tolist() == pytest.approx(own["log_prob"].tolist(), abs=1e-3)
+
+
+def test_each_of_its_models_translates_as_its_decode_did(project):
+    models = list(project.results.glob("models/tales_*"))
+    assert len(models) == 11
+    for model in models:
+        [written] = project.results.glob(f"scores/{model.name}/beam-4_*/outputs.txt")
+        lines = file_lines(project.folder / "data/test.de")
+        assert list(translate_lines(model, lines, 4)) == written.read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(REPOSITORY.glob("results/published/*")), ids=lambda each: each.name
+)
+def test_each_published_folder_loads(folder):
+    run = lengthlab.load(folder)
+    assert run.scores["value"].dtype == float
+    assert set(run.claims["study"]) == set(run.scores["study"])
+
+
 def test_its_checkpoint_resumes_to_the_model_that_the_release_makes_of_it(project):
     project.config["run"] = ["unfinished"]
     project.run("models")
@@ -79,7 +132,8 @@ def test_its_models_decode_as_they_did(project):
         return found
 
     released = decodes()
-    shutil.rmtree(project.results / "decodes")
+    for stage in ("decodes", "scores"):
+        shutil.rmtree(project.results / stage)
     project.run("scores")
     today = decodes()
     assert today.keys() == released.keys()

@@ -17,7 +17,7 @@ def test_each_recipe_has_its_own_look_and_legend_entry(percents, tmp_path, monke
         loss = LOSSES[model.recipe_name]
         (model.folder / "curve.csv").write_text(f"step,train_loss\n1,{loss}\n2,{loss}\n")
     ax = Figure().subplots()
-    learning_curves(plan.designs[0]).rows[0][0](ax)
+    learning_curves(plan.designs[0].trained).rows[0][0](ax)
     first, second = (
         {(line.get_color(), line.get_linestyle()) for line in ax.lines if loss in line.get_ydata()}
         for loss in LOSSES.values()

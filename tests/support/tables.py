@@ -8,7 +8,8 @@ import torch
 
 from lengthlab.corpus.sequences import Sequences
 
-EOS = 0
+# Not our Transformer's 0, so that a search which assumed that one would fail.
+EOS = 2
 
 
 class Table:
@@ -16,15 +17,16 @@ class Table:
 
     device = torch.device("cpu")
     capacity = 10**7
+    end_token = EOS
 
     def __init__(self, outputs=4, eos_weight=0.5):
-        self.outputs, self.eos_weight = outputs, eos_weight
+        self.vocabulary_size, self.eos_weight = outputs, eos_weight
         self.rows_run = 0
         self.next = cache(self._next)
 
     def _next(self, source, prefix):
         generator = np.random.default_rng([len(source), *source, len(prefix), *prefix])
-        weights = generator.exponential(size=self.outputs) ** 2 + 1e-3
+        weights = generator.exponential(size=self.vocabulary_size) ** 2 + 1e-3
         weights[EOS] *= self.eos_weight
         return np.log(weights / weights.sum()).astype(np.float32)
 
@@ -40,7 +42,7 @@ class Table:
         return {
             tokens: self.log_prob(source, tokens, length == max_length)
             for length in range(max_length + 1)
-            for tokens in product(range(1, self.outputs), repeat=length)
+            for tokens in product(sorted(set(range(self.vocabulary_size)) - {EOS}), repeat=length)
         }
 
 

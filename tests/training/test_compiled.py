@@ -5,6 +5,7 @@ from torch.profiler import profile
 
 from lengthlab.training.compiled import compile_layers
 from lengthlab.training.gradient import set_gradient
+from lengthlab.training.losses.cross_entropy import CrossEntropy
 
 
 @pytest.mark.slow
@@ -14,9 +15,9 @@ def test_compiled_layers_give_the_same_gradient_under_the_same_dropout():
     for pairs in (11, 23):
         for model in (plain, compiled):
             torch.manual_seed(pairs)
-            set_gradient(model, random_pairs(pairs), torch.float32)
+            set_gradient(model, CrossEntropy(), random_pairs(pairs), torch.float32)
         for one, other in zip(plain.parameters(), compiled.parameters(), strict=True):
             torch.testing.assert_close(one.grad, other.grad, atol=1e-5, rtol=1e-3)
     with profile() as steps:
-        set_gradient(compiled, random_pairs(11), torch.float32)
+        set_gradient(compiled, CrossEntropy(), random_pairs(11), torch.float32)
     assert any("Compiled" in event.name for event in steps.events())

@@ -5,6 +5,17 @@ from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab.models.transformer.network import Padded
 from lengthlab.training import gradient
+from lengthlab.training.losses import cross_entropy
+from lengthlab.training.losses.function import loss_from
+
+
+def smoothed(log_probs, targets, label_smoothing):
+    """The same loss, as a user would write it."""
+    of_targets = log_probs.gather(2, targets[..., None])[..., 0]
+    return -(1 - label_smoothing) * of_targets - label_smoothing * log_probs.mean(-1)
+
+
+LOSSES = [cross_entropy.CrossEntropy(), loss_from(smoothed)(kind="smoothed")]
 
 
 def flat_gradient(model):
@@ -12,15 +23,16 @@ def flat_gradient(model):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "pieces", "tolerance"),
+    ("dtype", "parts", "tolerance"),
     [(torch.float32, 1, 1e-4), (torch.float32, 7, 1e-4), (torch.bfloat16, 1, 0.08)],
 )
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 @pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("objective", LOSSES, ids=lambda each: each.kind)
 def test_it_equals_autograd_on_torchs_cross_entropy(
-    base, smoothing, dtype, pieces, tolerance, device, monkeypatch
+    objective, base, smoothing, dtype, parts, tolerance, device, monkeypatch
 ):
-    monkeypatch.setattr(gradient, "_CPU_LOGITS", 1)
+    monkeypatch.setattr(cross_entropy, "_CPU_LOGITS", 1)
     model = tiny_model(base, label_smoothing=smoothing, **NO_DROPOUT).to(device).train()
     data, tables = random_pairs(40), model.tables()
     target = Padded.of(data.target, device)
@@ -29,7 +41,7 @@ def test_it_equals_autograd_on_torchs_cross_entropy(
     F.cross_entropy(logits, labels, label_smoothing=smoothing).backward()
     expected = flat_gradient(model)
 
-    loss = gradient.set_gradient(model, data, dtype, pieces)
+    loss = gradient.set_gradient(model, objective, data, dtype, parts)
     assert (flat_gradient(model) - expected).norm() < tolerance * expected.norm()
     assert loss.item() == pytest.approx(
         F.cross_entropy(logits, labels, reduction="sum").item(), rel=tolerance

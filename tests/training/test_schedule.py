@@ -19,7 +19,7 @@ def test_inverse_square_root_and_linear_decay():
 
 
 @pytest.mark.parametrize(
-    ("merits", "falls"),
+    ("dev_scores", "falls"),
     [
         ([3, 2, 1], 0),
         ([3, 2, 4, 1], 1),
@@ -28,13 +28,15 @@ def test_inverse_square_root_and_linear_decay():
         ([9, 8, 7, 6, 5], 2),
     ],
 )
-def test_the_rate_falls_when_dev_is_worse_than_each_of_the_last_three(merits, falls):
-    assert learning_rate(Recipe(), Progress(merits=merits), 100) == pytest.approx(3e-4 * 0.8**falls)
+def test_the_rate_falls_when_dev_is_worse_than_each_of_the_last_three(dev_scores, falls):
+    assert learning_rate(Recipe(), Progress(dev_scores=dev_scores), 100) == pytest.approx(
+        3e-4 * 0.8**falls
+    )
 
 
 def test_the_papers_stop_rules():
-    def stop(recipe, merits):
-        return stop_reason(recipe, Progress(merits=list(merits)))
+    def stop(recipe, dev_scores):
+        return stop_reason(recipe, Progress(dev_scores=list(dev_scores)))
 
     assert [stop(Recipe(), range(0, -n, -1)) for n in (11, 12)] == [None, "min_rate"]
     assert [stop(Recipe(), range(n)) for n in (199, 200)] == [None, "max_checks"]

@@ -10,6 +10,7 @@ from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 from lengthlab import LengthlabError
 from lengthlab.training import trainer as trainer_module
 from lengthlab.training.checkpoint import Checkpoint
+from lengthlab.training.losses.cross_entropy import CrossEntropy
 from lengthlab.training.trainer import Trainer
 
 DATA, DEV = random_pairs(40), random_pairs(5, seed=7)
@@ -20,7 +21,9 @@ def trainer(folder, base="without-tears", fingerprint="a", device="cpu", **chang
     model = tiny_model(base, **{**SHORT, "warmup_steps": 3, **changes}).to(device)
     checkpoint = Checkpoint(folder / "checkpoint", fingerprint, math.inf)
     # A dev score that peaks early and then falls exercises the plateau and the kept weights.
-    made = Trainer(model, DATA, DEV, lambda _: -abs(made.progress.step - 6), 1, checkpoint)
+    made = Trainer(
+        model, CrossEntropy(), DATA, DEV, lambda _: -abs(made.progress.step - 6), 1, checkpoint
+    )
     return made
 
 
@@ -118,17 +121,17 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
 
 
 def test_running_out_of_memory_midway_gives_the_same_gradient(tmp_path, monkeypatch):
-    def limited(model, batch, dtype, pieces, real=trainer_module.set_gradient):
-        loss = real(model, batch, dtype, pieces)
-        if pieces < 4:
+    def limited(model, loss, batch, dtype, parts, real=trainer_module.set_gradient):
+        total = real(model, loss, batch, dtype, parts)
+        if parts < 4:
             raise torch.OutOfMemoryError
-        return loss
+        return total
 
     roomy, cramped = (trainer(tmp_path, **NO_DROPOUT) for _ in range(2))
     roomy.update(DATA, 0.01)
     monkeypatch.setattr(trainer_module, "set_gradient", limited)
     cramped.update(DATA, 0.01)
-    assert cramped.splitter.pieces == 4
+    assert cramped.splitter.parts == 4
     torch.testing.assert_close(
         *([p.grad for p in each.model.parameters()] for each in (roomy, cramped))
     )

@@ -11,6 +11,7 @@ import yaml
 from support.project import REPOSITORY, TINY, Project
 from support.server import serving
 
+import lengthlab
 from lengthlab.corpus.language import generated_pairs
 
 TEST = list(generated_pairs(40, seed=2))
@@ -52,6 +53,9 @@ def project(tmp_path_factory):
         "min_sentences": 3,
     }
     config["studies"]["lengths"] |= {"recipe": "tiny", "tuning": {"max_epochs": 1}, **small}
+    config["studies"]["lengths"]["remedies"] = {
+        "reward": {"kind": "beam", "word_reward": 2, "limit": 25}
+    }
     login = {"CZENG_USER": "someone", "CZENG_PASSWORD": "opensesame", "no_proxy": "127.0.0.1"}
     with serving(answer) as address:
         corpus = {"train": {"czeng": {"url": f"{address}/czeng20-train.gz", "login": "CZENG"}}}
@@ -70,7 +74,7 @@ pytestmark = pytest.mark.slow
 
 
 def outputs(project, view):
-    [path] = project.results.glob(f"scores/czeng20-en-cs_{view}_*/*/outputs.txt")
+    [path] = project.results.glob(f"scores/czeng20-en-cs_{view}_*/beam-4_*/outputs.txt")
     return path.read_text().split("\n")[:-1]
 
 
@@ -112,6 +116,24 @@ def test_routing_equals_scoring_the_specialists_own_lines(project, routed, speci
     table = pd.read_csv(project.results / "tables/lengths/table-4-systems.csv", index_col="system")
     assert table.loc[routed, "BLEU"] == pytest.approx(
         scores[routed, "beam-4", "source-1-22", "bleu"]
+    )
+
+
+def test_a_remedy_with_a_limit_is_routed_and_compared_like_the_beam(project):
+    run = lengthlab.load(project.results)
+    routed = run.outputs(view="routed-source", decoder="reward", slice="source-10-22")
+    own = run.outputs(view="source-10-22", decoder="reward", slice="source-10-22")
+    assert routed["text"].equals(own["text"])
+    everything = run.outputs(view="routed-source", decoder="reward")
+    assert everything["sentence"].tolist() == list(range(25))
+    table = pd.read_csv(
+        project.results / "tables/lengths/decoders.csv", index_col=["view", "decoder"]
+    )
+    expected = sacrebleu.corpus_chrf(
+        list(everything["text"]), [list(everything["reference"])]
+    ).score
+    assert table.loc[("routed-source", "reward"), ["chrf", "n"]].tolist() == pytest.approx(
+        [expected, 25]
     )
 
 

@@ -3,12 +3,16 @@
 import os
 import shutil
 
+import pandas as pd
 import pytest
 import torch
 import yaml
 from support.project import REPOSITORY, TINY, Project
 
-FINAL = {"tabulate": 1, "plot": 1, "report": 1}
+from lengthlab.installed import init_project
+
+COPIES = {"retire": 3, "tabulate": 1, "plot": 1, "report": 1}
+FINAL = {"make_tables": 1, "draw_figures": 1, "write_report": 1, **COPIES}
 
 
 def decodes(count, **more):
@@ -65,7 +69,7 @@ def test_a_smaller_grid_leaves_the_tables_and_undoing_that_is_free(project):
     assert not (project.results / "figures").exists()
     project.config["studies"]["s"]["recipe"] = ["tiny", "other"]
     shutil.rmtree(project.folder / ".snakemake")
-    assert project.planned() == FINAL
+    assert project.planned() == COPIES
     assert project.tabulate().equals(before)
 
 
@@ -125,7 +129,11 @@ def test_a_touched_workflow_runs_nothing(project, tmp_path):
 
 def test_plot_settings_redo_the_figures_and_a_dry_run_leaves_no_trace(project):
     project.config["plots"] = {"dpi": 100}
-    assert project.planned() == {"plot": 1, "report": 1}
+    before = {path: path.stat().st_mtime_ns for path in project.results.rglob("*")}
+    expected = {"draw_figures": 1, "write_report": 1, "retire": 2, "plot": 1, "report": 1}
+    assert project.planned() == expected
+    assert {path: path.stat().st_mtime_ns for path in project.results.rglob("*")} == before
+    assert not any((project.folder / ".snakemake/lengthlab").iterdir())
     del project.config["plots"]
     assert project.planned() == {}
 
@@ -152,6 +160,25 @@ def test_a_failure_shows_its_cause_and_hides_the_outdated_numbers(project):
     ) in last_words
     assert not (project.results / "scores.csv").exists()
     assert (project.results / "outdated/scores.csv").exists()
+
+
+def test_the_users_own_hooks_and_rules_run_beside_ours(project):
+    init_project(home := project.folder / "home")
+    own = """
+onstart:
+    print("my own start")
+
+rule mine:
+    input: rules.tabulate.output[0]
+    output: "mine.csv"
+    shell: "cp {input} {output}"
+"""
+    snakefile = home / "Snakefile"
+    snakefile.write_text(snakefile.read_text() + own)
+    for recipes in (["tiny", "other"], ["other"], ["tiny", "other"]):
+        project.config["studies"]["s"]["recipe"] = recipes
+        assert "my own start" in project.run("-s", snakefile, "mine")
+        assert set(pd.read_csv(project.folder / "mine.csv")["recipe"]) == set(recipes)
 
 
 def test_a_bad_config_stops_before_any_job(project):

@@ -8,13 +8,17 @@ from support.slurm import slurm_cluster, wait_for, why_unavailable
 
 
 @pytest.mark.skipif(bool(why_unavailable()), reason=why_unavailable() or "")
-def test_a_study_survives_a_time_limit_a_cancelled_job_and_an_edited_config(tmp_path):
+def test_a_study_survives_a_time_limit_a_cancelled_job_and_edited_files(tmp_path):
     project = Project.with_own_files(tmp_path / "project", percents=[100])
     project.config["recipes"]["tiny"] |= {
         "max_steps": 1_200,
         "dev_metric": "perplexity",
         "check_every": 20,
     }
+    plugin = "import lengthlab\n@lengthlab.measure\ndef version(output): return {}\n"
+    (project.folder / "ideas.py").write_text(plugin.format(1))
+    project.config["plugins"] = "ideas.py"
+    project.config["studies"]["s"]["measures"] = "version"
     project.save()
     polling = [
         "--seconds-between-status-checks",
@@ -45,6 +49,7 @@ def test_a_study_survives_a_time_limit_a_cancelled_job_and_an_edited_config(tmp_
                 wait_for(lambda: "dev_perplexity" in training_log() or snakemake.poll())
                 assert snakemake.poll() is None, (tmp_path / "console").read_text()
                 project.config["recipes"]["tiny"]["max_steps"] = 7
+                (project.folder / "ideas.py").write_text(plugin.format(2))
                 project.save()
                 assert re.search(
                     r"TresPerJob=\S*gpu\S1", slurm("scontrol", "show", "job", running_job())
@@ -59,4 +64,4 @@ def test_a_study_survives_a_time_limit_a_cancelled_job_and_an_edited_config(tmp_
 
     [model] = project.results.glob("models/*/model.json")
     assert json.loads(model.read_text())["training"]["updates"] == 1_200
-    assert "bleu" in set(project.scores()["metric"])
+    assert set(project.scores().query("metric == 'version'")["value"]) == {1}

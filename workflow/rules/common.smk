@@ -1,35 +1,37 @@
+import atexit
 import sys
 
 import lengthlab
-from lengthlab.config.files import refuse_repeated_keys
-from lengthlab.pipeline.run import RUN_VARIABLE, Run
-from lengthlab.artifacts.experiments import Model
 from lengthlab.artifacts.preparation import Download, Prepared
+from lengthlab.config.files import refuse_repeated_keys
+from lengthlab.pipeline import snakemake_internals as internals
 from lengthlab.pipeline.estimate import describe
+from lengthlab.pipeline.run import RUN_VARIABLE, Run
 
 
+# It uses no onstart, onsuccess or onerror, so those are free for the user's own Snakefile.
 def start_run():
     # A job on a cluster reads these files again, and must not see later edits to the config.
-    if not workflow.is_main_process:
+    if not internals.is_main_process(workflow):
         return Run.current()
-    gpus = workflow.global_resources["gpu"].value if "gpu" in workflow.global_resources else None
-    try:
-        refuse_repeated_keys(workflow.configfiles)
-        started = Run.new(config, gpus)
-    except lengthlab.LengthlabError as error:
-        raise WorkflowError(str(error)) from None
-    if gpus:
-        workflow.register_resource("gpu", gpus * started.plan.config.jobs_per_gpu)
+    refuse_repeated_keys(internals.config_files(workflow))
+    started = Run.new(config, internals.gpu_limit(workflow))
+    atexit.register(started.end, Path.cwd())
+    if started.gpus:
+        internals.set_gpu_slots(workflow, started.gpus * started.plan.config.jobs_per_gpu)
     print(describe(started.plan), file=sys.stderr)
     return started
 
 
-RUN = start_run()
+try:
+    RUN = start_run()
+except lengthlab.LengthlabError as error:
+    raise WorkflowError(str(error)) from None
 PLAN = RUN.plan
 OUT = str(PLAN.root)
 DEMAND = PLAN.config.resources
 GPU = int(PLAN.config.device != "cpu" and RUN.gpus != 0)
-ENVIRONMENT = str(Path(workflow.current_basedir).parents[1] / "envs" / "environment.yaml")
+ENVIRONMENT = "../../envs/environment.yaml"
 # Lets a job in the conda environment import the very library that made the plan.
 os.environ["LENGTHLAB_LIBRARY"] = str(Path(lengthlab.__file__).parents[1])
 # Otherwise glibc returns each freed tensor to the system, and page faults take a tenth of the time.
@@ -51,35 +53,30 @@ def as_inputs(artifacts):
 
 
 def needs(stage):
-    return lambda wildcards: as_inputs(PLAN.artifacts[PLAN.root / stage / wildcards.job].needs())
+    def inputs(wildcards):
+        internals.lift_local_rate_limit(workflow)
+        return as_inputs(PLAN.artifacts[PLAN.root / stage / wildcards.job].needs())
+
+    return inputs
 
 
 def decode_gpus(wildcards):
-    """The baselines run on the CPU."""
-    return GPU * isinstance(PLAN.artifacts[PLAN.root / "decodes" / wildcards.job].model, Model)
+    return GPU * PLAN.artifacts[PLAN.root / "decodes" / wildcards.job].model.uses_gpu
 
 
 def made(*stages):
     return as_inputs(artifact for artifact in PLAN.results if artifact.stage in stages)
 
 
-def if_outdated(rule_name):
-    return RUN.rerun_trigger(rule_name) if workflow.is_main_process else []
+TABLES, FIGURES, REPORT = PLAN.summaries.values()
+MARKERS = [str(summary.marker) for summary in PLAN.summaries.values()]
 
 
-onstart:
-    RUN.begin()
-    if workflow.local_exec:
-        # The limit is meant for clusters. With it, each finished job leaves a timer that wakes the
-        # scheduler every second, and a few hundred of those take a fifth of a core.
-        workflow.scheduler.job_rate_limiter = None
+def before_marker(wildcards):
+    """The markers before it; and the plan, if this marker is still to be made from it.
 
-
-onsuccess:
-    RUN.end()
-
-
-onerror:
-    for failure in RUN.failures():
-        print(f"lengthlab: {failure}", file=sys.stderr)
-    RUN.end()
+    Snakemake remakes a missing file only if something upstream is newer than the final outputs.
+    """
+    marker = f"{OUT}/.state/current/{wildcards.summary}"
+    plan = [] if Path(marker).exists() else [RUN.plan_file]
+    return MARKERS[: MARKERS.index(marker)] + plan

@@ -1,7 +1,32 @@
-rule tabulate:
+# These rules copy the fingerprinted summaries to the names that users open.
+
+
+localrules:
+    retire,
+    tabulate,
+    plot,
+    report,
+
+
+# It runs first, and moves aside the copies that belong to other settings.
+rule retire:
     input:
-        as_inputs(PLAN.results),
-        if_outdated("tabulate"),
+        before_marker,
+    output:
+        f"{OUT}/.state/current/{{summary}}",
+    log:
+        f"{OUT}/logs/retire/{{summary}}.log",
+    priority: 1
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/job.py"
+
+
+use rule retire as tabulate with:
+    input:
+        TABLES.path,
+        TABLES.marker,
     output:
         report(f"{OUT}/scores.csv", category="Tables"),
         report(f"{OUT}/claims.csv", category="Tables"),
@@ -11,23 +36,16 @@ rule tabulate:
             category="Tables",
             subcategory="{study}",
         ),
+        f"{OUT}/manifest.json",
     log:
         f"{OUT}/logs/tabulate.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.report.threads
-    resources:
-        mem_mb=DEMAND.report.mem_mb,
-        runtime=DEMAND.report.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
-rule plot:
+use rule retire as plot with:
     input:
+        FIGURES.path,
+        FIGURES.marker,
         rules.tabulate.output,
-        if_outdated("plot"),
     output:
         report(
             directory(f"{OUT}/figures"),
@@ -37,55 +55,30 @@ rule plot:
         ),
     log:
         f"{OUT}/logs/plot.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.report.threads
-    resources:
-        mem_mb=DEMAND.report.mem_mb,
-        runtime=DEMAND.report.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
-rule report:
+use rule retire as report with:
     input:
-        rules.tabulate.output,
+        REPORT.path,
+        REPORT.marker,
         rules.plot.output,
-        if_outdated("report"),
     output:
         report(f"{OUT}/report.html", category="Report"),
         f"{OUT}/provenance.json",
     log:
         f"{OUT}/logs/report.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.report.threads
-    resources:
-        mem_mb=DEMAND.report.mem_mb,
-        runtime=DEMAND.report.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
-# Not part of `all`: a small copy of the results, fit to commit.
-rule publish:
+# Not part of `all`: a small copy of the results, fit to commit. It holds the config from the
+# frozen plan, which is new in each run, so even a folder that came with a clone is made again.
+use rule make_tables as publish with:
     input:
         rules.tabulate.output,
         rules.plot.output,
         rules.report.output,
-        if_outdated("publish"),
+        RUN.plan_file,
     output:
         directory(PLAN.published),
     log:
         f"{OUT}/logs/publish.log",
-    conda:
-        ENVIRONMENT
     threads: 1
-    resources:
-        mem_mb=DEMAND.report.mem_mb,
-        runtime=DEMAND.report.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"

@@ -9,10 +9,13 @@ from typing import Any, ClassVar
 
 
 def fingerprint_of(settings: Any) -> str:
+    """A short hash of plain data, whatever the order of its keys."""
     return sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
 
 
 class Artifact(ABC):
+    """The output of one job."""
+
     stage: ClassVar[str]
     # A folder appears whole or not at all, so this one file stands for it in the DAG.
     main_file: ClassVar[str]
@@ -21,18 +24,21 @@ class Artifact(ABC):
 
     @property
     @abstractmethod
-    def root(self) -> Path: ...
+    def root(self) -> Path:
+        """The folder that holds its stage."""
 
     @property
     @abstractmethod
-    def label(self) -> str: ...
+    def label(self) -> str:
+        """The readable part of its name."""
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
         """All that the content depends on, upstream fingerprints included."""
 
     @abstractmethod
-    def needs(self) -> list["Artifact"]: ...
+    def needs(self) -> list["Artifact"]:
+        """What its job reads."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -48,4 +54,5 @@ class Artifact(ABC):
 
     @cached_property
     def path(self) -> str:
-        return f"{self.folder}/{self.main_file}"
+        """What Snakemake knows it by."""
+        return str(self.folder / self.main_file)

@@ -16,10 +16,12 @@ _SETTLED_SECONDS = 3
 
 
 def digest_key(place: str, part: Part) -> str:
+    """What a file's hash is filed under. An IWSLT folder has one for each choice of sets."""
     return f"{place}\t{' '.join(part.sets)}" if isinstance(part, IwsltPart) else place
 
 
 def own_digests(part: Part, cache: Path) -> dict[str, str]:
+    """The hash of each local file that a part of a corpus reads."""
     places = (place for place in part.locations().values() if isinstance(place, str))
     return {
         digest_key(place, part): _digest(Path(place).expanduser(), part, cache) for place in places
@@ -37,6 +39,7 @@ def _digest(path: Path, part: Part, cache: Path) -> str:
 
 
 def content_digest(path: Path, cache: Path) -> str:
+    """A file's SHA-256. A large file's is remembered until the file changes."""
     if not path.is_file():
         raise LengthlabError(f"{path}: no such file (looked in {path.absolute().parent})")
     status = path.stat()

@@ -3,15 +3,18 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.digests import digest_key
-from lengthlab.config.corpora import Corpus, Part, Remote, SacrebleuPart, Split
-from lengthlab.corpus.views import View
+from lengthlab.config.corpora import PLAIN_TEST, Corpus, Part, Remote, SacrebleuPart, Split
+from lengthlab.corpus.pairs import read_pairs
+from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.measures.interface import Sentence
 
 RESULTS = Path("results")
 DIGEST_CACHE = RESULTS / ".digests"
@@ -19,6 +22,8 @@ DIGEST_CACHE = RESULTS / ".digests"
 
 @dataclass(frozen=True)
 class Download(Artifact):
+    """A fetched file, which all runs share."""
+
     stage = "downloads"
     main_file = "settings.json"
     # A remote file, or a sacreBLEU test set and its language pair.
@@ -57,11 +62,25 @@ class CorpusPlan:
     digests: dict[str, str]  # of the user's own files, by their digest_key
 
     def chosen(self, *keys: str) -> dict[str, Any]:
+        """Those of these settings that are off their defaults."""
         return self.settings.model_dump(mode="json", include=set(keys), exclude_defaults=True)
+
+    @property
+    def title(self) -> str:
+        """Its name for a reader, which says if it is generated."""
+        if self.name == "generated" and self.settings.is_generated:
+            return "generated language"
+        return self.name + (" (generated)" if self.settings.is_generated else "")
+
+    @cached_property
+    def splits(self) -> dict[str, Split]:
+        """`train`, `dev`, and `test` or a `test-NAME` for each named test set."""
+        tests = {test.split: self.settings.test_sets[name] for name, test in self.tests.items()}
+        return {"train": self.settings.train, "dev": self.settings.dev, **tests}
 
     @cached_property
     def text(self) -> dict[str, "Text"]:
-        return {split: Text(self, split) for split in ("train", "dev", "test")}
+        return {split: Text(self, split) for split in self.splits}
 
     @cached_property
     def cleaned(self) -> "Cleaned":
@@ -80,11 +99,52 @@ class CorpusPlan:
         return EncodedShard(self, "dev", 0)
 
     @cached_property
-    def test(self) -> "EncodedShard":
-        return EncodedShard(self, "test", 0)
+    def tests(self) -> dict[str, "TestSet"]:
+        return {name: TestSet(self, name) for name in self.settings.test_sets}
 
     def viewed(self, view: View) -> "TrainingArrays | ViewArrays":
-        return self.train if view.kind == "full" else ViewArrays(self, view)
+        """The training pairs of a view."""
+        return self.train if view.is_whole_corpus else ViewArrays(self, view)
+
+
+@dataclass(frozen=True, eq=False)
+class TestSet:
+    """One test set of a corpus, and the way to its artifacts."""
+
+    corpus: CorpusPlan
+    name: str
+
+    @property
+    def split(self) -> str:
+        return "test" if self.name == PLAIN_TEST else f"test-{self.name}"
+
+    @property
+    def title(self) -> str:
+        """Its corpus's name for a reader, and its own if it was given one."""
+        return self.corpus.title + ("" if self.name == PLAIN_TEST else f", {self.name}")
+
+    @property
+    def text(self) -> "Text":
+        return self.corpus.text[self.split]
+
+    @cached_property
+    def encoded(self) -> "EncodedShard":
+        return EncodedShard(self.corpus, self.split, 0)
+
+    @property
+    def words(self) -> "Tokenised":
+        return self.encoded.words
+
+    @cached_property
+    def overlap(self) -> "Overlap":
+        return Overlap(self.corpus, self.split)
+
+    def sentences(self, limit: int | None = None) -> list[Sentence]:
+        """Its first sentences, once they have been prepared."""
+        pairs = zip(
+            read_pairs(Path(self.text.path)), read_pairs(Path(self.words.path)), strict=True
+        )
+        return [Sentence(*text, words[1].split()) for text, words in islice(pairs, limit)]
 
 
 @dataclass(frozen=True)
@@ -104,6 +164,8 @@ class Prepared(Artifact):
 
 @dataclass(frozen=True)
 class Text(Prepared):
+    """One split's pairs, read and normalised."""
+
     stage = "text"
     main_file = "pairs.tsv"
     split: str
@@ -114,8 +176,7 @@ class Text(Prepared):
 
     @property
     def definition(self) -> Split:
-        definition: Split = getattr(self.corpus.settings, self.split)
-        return definition
+        return self.corpus.splits[self.split]
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -150,6 +211,8 @@ class Text(Prepared):
 
 @dataclass(frozen=True)
 class Cleaned(Prepared):
+    """The training pairs worth keeping, cut into shards."""
+
     stage = "cleaned"
     main_file = "counts.json"
 
@@ -167,6 +230,8 @@ class Cleaned(Prepared):
 
 @dataclass(frozen=True)
 class Shard(Prepared):
+    """One shard of a split. Dev and each test set are a single shard."""
+
     split: str
     number: int
 
@@ -179,6 +244,8 @@ class Shard(Prepared):
 
 @dataclass(frozen=True)
 class Tokenised(Shard):
+    """A shard's pairs, cut into words."""
+
     stage = "tokenised"
     main_file = "words.tsv"
 
@@ -193,6 +260,8 @@ class Tokenised(Shard):
 
 @dataclass(frozen=True)
 class Subwords(Prepared):
+    """The vocabulary learned from the training text."""
+
     stage = "subwords"
     main_file = "vocabulary.json"
 
@@ -209,11 +278,14 @@ class Subwords(Prepared):
         ]
 
     def load(self) -> Vocabulary:
+        """The vocabulary that its job learned."""
         return Vocabulary.load(self.folder / "vocabulary.json")
 
 
 @dataclass(frozen=True)
 class EncodedShard(Shard):
+    """A shard's pairs as ids."""
+
     stage = "encoded"
     main_file = "source.values"
 
@@ -230,6 +302,8 @@ class EncodedShard(Shard):
 
 @dataclass(frozen=True)
 class TrainingArrays(Prepared):
+    """All the training pairs as ids."""
+
     stage = "corpora"
     main_file = "summary.json"
 
@@ -247,6 +321,8 @@ class TrainingArrays(Prepared):
 
 @dataclass(frozen=True)
 class ViewArrays(Prepared):
+    """A view's training pairs as ids."""
+
     stage = "views"
     main_file = "summary.json"
     view: View
@@ -256,7 +332,8 @@ class ViewArrays(Prepared):
         return f"{self.corpus.name}_{self.view.label}"
 
     def settings(self) -> dict[str, Any]:
-        view = {"kind": self.view.kind, **self.view.departures()}
+        # A plug-in's settings may have any name, so they stand apart.
+        view = {"view": self.view.identity()} if self.view.plugin else self.view.identity()
         return {"corpus": self.corpus.train.fingerprint, **view}
 
     def needs(self) -> list[Artifact]:
@@ -269,9 +346,15 @@ class Overlap(Prepared):
 
     stage = "overlap"
     main_file = "overlap.json"
+    split: str
+
+    @property
+    def label(self) -> str:
+        return self.corpus.name + ("" if self.split == "test" else f"_{self.split}")
 
     def settings(self) -> dict[str, Any]:
-        return {split: self.corpus.text[split].fingerprint for split in ("train", "test")}
+        train, test = self.needs()
+        return {"train": train.fingerprint, "test": test.fingerprint}
 
     def needs(self) -> list[Artifact]:
-        return [self.corpus.text["train"], self.corpus.text["test"]]
+        return [self.corpus.text["train"], self.corpus.text[self.split]]

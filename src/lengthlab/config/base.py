@@ -1,6 +1,6 @@
 """What every section of the config shares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
     model_validator,
 )
 
@@ -17,6 +18,8 @@ Item = TypeVar("Item")
 
 
 class Settings(BaseModel):
+    """A section of the config. It is frozen, and refuses keys that it does not know."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
@@ -34,23 +37,40 @@ class Settings(BaseModel):
 
 
 def unknown(what: str, value: str, allowed: list[str]) -> str:
+    """The message for a name that is not allowed, with the nearest one that is."""
     guess = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(value, allowed, 1))
     return f"unknown {what} {value!r}{guess}; allowed: {', '.join(allowed) or 'none is defined'}"
 
 
-def by_kind(kinds: Mapping[str, type[Settings]]) -> Callable[[Any], Any]:
-    """A validator that picks the class by the `kind` key, so errors speak of that class alone."""
+def kind_of(data: Any, allowed: list[str]) -> str:
+    """The `kind` key of a section. Choosing the class by it keeps errors to that class alone."""
+    if not isinstance(data, Mapping) or "kind" not in data:
+        raise ValueError(f"needs the key 'kind'; allowed: {', '.join(allowed)}")
+    if str(data["kind"]) not in allowed:
+        raise ValueError(unknown("kind", str(data["kind"]), allowed))
+    return str(data["kind"])
 
-    def validate(data: Any) -> Any:
-        if isinstance(data, Settings):
-            return data
-        if not isinstance(data, Mapping) or "kind" not in data:
-            raise ValueError(f"needs the key 'kind'; allowed: {', '.join(kinds)}")
-        if str(data["kind"]) not in kinds:
-            raise ValueError(unknown("kind", str(data["kind"]), list(kinds)))
-        return kinds[data["kind"]].model_validate(data)
 
-    return validate
+def describe_faults(error: ValidationError, prefix: str = "") -> str:
+    """pydantic's findings in one line, each after the path of its key."""
+    faults: dict[str, str] = {}
+    for fault in error.errors():
+        key = ".".join(str(step) for step in (prefix, *fault["loc"]) if step not in ("", "[key]"))
+        # A list whose only item is at fault is also reported as too short.
+        if fault["type"] == "too_short" and any(other.startswith(key) for other in faults):
+            continue
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] not in ("value_error", "missing"):
+            message += f", not {fault['input']!r:.60}"
+        faults[key] = message
+    return "; ".join(f"{key}: {message}" if key else message for key, message in faults.items())
+
+
+def require_known(key: str, what: str, names: Iterable[str], allowed: list[str]) -> None:
+    """Refuse the first of the names under `key` that is not allowed."""
+    for name in names:
+        if name not in allowed:
+            raise ValueError(f"{key}: {unknown(what, name, allowed)}")
 
 
 def _as_list(value: Any) -> Any:
@@ -75,6 +95,7 @@ def _safe_name(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_safe_name)]
+Span = tuple[int, int]  # the least and the greatest length
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]

@@ -1,7 +1,7 @@
 """Where a corpus comes from, and how its text is prepared."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -11,6 +11,8 @@ from lengthlab.config.builtin import BUILTIN_CORPORA
 
 
 class Remote(Settings):
+    """A file to download."""
+
     url: str
     checksum: str | None = Field(None, pattern=r"^(sha256:[0-9a-f]{64}|md5:[0-9a-f]{32})$")
     # The prefix of two environment variables, <login>_USER and <login>_PASSWORD.
@@ -42,6 +44,8 @@ EditingTask = Literal["copy", "push", "pop", "shift", "unshift", "reverse"]
 
 
 class Part(Settings):
+    """One source of pairs. A subclass for each format adds its keys."""
+
     limit: Positive | None = None
 
     def locations(self) -> dict[str, str | Remote]:
@@ -51,11 +55,15 @@ class Part(Settings):
 
 
 class TextPart(Part):
+    """Two aligned files, with a sentence on each line."""
+
     source: Location
     target: Location
 
 
 class TsvPart(Part):
+    """One table of tab-separated text."""
+
     tsv: Location
     columns: Annotated[SomeOf[Positive], Field(min_length=2, max_length=2)] | None = None
     header: bool | None = None
@@ -63,24 +71,34 @@ class TsvPart(Part):
 
 
 class IwsltPart(Part):
+    """Sets of talks from an IWSLT archive or folder."""
+
     iwslt: Location
     sets: SomeOf[Name]
 
 
 class CzengPart(Part):
+    """A file in CzEng's six columns."""
+
     czeng: Location
 
 
 class SacrebleuPart(Part):
+    """Test sets that sacreBLEU fetches by name."""
+
     sacrebleu: SomeOf[str]
 
 
 class GeneratedPart(Part):
+    """So many pairs of the generated language."""
+
     generated: Positive
     seed: Count
 
 
 class EditingPart(Part):
+    """One split of the string-editing tasks."""
+
     editing: SomeOf[EditingTask]
     split: Literal["train", "dev", "test"]
     train_size: int = Field(28_000, ge=1, le=60_000)
@@ -109,6 +127,8 @@ def _part(data: Any) -> Any:
 
 
 class Split(Settings):
+    """The training text, the dev set or one test set: its parts, pooled in order."""
+
     parts: tuple[Annotated[Part, BeforeValidator(_part)], ...] = Field(min_length=1)
     limit: Positive | None = None
 
@@ -116,6 +136,17 @@ class Split(Settings):
 def _names_data(split: Any) -> bool:
     keys = {*PART_FORMATS, "parts"}
     return isinstance(split, list) or (isinstance(split, Mapping) and bool(keys & set(split)))
+
+
+def _amended(base: Mapping[str, Any], given: Any) -> Any:
+    """A built-in split with the given keys changed, or the given split if it is another."""
+    if not isinstance(given, Mapping):
+        return given
+    formats = {PART_FORMATS[key] for key in given if key in PART_FORMATS}
+    same_format = formats <= {PART_FORMATS.get(key) for key in base}
+    # Two texts are replaced together, so that half a pair is never inherited.
+    amends = same_format and "parts" not in given and TextPart not in formats
+    return {**base, **given} if amends else given
 
 
 def _split(data: Any) -> Any:
@@ -133,6 +164,8 @@ Language = Annotated[
 
 
 class Tokenisation(Settings):
+    """How text is cut into words. A stored model keeps these settings."""
+
     source: Language
     target: Language
     tokeniser: Literal["moses", "spaces"] = "moses"
@@ -141,11 +174,19 @@ class Tokenisation(Settings):
     chinese: Literal["words", "characters"] = "words"
 
 
+AnySplit = Annotated[Split, BeforeValidator(_split)]
+# The name of the one test set that the key `test` gives.
+PLAIN_TEST = "test"
+
+
 class Corpus(Tokenisation):
+    """An entry of the `corpora` section."""
+
     base: str | None = None
-    train: Annotated[Split, BeforeValidator(_split)]
-    dev: Annotated[Split, BeforeValidator(_split)]
-    test: Annotated[Split, BeforeValidator(_split)]
+    train: AnySplit
+    dev: AnySplit
+    test: AnySplit | None = None
+    tests: dict[Name, AnySplit] = {}
     drop_copies: bool = True
     drop_repeats: bool = False
     max_characters: int = Field(10_000, ge=1, le=100_000)
@@ -165,20 +206,43 @@ class Corpus(Tokenisation):
             raise ValueError(unknown("base", str(data["base"]), list(BUILTIN_CORPORA)))
         base = BUILTIN_CORPORA[data["base"]]
         merged = {**base, **data}
-        for name in ("train", "dev", "test"):
-            other_languages = any(merged[side] != base[side] for side in ("source", "target"))
-            if other_languages and "source" in base[name] and not _names_data(data.get(name)):
+        splits = ["train", "dev", "test"]
+        if data.get("tests") and "test" not in data:
+            # Named test sets take the place of the base's one.
+            del merged[splits.pop()]
+        other_languages = any(merged[side] != base[side] for side in ("source", "target"))
+
+        def inherited(split: str, given: Any) -> Any:
+            if other_languages and "source" in base[split] and not _names_data(given):
                 raise ValueError(
-                    f"the {name} files of {data['base']} are {base['source']} to {base['target']}; "
-                    f"other languages need a {name} of their own"
+                    f"the {split} files of {data['base']} are {base['source']} to "
+                    f"{base['target']}; other languages need a {split} of their own"
                 )
-            if isinstance(given := data.get(name), Mapping):
-                formats = {PART_FORMATS[key] for key in given if key in PART_FORMATS}
-                same_format = formats <= {PART_FORMATS.get(key) for key in base[name]}
-                # Two texts are replaced together, so that half a pair is never inherited.
-                if same_format and "parts" not in given and TextPart not in formats:
-                    merged[name] = {**base[name], **given}
+            return _amended(base[split], given)
+
+        for split in splits:
+            merged[split] = inherited(split, data.get(split, {}))
+        if isinstance(tests := data.get("tests"), Mapping):
+            merged["tests"] = {name: inherited("test", given) for name, given in tests.items()}
         return merged
+
+    @model_validator(mode="after")
+    def _one_way_to_test(self) -> Self:
+        if self.test and self.tests:
+            raise ValueError("allowed: test or tests, not both; list every test set under tests")
+        if not (self.test or self.tests):
+            raise ValueError("needs the key 'test', or 'tests' with a name for each test set")
+        return self
+
+    @property
+    def test_sets(self) -> dict[str, Split]:
+        """Each test set, by its name."""
+        return {PLAIN_TEST: self.test} if self.test else self.tests
+
+    @property
+    def test_formats(self) -> set[type[Part]]:
+        """The kinds of part in its test sets."""
+        return {type(part) for split in self.test_sets.values() for part in split.parts}
 
     @property
     def tokenisation(self) -> Tokenisation:
@@ -186,5 +250,7 @@ class Corpus(Tokenisation):
 
     @property
     def is_generated(self) -> bool:
-        parts = self.train.parts + self.dev.parts + self.test.parts
+        """Whether a program wrote any of its text."""
+        splits = [self.train, self.dev, *self.test_sets.values()]
+        parts = (part for split in splits for part in split.parts)
         return any(isinstance(part, GeneratedPart | EditingPart) for part in parts)

@@ -1,14 +1,20 @@
 """A recipe: the model's shape, how it is trained, and its usual beam search."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from lengthlab.config.base import Count, Positive, Settings, Share, unknown
 
 
+def _with_kind(value: Any) -> Any:
+    return {"kind": value} if isinstance(value, str) else value
+
+
 class Architecture(Settings):
+    """The model's shape."""
+
     dim: Positive = 512
     ff_dim: Positive = 2048
     layers: Positive = 6
@@ -41,6 +47,8 @@ class Recipe(Architecture):
     ff_dropout: Share = 0.3
     word_dropout: Share = 0.1
     label_smoothing: Share = 0.0
+    # Kept as plain data, so that a stored model opens without the plug-in that trained it.
+    loss: Annotated[dict[str, Any], BeforeValidator(_with_kind)] = {"kind": "cross_entropy"}
 
     batch_tokens: Positive = 4096
     adam_betas: tuple[Share, Share] = (0.9, 0.999)

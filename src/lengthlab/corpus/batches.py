@@ -26,6 +26,7 @@ def cut_points(rising_sizes: np.ndarray, budget: int) -> list[int]:
 
 
 def sorted_batches(sizes: np.ndarray, budget: int) -> list[np.ndarray]:
+    """The indices of each batch, from the shortest items to the longest."""
     order = np.argsort(sizes, kind="stable")
     return [order[start:stop] for start, stop in pairwise(cut_points(sizes[order], budget))]
 

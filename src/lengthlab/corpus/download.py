@@ -63,6 +63,7 @@ def _verify(path: Path, remote: Remote, origin: str) -> None:
 
 
 def fetch_test_set(name: str, languages: str, destination: Path) -> None:
+    """Write one of sacreBLEU's test sets as pairs, with its first reference."""
     from sacrebleu.dataset import DATASETS
 
     if name not in DATASETS or languages not in DATASETS[name].langpairs:

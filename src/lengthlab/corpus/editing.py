@@ -21,6 +21,7 @@ _EDITS: dict[str, Callable[[str, str], str]] = {
 
 
 def editing_pairs(part: EditingPart) -> Iterator[tuple[str, str]]:
+    """Each task's sources, such as `push 1 | 0 0`, and their edited strings."""
     strings = _strings(part)
     for task in part.editing:
         coins = random.Random(f"{part.seed} {task} {part.split}")

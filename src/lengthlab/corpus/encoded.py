@@ -17,7 +17,7 @@ _CHUNK_PAIRS = 20_000
 
 @dataclass(frozen=True)
 class Encoded:
-    """No sequence holds its EOS."""
+    """Sentence pairs as ids. No sequence holds its end token."""
 
     source: Sequences
     target: Sequences
@@ -26,6 +26,13 @@ class Encoded:
     @classmethod
     def open(cls, folder: Path) -> "Encoded":
         return cls(*(Sequences.open(folder / field.name) for field in fields(cls)))
+
+    @classmethod
+    def joined(cls, chunks: Iterable["Encoded"]) -> "Encoded":
+        """The pairs of all the chunks, in memory."""
+        held = list(chunks)
+        sides = ([getattr(chunk, field.name) for chunk in held] for field in fields(cls))
+        return cls(*map(Sequences.joined, sides))
 
     def __len__(self) -> int:
         return len(self.source)
@@ -38,6 +45,7 @@ class Encoded:
 
 
 def write_encoded(folder: Path, chunks: Iterable[Encoded]) -> None:
+    """Write the pairs a chunk at a time. The files are valid even with no chunk."""
     nothing = Sequences.of([])
     for chunk in chain([Encoded(nothing, nothing, nothing)], chunks):
         for field in fields(chunk):

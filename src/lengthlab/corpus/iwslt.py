@@ -26,6 +26,7 @@ _QUOTES = {"&quot;": '"', "&apos;": "'"}
 
 
 def read_iwslt(path: Path, sets: tuple[str, ...], source: str, target: str) -> Iterator[Pair]:
+    """The pairs of the named sets, without their markup."""
     members = _members(path)
     for name in sets:
         names = _file_names(path, members, name, source, target)

@@ -16,6 +16,8 @@ START, END = "subject", "end"
 
 @dataclass(frozen=True)
 class Phrase:
+    """One way for the grammar to go on: the source's word classes, and their target order."""
+
     probability: float
     classes: tuple[str, ...]
     # For each target word, the place of the source word that it translates.
@@ -25,6 +27,8 @@ class Phrase:
 
 @dataclass(frozen=True)
 class Entry:
+    """A source word, its probability in its class, and those of its translations."""
+
     word: str
     probability: float
     translations: dict[str, float]
@@ -93,6 +97,7 @@ def lexicon() -> dict[str, list[Entry]]:
 
 
 def generated_pairs(count: int, seed: int) -> Iterator[tuple[str, str]]:
+    """Pairs drawn from the grammar. A source over the length limit is drawn again."""
     draws = random.Random(seed)
     while count:
         source, target = _draw_pair(draws)

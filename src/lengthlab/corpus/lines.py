@@ -16,6 +16,8 @@ DAMAGED_ARCHIVE = (EOFError, gzip.BadGzipFile, zlib.error, tarfile.TarError)
 
 
 class Line(NamedTuple):
+    """A line's text and where it came from, so that an error can say so."""
+
     text: str
     file: str
     number: int
@@ -58,11 +60,13 @@ def decode_lines(stream: IO[bytes] | gzip.GzipFile, name: str) -> Iterator[Line]
 
 
 def file_lines(path: Path) -> Iterator[Line]:
+    """The lines of a UTF-8 file, which may be gzipped."""
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
         yield from decode_lines(stream, str(path))
 
 
 def without_trailing_blanks(lines: Iterable[Line]) -> Iterator[Line]:
+    """The lines up to the last that holds text. Blank ones before it keep their places."""
     blanks = 0
     for line in lines:
         if not line.text.strip():
@@ -77,6 +81,7 @@ def without_trailing_blanks(lines: Iterable[Line]) -> Iterator[Line]:
 def aligned(
     sources: Iterable[Line], targets: Iterable[Line], names: tuple[object, object]
 ) -> Iterator[Pair]:
+    """The two files' lines in pairs. Unequal counts are an error."""
     source_count = target_count = 0
     for source, target in zip_longest(sources, targets):
         source_count += source is not None

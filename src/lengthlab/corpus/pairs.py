@@ -7,6 +7,7 @@ TextPair = tuple[str, str]
 
 
 def write_pairs(path: Path, pairs: Iterable[TextPair]) -> int:
+    """Write pairs that hold no tab or line feed, and return how many."""
     count = 0
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for source, target in pairs:
@@ -16,6 +17,7 @@ def write_pairs(path: Path, pairs: Iterable[TextPair]) -> int:
 
 
 def read_pairs(path: Path) -> Iterator[TextPair]:
+    """The pairs that `write_pairs` wrote."""
     with path.open(encoding="utf-8", newline="\n") as file:
         for line in file:
             source, target = line.removesuffix("\n").split("\t")

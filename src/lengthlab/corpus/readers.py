@@ -62,6 +62,7 @@ def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> 
 
 
 def read_texts(source: Path, target: Path) -> Iterator[Pair]:
+    """The pairs of two aligned files."""
     sources, targets = (without_trailing_blanks(file_lines(path)) for path in (source, target))
     return aligned(sources, targets, (source, target))
 

@@ -13,6 +13,8 @@ VALUE, OFFSET = np.dtype("<i4"), np.dtype("<i8")
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
+    """Sequence i is values[offsets[i] : offsets[i + 1]]."""
+
     values: np.ndarray
     offsets: np.ndarray  # [sequences + 1], from 0
 
@@ -29,6 +31,8 @@ class Sequences:
 
     @classmethod
     def joined(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        """The sequences of all the parts, in order."""
+        parts = parts or [cls.of([])]
         values = np.concatenate([part.values for part in parts])
         return cls.from_lengths(values, np.concatenate([part.lengths for part in parts]))
 
@@ -63,9 +67,9 @@ class Sequences:
         shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
         return self.from_lengths(np.asarray(self.values[shifts + np.arange(len(shifts))]), lengths)
 
-    def padded(self) -> np.ndarray:
-        """[sequences, longest + 1], filled with 0. That is EOS, so every row ends in one."""
-        padded = np.zeros((len(self), self.lengths.max(initial=0) + 1), np.int64)
+    def padded(self, end_token: int) -> np.ndarray:
+        """[sequences, longest + 1], filled with the end token, so that every row ends in one."""
+        padded = np.full((len(self), self.lengths.max(initial=0) + 1), end_token, np.int64)
         padded[np.arange(padded.shape[1]) < self.lengths[:, None]] = self.values
         return padded
 
@@ -81,5 +85,11 @@ def append_sequences(stem: Path, part: Sequences) -> None:
         values.write(part.values.tobytes())
 
 
+def within(lengths: np.ndarray, span: tuple[int, int]) -> np.ndarray:
+    """Which lengths lie in the span, both ends included."""
+    return (lengths >= span[0]) & (lengths <= span[1])
+
+
 def in_chunks(rows: np.ndarray, size: int = 50_000) -> Iterator[np.ndarray]:
+    """The rows, so many at a time, to keep memory flat."""
     return (rows[start : start + size] for start in range(0, len(rows), size))

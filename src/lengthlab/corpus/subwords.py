@@ -14,7 +14,7 @@ from subword_nmt.learn_bpe import learn_bpe
 
 from lengthlab.config.corpora import Corpus
 from lengthlab.corpus.pairs import read_pairs, write_pairs
-from lengthlab.corpus.vocabulary import CONTINUES, SIDES, UNK, Vocabulary
+from lengthlab.corpus.vocabulary import CONTINUES, SIDES, Vocabulary
 
 WordCounts = Iterable[tuple[str, int]]
 _CACHED_WORDS = 200_000
@@ -26,12 +26,14 @@ def write_word_counts(path: Path, counts: Counter[str]) -> None:
 
 
 def merged_word_counts(paths: Sequence[Path]) -> Iterator[tuple[str, int]]:
+    """Each word's total over the files, in sorted order."""
     merged = heapq.merge(*map(read_pairs, paths), key=itemgetter(0))
     for word, group in groupby(merged, itemgetter(0)):
         yield word, sum(int(count) for _, count in group)
 
 
 def learn_vocabulary(count_files: dict[str, list[Path]], corpus: Corpus) -> Vocabulary:
+    """Learn the merges from each side's word counts, and number the pieces that they give."""
     if corpus.joint_bpe:
         both = merged_word_counts(count_files["source"] + count_files["target"])
         merges = dict.fromkeys(SIDES, _learn_merges(both, corpus))
@@ -94,6 +96,6 @@ def word_encoder(vocabulary: Vocabulary, side: str) -> Callable[[str], tuple[int
 
     @lru_cache(_CACHED_WORDS)
     def encode(word: str) -> tuple[int, ...]:
-        return tuple(ids.get(piece, UNK) for piece in segment(word))
+        return tuple(ids.get(piece, vocabulary.unknown_token) for piece in segment(word))
 
     return encode

@@ -7,6 +7,8 @@ from lengthlab.config.corpora import Tokenisation
 
 
 class Tokeniser:
+    """Cuts one language's text into words, and joins words into text."""
+
     def __init__(self, settings: Tokenisation, language: str) -> None:
         self.settings = settings
         self.language = language

@@ -18,6 +18,7 @@ _QUOTING_ADVICE = (
 
 
 def read_tsv(path: Path, part: TsvPart, languages: tuple[str, str]) -> Iterator[Pair]:
+    """The pairs in the table's source and target columns."""
     lines = islice(without_trailing_blanks(file_lines(path)), int(bool(part.header)), None)
     rows = _chosen_cells(lines, part)
     head = list(islice(rows, _ROWS_TO_JUDGE_QUOTING))

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from lengthlab.storage import read_json, write_json
 
-EOS, UNK = 0, 1
 # Ends a piece that the next one continues. No word holds a space, so no text can imitate it.
 CONTINUES = " @@"
 SIDES = ("source", "target")
@@ -16,6 +16,9 @@ SIDES = ("source", "target")
 @dataclass(frozen=True)
 class Vocabulary:
     """EOS, UNK, the target's pieces, then the rest: the allowed outputs are a prefix of the ids."""
+
+    end_token: ClassVar[int] = 0
+    unknown_token: ClassVar[int] = 1
 
     pieces: list[str]
     counts: dict[str, list[int]]  # for each side, each piece's count in the training text
@@ -35,7 +38,8 @@ class Vocabulary:
         return len(self.pieces)
 
     @cached_property
-    def outputs(self) -> int:
+    def target_size(self) -> int:
+        """How many ids a model may write."""
         return 2 + sum(count > 0 for count in self.counts["target"])
 
     def ids(self, side: str) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """What a decoder returns, and its stored form."""
 
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,16 +13,24 @@ _CHUNK_OUTPUTS = 20_000
 
 
 class Hypothesis(NamedTuple):
-    tokens: tuple[int, ...]  # without EOS
-    log_prob: float  # the model's own, with EOS unless capped
-    capped: bool = False
-    draws: int = 1
-    # A decoder's own number: 1 for a proven mode, or the divergence along a reference.
-    remark: float = 0.0
+    """One output for one source."""
+
+    tokens: tuple[int, ...]  # without the end token
+    log_prob: float  # the model's own, with the end token's unless capped
+    capped: bool = False  # cut off at the length limit
+    draws: int = 1  # how often it was sampled
+    proven: bool = False  # by exact search, to be the most probable output
+    kl: float = 0.0  # for a reference, the model's divergence from the truth along it
 
 
 # A test sentence's index and its outputs. The first is the one that BLEU and chrF judge.
 Decoded = tuple[int, list[Hypothesis]]
+
+
+def first_outputs(decoded: Iterable[Decoded]) -> list[Hypothesis]:
+    """Each sentence's first output, in the order of the sentences."""
+    found = dict(decoded)
+    return [found[index][0] for index in range(len(found))]
 
 
 class OutputChunk(NamedTuple):
@@ -33,28 +41,53 @@ class OutputChunk(NamedTuple):
     log_prob: np.ndarray
     capped: np.ndarray
     draws: np.ndarray
-    remark: np.ndarray
-    tokens: np.ndarray
+    proven_or_kl: np.ndarray  # No decoder has both, so the stored format has one column.
+    tokens: np.ndarray  # of all the rows, one after another
 
     @classmethod
     def of(cls, decoded: list[Decoded]) -> "OutputChunk":
+        """The columns of these outputs."""
         rows = (output for _, outputs in decoded for output in outputs)
         tokens, *columns = zip(*rows, strict=True)
         sequences = Sequences.of(tokens)
         sentence = np.repeat([index for index, _ in decoded], [len(found) for _, found in decoded])
-        log_prob, capped, draws, remark = map(np.array, columns)
-        return cls(sentence, sequences.lengths, log_prob, capped, draws, remark, sequences.values)
+        log_prob, capped, draws, proven, kl = map(np.array, columns)
+        either = np.where(proven, 1.0, kl)
+        return cls(sentence, sequences.lengths, log_prob, capped, draws, either, sequences.values)
 
     @property
     def sequences(self) -> Sequences:
+        """Each row's ids."""
         return Sequences.from_lengths(self.tokens, self.length)
 
     @property
     def first_rows(self) -> np.ndarray:
+        """The row at which each sentence begins."""
         return np.flatnonzero(np.diff(self.sentence, prepend=-1))
+
+    def mean_over_draws(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each row to one for each sentence."""
+        return mean_over_draws(values, self.first_rows, self.draws)
+
+    def take(self, rows: np.ndarray) -> "OutputChunk":
+        """Just these rows."""
+        columns = {
+            name: values[rows] for name, values in self._asdict().items() if name != "tokens"
+        }
+        return OutputChunk(**columns, tokens=self.sequences.take(rows).values)
+
+
+def mean_over_draws(values: np.ndarray, first_rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Each sentence's mean, in which a row counts as often as it was drawn."""
+    totals: np.ndarray = np.add.reduceat(values * draws, first_rows)
+    return totals / np.add.reduceat(draws, first_rows)
+
+
+_STORED_NAMES = ("sentence", "length", "log_prob", "capped", "draws", "remark", "tokens")
 
 
 def in_output_chunks(decoded: Iterable[Decoded]) -> Iterator[OutputChunk]:
+    """Gather whole sentences into chunks, so that memory stays flat."""
     waiting: list[Decoded] = []
     rows = 0
     for sentence in decoded:
@@ -71,22 +104,17 @@ def write_outputs(path: Path, chunks: Iterable[OutputChunk]) -> None:
     """An .npz file written as a stream, with members named chunk/column."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for number, chunk in enumerate(chunks):
-            for column, values in chunk._asdict().items():
+            for column, values in zip(_STORED_NAMES, chunk, strict=True):
                 with archive.open(f"{number}/{column}.npy", "w", force_zip64=True) as member:
                     np.save(member, values, allow_pickle=False)
 
 
-def read_outputs(path: Path) -> Iterator[OutputChunk]:
+def read_outputs(path: Path, sentences: Collection[int] | None = None) -> Iterator[OutputChunk]:
+    """The stored chunks. Given `sentences`, it unpacks only the chunks that hold one of them."""
     with np.load(path) as archive:
-        for number in range(len(archive.files) // len(OutputChunk._fields)):
-            yield OutputChunk(*(archive[f"{number}/{column}"] for column in OutputChunk._fields))
-
-
-def outputs_of(path: Path, sentence: int) -> list[list[int]]:
-    """One sentence's distinct outputs, read without unpacking the other chunks."""
-    with np.load(path) as archive:
-        for number in range(len(archive.files) // len(OutputChunk._fields)):
-            if len(rows := np.flatnonzero(archive[f"{number}/sentence"] == sentence)):
-                tokens, lengths = archive[f"{number}/tokens"], archive[f"{number}/length"]
-                return list(Sequences.from_lengths(tokens, lengths).take(rows))
-    return []
+        for number in range(len(archive.files) // len(_STORED_NAMES)):
+            columns = (archive[f"{number}/{column}"] for column in _STORED_NAMES)
+            if sentences is None:
+                yield OutputChunk(*columns)
+            elif (wanted := np.isin(archive[f"{number}/sentence"], list(sentences))).any():
+                yield OutputChunk(*columns).take(np.flatnonzero(wanted))

@@ -1,49 +1,59 @@
 """The statistics of a stored decode."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
-from lengthlab.config.decoders import Decoder, Exact, Forced, Mbr, Sample
-from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.decoders.interface import Decoder
 from lengthlab.decoders.outputs import OutputChunk
 from lengthlab.errors import LengthlabError
-from lengthlab.measures.statistics import Statistics, mean_over_draws, select, shape_statistics
-from lengthlab.measures.words import WordNumbering
+from lengthlab.measures.interface import Outputs, Sentence
+from lengthlab.measures.metrics import Measures
+from lengthlab.measures.statistics import Statistics, select
+from lengthlab.models.interface import Codec
 
 
-def output_statistics(
-    chunks: Iterable[OutputChunk], decoder: Decoder, vocabulary: Vocabulary, sentences: int
-) -> tuple[Statistics, list[list[str]]]:
-    """What needs no reference, in test order; and the words of each sentence's first output."""
-    numbering = WordNumbering(vocabulary)
+def as_outputs(
+    chunk: OutputChunk, codec: Codec, test: Sequence[Sentence], language: str
+) -> Outputs:
+    """A chunk of ids as the text and words that measures see."""
+    ids, first_rows = chunk.sequences, chunk.first_rows
+    return Outputs(
+        sentences=[test[index] for index in chunk.sentence[first_rows]],
+        language=language,
+        text=cache(lambda row: codec.text(ids[row])),
+        words=lambda row: codec.words(ids[row]),
+        word_ids=codec.word_ids(ids),
+        first_rows=first_rows,
+        draws=chunk.draws,
+    )
+
+
+def decode_statistics(
+    chunks: Iterable[OutputChunk],
+    decoder: Decoder,
+    codec: Codec,
+    measures: Measures,
+    test: Sequence[Sentence],
+    language: str,
+) -> tuple[Statistics, list[str]]:
+    """The decoder's and the measures' statistics, and each sentence's first output, in order."""
     parts: list[Statistics] = []
-    first_words: list[list[str]] = []
+    indices: list[int] = []
+    texts: list[str] = []
     for chunk in chunks:
-        parts.append(_chunk_statistics(chunk, decoder, numbering))
-        first_words += map(vocabulary.words, chunk.sequences.take(chunk.first_rows))
+        outputs = as_outputs(chunk, codec, test, language)
+        own = decoder.statistics(chunk)
+        measured = measures.statistics(outputs) if decoder.writes_outputs else {}
+        for name, values in own.items():
+            if name in measured or name in measures.metrics or len(values) != len(chunk.first_rows):
+                raise decoder.fault(f"gives {name!r}, which needs a free name and a row a sentence")
+        parts.append(own | measured)
+        indices += chunk.sentence[chunk.first_rows].tolist()
+        texts += outputs.first_texts
+    if sorted(indices) != list(range(len(test))):
+        raise LengthlabError(f"the decode does not hold each of {len(test)} sentences once")
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    indices = joined.pop("sentence")
     order = np.argsort(indices)
-    if not np.array_equal(indices[order], np.arange(sentences)):
-        raise LengthlabError(f"the decode does not hold each of {sentences} sentences once")
-    return select(joined, order), [first_words[row] for row in order]
-
-
-def _chunk_statistics(chunk: OutputChunk, decoder: Decoder, numbering: WordNumbering) -> Statistics:
-    firsts, draws = chunk.first_rows, chunk.draws
-    statistics = {"sentence": chunk.sentence[firsts]}
-    if isinstance(decoder, Forced):
-        return {**statistics, "kl": chunk.remark}
-    statistics |= shape_statistics(numbering(chunk.sequences), firsts, draws)
-    statistics["capped"] = mean_over_draws(chunk.capped, firsts, draws)
-    log_prob = mean_over_draws(chunk.log_prob, firsts, draws)
-    if isinstance(decoder, Sample) and not isinstance(decoder, Mbr):
-        statistics["mass"] = np.add.reduceat(np.exp(chunk.log_prob), firsts)
-        statistics["distinct"] = np.diff(firsts, append=len(draws)).astype(float)
-        # Only draws from the model itself estimate its entropy.
-        if decoder.is_ancestral:
-            return {**statistics, "entropy": -log_prob}
-    if isinstance(decoder, Exact):
-        statistics["proven"] = chunk.remark
-    return {**statistics, "log_prob": log_prob}
+    return select(joined, order), [texts[row] for row in order]

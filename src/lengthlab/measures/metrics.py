@@ -1,59 +1,71 @@
-"""Metrics from the statistics of sentences, each counted as often as its weight says."""
+"""The measures of a study together: from outputs to statistics, and from those to metrics."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
+from lengthlab.measures.interface import Measure, Metric, Outputs
+from lengthlab.measures.registry import measure as role
 from lengthlab.measures.repetition import ORDERS
-from lengthlab.measures.statistics import Statistics, scorers, size
+from lengthlab.measures.statistics import Statistics, size
 
-_OVERLAPS = ("bleu", "bleu_tokenised", "chrf")
-_MEANS = (
-    "accuracy",
-    "length",
-    "empty",
-    "capped",
-    "entropy",
-    "mass",
-    "distinct",
-    "log_prob",
-    "proven",
-    "search_errors",
-    "length_ratio_searched",
-    "kl",
+# The built-in metrics, in the order of tables. The later ones are statistics of decoders.
+METRICS = (
+    *("bleu", "bleu_tokenised", "chrf", "length_ratio", *(f"unique_{n}" for n in ORDERS)),
+    *("accuracy", "length", "empty", "capped", "entropy", "mass", "distinct", "log_prob"),
+    *("proven", "search_errors", "length_ratio_searched", "kl"),
 )
-METRICS = (*_OVERLAPS, "length_ratio", *(f"unique_{n}" for n in ORDERS), *_MEANS)
 
 
-def available(statistics: Statistics) -> list[str]:
-    def needs(metric: str) -> str:
-        if metric.startswith("unique_"):
-            return "unique"
-        return "length" if metric == "length_ratio" else metric
+class Measures:
+    """The built-in measures, which always run, and the user's `own`."""
 
-    return [metric for metric in METRICS if needs(metric) in statistics]
+    def __init__(self, own: Iterable[Measure] = ()) -> None:
+        self.measures = [*map(role.parse, role.built_in), *own]
+        self.metrics: dict[str, Metric] = {}
+        for each in self.measures:
+            _add_new(self.metrics, each.metrics(), each)
+
+    def statistics(self, outputs: Outputs, of_references: bool = False) -> Statistics:
+        """Every measure's numbers for each sentence."""
+        found: Statistics = {}
+        for each in self.measures:
+            if each.describes_references or not of_references:
+                arrays = {
+                    name: np.asarray(v, float) for name, v in each.statistics(outputs).items()
+                }
+                if any(values.shape[:1] != (len(outputs.sentences),) for values in arrays.values()):
+                    raise each.fault("must give arrays with a row for each sentence")
+                _add_new(found, arrays, each)
+        return found
+
+    def available(self, statistics: Statistics) -> list[str]:
+        """The metrics that these statistics give."""
+        needed = {name for metric in self.metrics.values() for name in metric.needs}
+        names = [
+            name for name, each in self.metrics.items() if set(each.needs) <= statistics.keys()
+        ]
+        names += [name for name in statistics if name not in needed and name not in self.metrics]
+        return [name for name in dict.fromkeys([*METRICS, *names]) if name in names]
+
+    def weighted(self, statistics: Statistics, name: str, weights: np.ndarray) -> np.ndarray:
+        """A metric for each row of `weights`, [rows, sentences]; NaN where it is undefined."""
+        metric = self.metrics.get(name) or Metric.mean(name)
+        sums = {needed: weights @ statistics[needed] for needed in metric.needs}
+        return metric.value(sums, weights.sum(1))
+
+    def scores(self, statistics: Statistics) -> dict[str, float]:
+        """Every metric that these sentences define."""
+        once_each = np.ones((1, size(statistics)))
+        values = {
+            name: self.weighted(statistics, name, once_each)[0]
+            for name in self.available(statistics)
+        }
+        return {name: float(value) for name, value in values.items() if not np.isnan(value)}
 
 
-def weighted_metric(statistics: Statistics, metric: str, weights: np.ndarray) -> np.ndarray:
-    """One value for each row of `weights`, [rows, sentences]; NaN where it is undefined."""
-    if metric in _OVERLAPS:
-        scorer = scorers("en")[metric]  # The language matters only to counting.
-        totals = (weights @ statistics[metric]).round().astype(int).tolist()
-        scores = np.array([scorer._compute_score_from_stats(row).score for row in totals])
-        return np.where(weights.any(1), np.minimum(scores, 100.0), np.nan)
-    if metric == "length_ratio":
-        above, below = statistics["length"], statistics["reference_words"]
-    elif metric.startswith("unique_"):
-        column = int(metric.removeprefix("unique_")) - 1
-        above, below = statistics["unique"][:, column], statistics["has_ngram"][:, column]
-    else:
-        above, below = statistics[metric], np.ones(size(statistics))
-    denominators = weights @ below
-    return weights @ above / np.where(denominators > 0, denominators, np.nan)
-
-
-def measure(statistics: Statistics) -> dict[str, float]:
-    """Every metric that these sentences define."""
-    everyone = np.ones((1, size(statistics)))
-    values = {
-        name: weighted_metric(statistics, name, everyone)[0] for name in available(statistics)
-    }
-    return {name: float(value) for name, value in values.items() if not np.isnan(value)}
+def _add_new(found: dict, more: dict, measure: Measure) -> None:
+    for name in more:
+        if name in found or (measure.plugin and name in METRICS):
+            raise measure.fault(f"gives {name!r}, a name that is taken; give it another")
+    found |= more

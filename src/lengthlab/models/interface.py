@@ -1,37 +1,116 @@
-"""All that a search sees of a model."""
+"""All that search, scoring and the user see of a model. Importing it needs no torch.
 
-from collections.abc import Iterator
-from typing import Protocol
+A new kind of model is a `Codec` and a `Predictor`, put together in a `Model`.
+"""
 
-import torch
-from torch import Tensor
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.models.transformer.projection import ROW_MULTIPLE
+from lengthlab.errors import LengthlabError
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import torch
+    from torch import Tensor
+
+# On a CPU, a predictor is asked for rows in multiples of this, so that it meets few shapes.
+ROW_MULTIPLE = 64
 # So many log-probabilities stay in a CPU's cache.
 _CPU_BLOCK = 2**19
+
+
+class Codec(Protocol):
+    """A model's mapping between text and ids. No sequence of ids holds the end token."""
+
+    def encode_sources(self, texts: Sequence[str]) -> Sequences:
+        """The sources as the model reads them, through its view."""
+
+    def encode_targets(self, texts: Sequence[str]) -> Sequences:
+        """The ids that the model would write for these texts."""
+
+    def text(self, ids: Sequence[int]) -> str:
+        """An output as detokenised text."""
+
+    def words(self, ids: Sequence[int]) -> list[str]:
+        """An output as the words that length and repetition count."""
+
+    def word_ids(self, outputs: Sequences) -> Sequences:
+        """`words` for many outputs at once, with equal words given equal numbers."""
+
+    def token(self, index: int) -> str:
+        """One id as the model's vocabulary spells it."""
 
 
 class Prefixes(Protocol):
     """Output prefixes of one length, a row each. At first there is an empty one for each source."""
 
     def log_probs(self, rows: slice) -> Tensor:
-        """[rows, outputs] for the next token, in float32. The caller may overwrite it."""
+        """[rows, vocabulary] for the next token, in float32. The caller may overwrite it."""
 
     def extend(self, parents: Tensor, tokens: Tensor) -> None:
         """Replace the rows: the new row i is the old row parents[i] followed by tokens[i]."""
 
 
 class Predictor(Protocol):
+    """The next-token interface, which is all that a search needs."""
+
     device: torch.device
-    outputs: int
+    vocabulary_size: int  # how many ids it may write
+    end_token: int
     capacity: int  # how many prefixes, over all lengths, it can hold at once
 
-    def start(self, sources: Sequences) -> Prefixes: ...
+    def start(self, sources: Sequences) -> Prefixes:
+        """Read the sources."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """Anything that can be decoded and scored."""
+
+    codec: Codec
+    predictor: Predictor
+
+    @property
+    def end_token(self) -> int:
+        """The id that ends an output."""
+        return self.predictor.end_token
+
+    def text(self, ids: Sequence[int]) -> str:
+        """An output as detokenised text."""
+        return self.codec.text(ids)
+
+    def score(self, sources: str | Sequence[str], targets: str | Sequence[str]) -> pd.DataFrame:
+        """A row for each token of each target, and a last one for its end token.
+
+        `log_prob` is the token's log-probability after the source and the tokens before it.
+        `end_log_prob` is that of ending there instead.
+        """
+        import pandas as pd
+
+        from lengthlab.models.teacher_forcing import teacher_forced
+
+        sources, targets = (
+            [each] if isinstance(each, str) else list(each) for each in (sources, targets)
+        )
+        if len(sources) != len(targets):
+            raise LengthlabError(f"{len(sources)} sources for {len(targets)} targets")
+        target_ids = self.codec.encode_targets(targets)
+        scores = teacher_forced(self.predictor, self.codec.encode_sources(sources), target_ids)
+        rows = [
+            (sentence, position, self.codec.token(token), *own[position])
+            for sentence, (ids, own) in enumerate(zip(target_ids, scores, strict=True))
+            for position, token in enumerate([*ids, self.end_token])
+        ]
+        columns = ["sentence", "position", "token", "log_prob", "end_log_prob"]
+        return pd.DataFrame(rows, columns=columns)
 
 
 def row_blocks(predictor: Predictor, rows: int) -> Iterator[slice]:
-    multiples = max(1, _CPU_BLOCK // predictor.outputs // ROW_MULTIPLE)
+    """The rows, cut into the blocks whose log-probabilities are worth computing at once."""
+    multiples = max(1, _CPU_BLOCK // predictor.vocabulary_size // ROW_MULTIPLE)
     size = ROW_MULTIPLE * multiples if predictor.device.type == "cpu" else 8192
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

@@ -1,49 +1,46 @@
 """The whole config, and the checks that span its sections."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
-from lengthlab.config.base import Name, Positive, Settings, SomeOf, unknown
+from lengthlab.config.base import (
+    AnyOf,
+    Name,
+    Positive,
+    Settings,
+    SomeOf,
+    describe_faults,
+    require_known,
+)
 from lengthlab.config.builtin import BUILTIN_CORPORA
-from lengthlab.config.corpora import Corpus, EditingPart, GeneratedPart
+from lengthlab.config.corpora import Corpus
+from lengthlab.config.plots import Plots
 from lengthlab.config.recipes import BASE_RECIPES, Recipe
-from lengthlab.config.studies import AnyStudy, BucketStudy, EditingStudy, Study, TruncationStudy
+from lengthlab.config.resources import Resources
 from lengthlab.errors import LengthlabError
-
-BASELINES = ("truth", "unigram")
-
-
-class Plots(Settings):
-    dpi: int = Field(200, ge=50, le=1200)
-    panel_width: float = Field(3.2, ge=1, le=20)
-    panel_height: float = Field(2.5, ge=1, le=20)
-    palette: Literal["colorblind", "deep", "dark", "muted"] = "colorblind"
+from lengthlab.models.opening import BASELINES
+from lengthlab.plugins.files import Plugins
+from lengthlab.studies.kinds import parse_study
+from lengthlab.studies.settings import Study
 
 
-class Demand(Settings):
-    threads: Positive = 1
-    mem_mb: Positive = 4_000
-    runtime: Positive = 240
+class _PluginPaths(Settings):
+    """Read before the rest, as the rest may name what these files define."""
+
+    plugins: AnyOf[str] = ()
 
 
-class Resources(Settings):
-    download: Demand = Demand()
-    prepare: Demand = Demand()
-    train: Demand = Demand()
-    decode: Demand = Demand()
-    score: Demand = Demand()
-    report: Demand = Demand()
+class Config(_PluginPaths):
+    """A run's whole config. docs/config.md explains each key."""
 
-
-class Config(Settings):
     name: Name
     run: SomeOf[Name] | None = None
     mirror: str | None = None
     corpora: dict[Name, Corpus] = {}
     recipes: dict[Name, Recipe] = {}
-    studies: dict[Name, AnyStudy] = Field(min_length=1)
+    studies: dict[Name, Annotated[Study, BeforeValidator(parse_study)]] = Field(min_length=1)
     plots: Plots = Plots()
     resources: Resources = Resources()
     device: Literal["auto", "cpu"] = "auto"
@@ -79,71 +76,47 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
-        _require("run", "study", self.run or (), list(self.studies))
+        require_known("run", "study", self.run or (), list(self.studies))
+        corpora, recipes = [*self.corpora, *BUILTIN_CORPORA], [*self.recipes, *BASE_RECIPES]
         for name, study in self.studies.items():
-            key = f"studies.{name}"
-            _require(f"{key}.corpora", "corpus", study.corpora, [*self.corpora, *BUILTIN_CORPORA])
-            _require(f"{key}.recipe", "recipe", study.recipe, [*self.recipes, *BASE_RECIPES])
-            self._check_fit(key, study)
-        return self
-
-    def _check_fit(self, key: str, study: Study) -> None:
-        for name in study.corpora:
-            corpus = self.corpus(name)
-            formats = {type(part) for part in corpus.test.parts}
-            if isinstance(study, EditingStudy) and (formats != {EditingPart} or corpus.merges):
-                raise ValueError(f"{key}.corpora: {name} is not a string-editing task")
-            whole_words = corpus.tokeniser == "spaces" and not corpus.merges
-            wants_truth = isinstance(study, TruncationStudy) and "truth" in study.baselines
-            if wants_truth and not (formats == {GeneratedPart} and whole_words):
-                raise ValueError(
-                    f"{key}.baselines: the truth is known only for the generated language "
-                    f"in whole words; allowed for {name}: unigram"
+            try:
+                require_known("corpora", "corpus", study.corpora, corpora)
+                require_known("recipe", "recipe", study.recipe, recipes)
+                study.check_fit(
+                    {each: self.corpus(each) for each in study.corpora},
+                    {each: self.recipe(each) for each in study.recipe},
                 )
-        if isinstance(study, EditingStudy):
-            _require(f"{key}.task_epochs", "task", tuple(study.task_epochs), list(study.corpora))
-        if isinstance(study, BucketStudy):
-            changes = {"bucket_training": study.bucket_changes, "tuning": study.tuning_changes}
-            for field, change in changes.items():
-                try:
-                    for name in study.recipe:
-                        self.recipe(name).amended(change)
-                except ValidationError as error:
-                    raise ValueError(_describe(error, f"{key}.{field}")) from error
+            except ValueError as error:
+                raise ValueError(f"studies.{name}.{error}") from error
+        return self
 
     @property
     def active_studies(self) -> dict[str, Study]:
+        """The studies that `run` lists, or else all."""
         return {name: self.studies[name] for name in sorted(self.run or self.studies)}
 
     def corpus(self, name: str) -> Corpus:
+        """The user's corpus of that name, or else the built-in one."""
         return self.corpora.get(name) or Corpus.model_validate({"base": name})
 
     def recipe(self, name: str) -> Recipe:
+        """The user's recipe of that name, or else the built-in one."""
         return self.recipes.get(name) or Recipe.model_validate({"base": name})
 
 
-def _require(key: str, what: str, names: tuple[str, ...], allowed: list[str]) -> None:
-    for name in names:
-        if name not in allowed:
-            raise ValueError(f"{key}: {unknown(what, name, allowed)}")
-
-
-def _describe(error: ValidationError, prefix: str = "") -> str:
-    faults: dict[str, str] = {}
-    for fault in error.errors():
-        key = ".".join(str(step) for step in (prefix, *fault["loc"]) if step not in ("", "[key]"))
-        # A list whose only item is at fault is also reported as too short.
-        if fault["type"] == "too_short" and any(other.startswith(key) for other in faults):
-            continue
-        message = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] not in ("value_error", "missing"):
-            message += f", not {fault['input']!r:.60}"
-        faults[key] = message
-    return "; ".join(f"{key}: {message}" if key else message for key, message in faults.items())
-
-
-def load_config(raw: Mapping[str, Any]) -> Config:
+def read_plugins(raw: Mapping[str, Any]) -> Plugins:
+    """The plug-in files that a config names, as they are now."""
     try:
-        return Config.model_validate(raw)
+        paths = _PluginPaths(plugins=raw.get("plugins") or ()).plugins
     except ValidationError as error:
-        raise LengthlabError(f"config: {_describe(error)}") from None
+        raise LengthlabError(f"config: {describe_faults(error)}") from None
+    return Plugins.read(paths)
+
+
+def load_config(raw: Mapping[str, Any], plugins: Plugins | None = None) -> Config:
+    """Check a config, and fill in its defaults."""
+    plugins = plugins or read_plugins(raw)
+    try:
+        return Config.model_validate({**raw, "plugins": list(plugins.sources)}, context=plugins)
+    except ValidationError as error:
+        raise LengthlabError(f"config: {describe_faults(error)}") from None

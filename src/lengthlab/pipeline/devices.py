@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def device_for(job: Job, can_use_gpu: bool = True) -> Iterator[torch.device]:
+    """The job's device. A GPU stays locked for it until the block ends."""
     torch.set_num_threads(job.threads)
     config = job.run.plan.config
     if not can_use_gpu or config.device == "cpu" or job.run.gpus == 0:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lengthlab.artifacts.artifact import Artifact
-from lengthlab.artifacts.experiments import Decode, Model
+from lengthlab.artifacts.experiments import Decode, TrainedModel
 from lengthlab.artifacts.preparation import CorpusPlan
 from lengthlab.config.corpora import EditingPart, GeneratedPart, Part, Remote
-from lengthlab.config.decoders import Mbr, Sample
 from lengthlab.pipeline.plan import Plan
 
 # Training and test pairs of the built-in downloads; any other download is taken to be IWSLT's size.
@@ -23,10 +22,11 @@ _BYTES_AN_OUTPUT = 50
 
 
 def describe(plan: Plan) -> str:
-    decodes = [artifact for artifact in plan.results if isinstance(artifact, Decode)]
+    """The line that a run prints first: what is left to do, and a rough size on disk."""
+    decodes = plan.decodes
     disk = {
         "corpora": sum(_corpus_bytes(plan, corpus) for corpus in plan.corpora.values()),
-        "models": sum(4 * parameters(model) for model in plan.models),
+        "models": sum(4 * _parameters(model) for model in plan.models),
         "decodes": sum(_BYTES_AN_OUTPUT * _outputs(decode) for decode in decodes),
     }
     idle = sorted(set(plan.config.studies) - set(plan.config.active_studies))
@@ -47,7 +47,7 @@ def _size(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
-def parameters(model: Model) -> int:
+def _parameters(model: TrainedModel) -> int:
     recipe = model.recipe
     tables = 1 if recipe.embeddings == "shared-unit" else 2
     layer_pair = 12 * recipe.dim**2 + 4 * recipe.dim * recipe.ff_dim
@@ -55,9 +55,8 @@ def parameters(model: Model) -> int:
 
 
 def _outputs(decode: Decode) -> int:
-    decoder, sentences = decode.decoder, _pairs(decode.model.corpus, "test")
-    draws = decoder.count if isinstance(decoder, Sample) and not isinstance(decoder, Mbr) else 1
-    return draws * min(sentences, decoder.limit or sentences)
+    decoder, sentences = decode.decoder, _pairs(decode.model.corpus, decode.test.split)
+    return decoder.outputs_per_sentence * min(sentences, decoder.limit or sentences)
 
 
 def _corpus_bytes(plan: Plan, corpus: CorpusPlan) -> float:
@@ -71,7 +70,9 @@ def _corpus_bytes(plan: Plan, corpus: CorpusPlan) -> float:
 def _pairs(corpus: CorpusPlan, split: str) -> int:
     definition = corpus.text[split].definition
     family = (corpus.settings.base or "").split("-")[0]
-    remote = _KNOWN_PAIRS.get(family, _KNOWN_PAIRS["iwslt17"])[split]
+    remote = _KNOWN_PAIRS.get(family, _KNOWN_PAIRS["iwslt17"])[
+        "train" if split == "train" else "test"
+    ]
     sizes = [(_part_pairs(part, split) or remote, part.limit) for part in definition.parts]
     total = sum(min(size, limit or size) for size, limit in sizes)
     return min(total, definition.limit or total)

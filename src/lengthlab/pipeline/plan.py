@@ -1,82 +1,100 @@
 """From a config to every artifact of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from lengthlab import __version__
 from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.digests import own_digests
-from lengthlab.artifacts.experiments import Model, Score
-from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS, CorpusPlan, Overlap
+from lengthlab.artifacts.experiments import Decode, TrainedModel
+from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS, CorpusPlan
+from lengthlab.artifacts.summaries import Summary
+from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.errors import LengthlabError
-from lengthlab.pipeline.config import load_config
-from lengthlab.studies.buckets.design import BucketDesign
+from lengthlab.pipeline.config import load_config, read_plugins
+from lengthlab.plugins.files import Plugin, Plugins
 from lengthlab.studies.design import Design
-from lengthlab.studies.editing.design import EditingDesign
-from lengthlab.studies.truncation.design import TruncationDesign
-
-DESIGNS: dict[str, type[Design[Any]]] = {
-    "truncation": TruncationDesign,
-    "editing": EditingDesign,
-    "buckets": BucketDesign,
-}
+from lengthlab.studies.kinds import STUDY_KINDS
 
 
 class Plan:
-    def __init__(self, raw: Mapping[str, Any], digests: dict[str, str] | None = None) -> None:
-        """Without `digests`, it hashes the user's files as they are now."""
+    """Everything that a config asks for.
+
+    Without `digests` and `plugins`, it reads the user's corpus and plug-in files as they are now.
+    """
+
+    def __init__(
+        self,
+        raw: Mapping[str, Any],
+        digests: dict[str, str] | None = None,
+        plugins: Plugins | None = None,
+    ) -> None:
         self.raw = raw
-        self.config = config = load_config(raw)
+        self.plugins = plugins or read_plugins(raw)
+        self.config = config = load_config(raw, self.plugins)
         self.root = RESULTS / config.name
         self.state = self.root / ".state"
         self.published = RESULTS / "published" / config.name
-        studies = config.active_studies
-        names = sorted({name for study in studies.values() for name in study.corpora})
+        names = sorted({name for study in config.active_studies.values() for name in study.corpora})
         self.digests = self._hash_own_files(names) if digests is None else digests
         self.corpora = {
             name: CorpusPlan(name, config.corpus(name), self.root, self.digests) for name in names
         }
-        self.designs = [
-            DESIGNS[study.kind](
-                name,
-                study,
-                {corpus: self.corpora[corpus] for corpus in study.corpora},
-                {recipe: config.recipe(recipe) for recipe in study.recipe},
-            )
-            for name, study in studies.items()
-        ]
+        self.designs = [design for name in config.active_studies for design in self._designs(name)]
 
     def _hash_own_files(self, corpora: list[str]) -> dict[str, str]:
         digests: dict[str, str] = {}
         for name in corpora:
-            for split in ("train", "dev", "test"):
-                for part in getattr(self.config.corpus(name), split).parts:
-                    try:
+            corpus = self.config.corpus(name)
+            splits = {"train": corpus.train, "dev": corpus.dev}
+            for test, split in corpus.test_sets.items():
+                splits[PLAIN_TEST if corpus.test else f"tests.{test}"] = split
+            for key, split in splits.items():
+                try:
+                    for part in split.parts:
                         digests |= own_digests(part, DIGEST_CACHE)
-                    except (LengthlabError, OSError) as error:
-                        raise LengthlabError(f"config: corpora.{name}.{split}: {error}") from None
+                except (LengthlabError, OSError) as error:
+                    raise LengthlabError(f"config: corpora.{name}.{key}: {error}") from None
         return digests
+
+    def _designs(self, name: str) -> Iterator[Design[Any]]:
+        """A design for each name of a test set among the study's corpora."""
+        study = self.config.studies[name]
+        corpora = [self.corpora[each] for each in study.corpora]
+        recipes = {each: self.config.recipe(each) for each in study.recipe}
+        for test_set in sorted({test for corpus in corpora for test in corpus.tests}):
+            tests = {each.name: each.tests[test_set] for each in corpora if test_set in each.tests}
+            yield STUDY_KINDS[study.kind](name, study, test_set, tests, recipes, self.plugins)
+
+    @cached_property
+    def models(self) -> list[TrainedModel]:
+        """Each model to train, once."""
+        trained = (model for design in self.designs for model in design.trained.values())
+        return list({model.folder: model for model in trained}.values())
+
+    @cached_property
+    def decodes(self) -> list[Decode]:
+        """Each decode, once."""
+        decodes = (score.decode for design in self.designs for score in design.systems.values())
+        return list({decode.folder: decode for decode in decodes}.values())
 
     @cached_property
     def results(self) -> list[Artifact]:
         """What the tables, figures and report read."""
         found: list[Artifact] = []
         for corpus in self.corpora.values():
-            found += [corpus.train, corpus.subwords, corpus.dev, corpus.test, Overlap(corpus)]
-            found += [corpus.test.words, corpus.text["test"]]
-        scores: list[Score] = [
-            score for design in self.designs for score in design.systems.values()
-        ]
-        for score in scores:
-            found += [score, score.decode]
-            if isinstance(model := score.decode.model, Model):
-                found += [model, model.data]
+            found += [corpus.train, corpus.subwords, corpus.dev]
+            for test in corpus.tests.values():
+                found += [test.encoded, test.overlap, test.words, test.text]
+        found += [*self.models, *(model.data for model in self.models), *self.decodes]
+        found += [score for design in self.designs for score in design.systems.values()]
         return list({artifact.folder: artifact for artifact in found}.values())
 
     @cached_property
     def artifacts(self) -> dict[Path, Artifact]:
-        """Every artifact, by its folder."""
+        """Every artifact before the summaries, by its folder."""
         found: dict[Path, Artifact] = {}
         waiting = list(self.results)
         while waiting:
@@ -87,5 +105,22 @@ class Plan:
         return found
 
     @cached_property
-    def models(self) -> list[Model]:
-        return [artifact for artifact in self.results if isinstance(artifact, Model)]
+    def summaries(self) -> dict[str, Summary]:
+        """The tables, the figures and the report."""
+        studies = {name: study.departures() for name, study in self.config.active_studies.items()}
+        # Which study holds which system matters too, as two studies may share their results.
+        systems = {
+            design.section: [score.fingerprint for score in design.systems.values()]
+            for design in self.designs
+        }
+        settings = {"lengthlab": __version__, "studies": studies, "systems": systems}
+        tables = Summary(self.root, "tables", self.results, settings)
+        figures = Summary(self.root, "figures", [tables], self.config.plots.departures())
+        report = Summary(self.root, "report", [tables, figures], {})
+        return {each.kind: each for each in (tables, figures, report)}
+
+    def plugins_used(self) -> list[Plugin]:
+        """The plug-ins that shape its results."""
+        components = [each for design in self.designs for each in design.study.components()]
+        components += [model.loss for model in self.models]
+        return list(dict.fromkeys(each.plugin for each in components if each.plugin))

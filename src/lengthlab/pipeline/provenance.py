@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import lengthlab
-from lengthlab.artifacts.experiments import Decode
-from lengthlab.measures.statistics import signatures
+from lengthlab.measures.quality import signatures
 from lengthlab.pipeline.plan import Plan
 from lengthlab.storage import read_json
 
@@ -22,9 +21,11 @@ def _code_digest() -> str:
 
 
 def provenance(plan: Plan) -> dict[str, Any]:
+    """The content of provenance.json."""
+    splits = {"train", "dev", "test", "tests"}
     corpora = {
         name: {
-            "settings": corpus.settings.model_dump(mode="json", exclude={"train", "dev", "test"}),
+            "settings": corpus.settings.model_dump(mode="json", exclude=splits),
             **{split: text.settings() for split, text in corpus.text.items()},
             "generated": corpus.settings.is_generated,
             "signatures": signatures(corpus.settings.target),
@@ -43,6 +44,10 @@ def provenance(plan: Plan) -> dict[str, Any]:
             **{name: version(name) for name in _PACKAGES},
         },
         "code_sha256": _code_digest(),
+        "plugins": [
+            {"role": each.role, "name": each.name, "file": each.path, "code_sha256": each.digest}
+            for each in plan.plugins_used()
+        ],
         "corpora": corpora,
         "recipes": {name: recipe.model_dump(mode="json") for name, recipe in recipes.items()},
         "studies": {
@@ -58,7 +63,6 @@ def provenance(plan: Plan) -> dict[str, Any]:
                 "decoder": artifact.decoder.model_dump(mode="json"),
                 **read_json(artifact.folder / "decode.json"),
             }
-            for artifact in plan.results
-            if isinstance(artifact, Decode)
+            for artifact in plan.decodes
         },
     }

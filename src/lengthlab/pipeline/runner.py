@@ -16,26 +16,38 @@ from filelock import FileLock
 
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.errors import LengthlabError
-from lengthlab.pipeline.run import FINAL_OUTPUTS, Run
-from lengthlab.storage import write_json, write_text
+from lengthlab.pipeline.run import Run
+from lengthlab.plugins.files import place_in_plugin
+from lengthlab.storage import fresh_folder, write_json, write_text
 
 logger = logging.getLogger("lengthlab")
 
 # Each rule's body is the function of its name. Only the module needed is imported: torch is slow.
-_MODULES = {"train": "train", "decode": "decode", "score": "score"}
-_MODULES |= dict.fromkeys(FINAL_OUTPUTS, "summarise") | {"publish": "publish"}
+_MODULES = {
+    **{rule: rule for rule in ("train", "decode", "score", "publish")},
+    **dict.fromkeys(("make_tables", "draw_figures", "write_report"), "summarise"),
+    **dict.fromkeys(("retire", "tabulate", "plot", "report"), "fixed_names"),
+}
 
 
 @dataclass(frozen=True)
 class Job:
+    """What a rule's body is given."""
+
     run: Run
-    folder: Path  # where to write; its content takes its final place only on success
+    # Where to write. For an artifact, it is a scratch folder that takes its place on success.
+    output: Path
     threads: int
 
 
 def run_job(rule: str, output: str, log: str, threads: int) -> None:
-    run = Run.current()
-    artifact = run.plan.artifacts.get(Path(output).parent)
+    """Run the rule's body for the job whose first output is `output`. It exits on a failure."""
+    try:
+        run = Run.current()
+    except LengthlabError as error:  # A plug-in may load on the submitting host, and not here.
+        sys.exit(f"lengthlab: {rule} failed: {error}")
+    summaries = {each.folder: each for each in run.plan.summaries.values()}
+    artifact = summaries.get(Path(output)) or run.plan.artifacts.get(Path(output).parent)
     title = f"{rule} {artifact.label}" if artifact else rule
     console = _open_log(Path(log), title)
     failure = run.folder / f"{fingerprint_of(output)}.failure"
@@ -48,10 +60,8 @@ def run_job(rule: str, output: str, log: str, threads: int) -> None:
         with FileLock(run.plan.state / "locks" / failure.stem):
             if artifact:
                 _make_artifact(body, run, artifact, threads)
-            elif rule in FINAL_OUTPUTS:
-                _make_final_outputs(body, run, rule, threads)
             else:
-                body(Job(run, _fresh(Path(output)), threads))
+                body(Job(run, Path(output), threads))
     except Exception as error:
         line = f"{title} failed: {_cause(error)} (log: {log})"
         print(f"lengthlab: {line}", file=console, flush=True)
@@ -81,17 +91,11 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"the disk is full ({error.strerror}); free some space and run again"
     kind = "" if isinstance(error, LengthlabError | OSError) else f"{type(error).__name__}: "
-    return kind + " ".join(str(error).split())
-
-
-def _fresh(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    return folder
+    return place_in_plugin(error) + kind + " ".join(str(error).split())
 
 
 def _make_artifact(body: Callable[..., None], run: Run, artifact: Artifact, threads: int) -> None:
-    scratch = _fresh(artifact.folder.with_suffix(artifact.folder.suffix + ".partial"))
+    scratch = fresh_folder(artifact.folder.with_suffix(artifact.folder.suffix + ".partial"))
     try:
         body(artifact, Job(run, scratch, threads))
         write_json(scratch / "settings.json", {"version": artifact.version, **artifact.settings()})
@@ -102,17 +106,6 @@ def _make_artifact(body: Callable[..., None], run: Run, artifact: Artifact, thre
     shutil.rmtree(resume_folder(artifact), ignore_errors=True)
 
 
-def _make_final_outputs(body: Callable[..., None], run: Run, rule: str, threads: int) -> None:
-    run.record(rule).unlink(missing_ok=True)
-    scratch = _fresh(run.plan.state / f"{rule}.partial")
-    body(Job(run, scratch, threads))
-    for name in FINAL_OUTPUTS[rule]:
-        shutil.rmtree(run.plan.root / name, ignore_errors=True)
-        (scratch / name).replace(run.plan.root / name)
-    scratch.rmdir()
-    write_text(run.record(rule), run.final_fingerprint(rule))
-
-
 def resume_folder(artifact: Artifact) -> Path:
-    """No rule declares it, so Snakemake leaves it alone between attempts."""
+    """Where a job keeps its checkpoint. No rule declares it, so Snakemake leaves it alone."""
     return artifact.root / "resume" / artifact.name

@@ -46,6 +46,7 @@ def _tables(result: dict[str, Any], names: list[str]) -> Iterator[tuple[str, pd.
 
 
 def analysis_text(result: dict[str, Any], names: list[str]) -> str:
+    """The tables as plain text, for a terminal."""
     blocks = []
     for title, frame in _tables(result, names):
         if "line" in frame:
@@ -58,5 +59,6 @@ def analysis_text(result: dict[str, Any], names: list[str]) -> str:
 
 
 def analysis_page(result: dict[str, Any], names: list[str]) -> str:
+    """The tables as one HTML page."""
     tables = [(title, frame.to_dict("split")) for title, frame in _tables(result, names)]
     return render("analysis.html", tables=tables)

@@ -8,7 +8,7 @@ import seaborn as sns
 from matplotlib import figure as matplotlib_figure
 from matplotlib.axes import Axes
 
-from lengthlab.pipeline.config import Plots
+from lengthlab.config.plots import Plots
 from lengthlab.report.exhibits import Figure, Panel
 
 METRIC_TITLES = {
@@ -33,6 +33,7 @@ _GUIDE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.4, "
 
 
 def save_figure(figure: Figure, stem: Path, settings: Plots) -> None:
+    """Draw its panels, and write `stem`.png and `stem`.pdf."""
     # Type 42 fonts are what publishers' PDF checks accept.
     sns.set_theme("paper", "whitegrid", settings.palette, rc={"pdf.fonttype": 42})
     columns = max(map(len, figure.rows))
@@ -116,9 +117,10 @@ def line_panel(
     return draw
 
 
-def draw_reference(ax: Axes, value: float | None) -> None:
+def draw_reference(ax: Axes, value: float | None, vertical: bool = False) -> None:
+    """A dotted line at the references' own value, if they have one."""
     if value is not None:
-        ax.axhline(value, label="reference", **_GUIDE)
+        (ax.axvline if vertical else ax.axhline)(value, label="reference", **_GUIDE)
 
 
 def shades(labels: list[str]) -> dict[str, Any]:

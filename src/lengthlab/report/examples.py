@@ -1,25 +1,33 @@
 """The text of test sentences and outputs, for example tables."""
 
 from itertools import islice
+from pathlib import Path
 
 from lengthlab.artifacts.experiments import Score
-from lengthlab.artifacts.preparation import CorpusPlan
+from lengthlab.artifacts.preparation import TestSet
 from lengthlab.corpus.pairs import TextPair, read_pairs
-from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.decoders.outputs import outputs_of
+from lengthlab.decoders.outputs import read_outputs
+from lengthlab.models.interface import Codec
 
 
 class Examples:
-    def __init__(self, corpus: CorpusPlan, numbers: tuple[int, ...]) -> None:
-        """`numbers` count test sentences from 1. Those past the end are left out."""
+    """A few sentences of one test set. `numbers` count from 1; those past the end are left out."""
+
+    def __init__(self, test: TestSet, numbers: tuple[int, ...]) -> None:
         last = max(numbers, default=0)
-        texts = list(islice(read_pairs(corpus.text["test"].folder / "pairs.tsv"), last))
-        words = list(islice(read_pairs(corpus.test.words.folder / "words.tsv"), last))
+        texts = list(islice(read_pairs(Path(test.text.path)), last))
+        words = list(islice(read_pairs(Path(test.words.path)), last))
         self.pairs: dict[int, TextPair] = {n: texts[n - 1] for n in numbers if n <= len(texts)}
         self.source_words = {n: words[n - 1][0].split() for n in self.pairs}
-        self.vocabulary = corpus.subwords.load()
-        self.tokeniser = Tokeniser(corpus.settings.tokenisation, corpus.settings.target)
+        self._codecs: dict[str, Codec] = {}
 
     def outputs(self, score: Score | None, number: int, most: int = 1) -> list[str]:
-        found = outputs_of(score.decode.folder / "outputs.npz", number - 1) if score else []
-        return [self.tokeniser.text(self.vocabulary.words(tokens)) for tokens in found[:most]]
+        """A system's first distinct outputs for that sentence, if it has any."""
+        if score is None:
+            return []
+        decode, model = score.decode, score.decode.model
+        if model.name not in self._codecs:
+            self._codecs[model.name] = model.files().output_codec(decode.root)
+        chunks = read_outputs(Path(decode.path), [number - 1])
+        found = (ids for chunk in chunks for ids in chunk.sequences)
+        return list(map(self._codecs[model.name].text, islice(found, most)))

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
 def cell_text(value: Any) -> str:
+    """A value as a table shows it, with about three significant digits."""
     if pd.isna(value):
         return ""
     if isinstance(value, Integral):
@@ -18,6 +19,7 @@ def cell_text(value: Any) -> str:
 
 
 def render(template: str, **context: Any) -> str:
+    """Fill in one of the templates."""
     environment = Environment(
         loader=PackageLoader("lengthlab.report"),
         autoescape=True,

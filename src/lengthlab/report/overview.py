@@ -1,6 +1,6 @@
 """What a run has in common across its studies: corpora, models and learning curves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -8,27 +8,28 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from lengthlab.artifacts.experiments import Model
-from lengthlab.artifacts.preparation import Overlap
+from lengthlab.artifacts.experiments import TrainedModel
+from lengthlab.artifacts.preparation import CorpusPlan
 from lengthlab.corpus.cleaning import REASONS
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.measures.statistics import signatures
-from lengthlab.pipeline.plan import Plan
-from lengthlab.report.exhibits import Figure, Panel, Table, corpus_title
+from lengthlab.measures.quality import signatures
+from lengthlab.report.exhibits import Figure, Panel, Table
+from lengthlab.results.scores import Key
 from lengthlab.storage import read_json
-from lengthlab.studies.design import Design
 
 
-def tables(plan: Plan) -> Iterator[Table]:
+def tables(corpora: Sequence[CorpusPlan], models: Sequence[TrainedModel]) -> Iterator[Table]:
+    """The tables of corpora, of models, and of sacreBLEU's signatures."""
     yield Table(
         "corpora",
-        "Training pairs read, dropped and kept. Dev and test lines are never dropped.",
-        pd.DataFrame(_corpora(plan)),
+        "Training pairs read, dropped and kept, with a row for each test set. "
+        "Dev and test lines are never dropped.",
+        pd.DataFrame(row for corpus in corpora for row in _corpus_rows(corpus)),
     )
-    yield Table("models", "Every model", pd.DataFrame(map(_model, plan.models)).convert_dtypes())
+    yield Table("models", "Every model", pd.DataFrame(map(_model, models)).convert_dtypes())
     rows = [
-        (name, metric, signature)
-        for name, corpus in plan.corpora.items()
+        (corpus.name, metric, signature)
+        for corpus in corpora
         for metric, signature in signatures(corpus.settings.target).items()
     ]
     yield Table(
@@ -38,26 +39,26 @@ def tables(plan: Plan) -> Iterator[Table]:
     )
 
 
-def _corpora(plan: Plan) -> Iterator[dict[str, Any]]:
-    for corpus in plan.corpora.values():
-        counts = read_json(corpus.train.folder / "summary.json")["cleaning"]
-        vocabulary = corpus.subwords.load()
+def _corpus_rows(corpus: CorpusPlan) -> Iterator[dict[str, Any]]:
+    counts = read_json(corpus.train.folder / "summary.json")["cleaning"]
+    vocabulary = corpus.subwords.load()
+    for name, test in corpus.tests.items():
+        overlap = read_json(test.overlap.folder / "overlap.json")["test_sentences"]
         yield {
-            "corpus": corpus_title(corpus),
+            "corpus": corpus.title,
             "read": counts["read"],
             **{f"dropped: {reason.replace('_', ' ')}": counts[reason] for reason in REASONS},
             "kept": counts["kept"],
             "dev": len(Encoded.open(corpus.dev.folder)),
-            "test": len(Encoded.open(corpus.test.folder)),
-            "test sources in training": len(
-                read_json(Overlap(corpus).folder / "overlap.json")["test_sentences"]
-            ),
+            "test": len(Encoded.open(test.encoded.folder)),
+            "test sources in training": len(overlap),
             "merges learned": len(vocabulary.merges["target"]),
             "pieces": len(vocabulary),
+            "test set": name,
         }
 
 
-def _model(model: Model) -> dict[str, Any]:
+def _model(model: TrainedModel) -> dict[str, Any]:
     description = read_json(model.folder / "model.json")
     training = description.get("training", {})
     shown = ("parameters", "updates", "stopped_by", "kept_update", "epochs", "seconds")
@@ -75,16 +76,19 @@ def _model(model: Model) -> dict[str, Any]:
     }
 
 
-def learning_curves(design: Design[Any]) -> Figure:
-    models = {
-        score.decode.model.name: (key, score.decode.model) for key, score in design.systems.items()
-    }
+def learning_curves(systems: Mapping[Key, TrainedModel]) -> Figure:
+    """The training loss and dev perplexity of these systems' models, a row for each corpus."""
+    caption = "Learning curves, a line for each model"
+    models = {model.name: (key, model) for key, model in systems.items()}
     curves = [
         pd.read_csv(model.folder / "curve.csv").assign(model=name, **key._asdict())
         for name, (key, model) in models.items()
-        if isinstance(model, Model) and (model.folder / "curve.csv").exists()
+        if (model.folder / "curve.csv").exists()  # A gap has none.
     ]
+    if not curves:
+        return Figure("learning-curves", caption, [])
     frame = pd.concat(curves)
+    titles = {key.corpus: model.corpus.title for key, model in systems.items()}
     several_recipes = frame["recipe"].nunique() > 1
     colour = "recipe" if several_recipes and frame["view"].nunique() == 1 else "view"
 
@@ -105,7 +109,7 @@ def learning_curves(design: Design[Any]) -> Figure:
                 linewidth=0.9,
                 ax=ax,
             )
-            ax.set(title=corpus_title(design.corpora[corpus]), xlabel="Updates", ylabel=y_title)
+            ax.set(title=titles[corpus], xlabel="Updates", ylabel=y_title)
 
         return draw
 
@@ -114,6 +118,6 @@ def learning_curves(design: Design[Any]) -> Figure:
             panel(corpus, "train_loss", "Training loss (nats a token)"),
             panel(corpus, "dev_perplexity", "Dev perplexity"),
         ]
-        for corpus in design.corpora
+        for corpus in titles
     ]
-    return Figure("learning-curves", "Learning curves, a line for each model", rows)
+    return Figure("learning-curves", caption, rows)

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from lengthlab.results.intervals import interval
-from lengthlab.studies.results import MissingResultError
+from lengthlab.results.scores import MissingResultError
+
+# The columns of claim-parts.csv that `Part.row` fills.
+PART_COLUMNS = ["part", "effect", "low", "high", "required", "status"]
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,15 @@ class Part:
             fails = (evidence > self.within).all() or (evidence < -self.within).all()
         return "holds" if holds else "fails" if fails else "unclear"
 
+    def row(self) -> tuple[Any, ...]:
+        """Its values for PART_COLUMNS."""
+        return self.description, self.estimate, *self.interval, self.requirement, self.status
+
 
 @dataclass(frozen=True)
 class Claim:
+    """One of a paper's findings, and the parts that test it."""
+
     name: str
     statement: str
     paper: str  # where the paper shows it, with its numbers if it gives any
@@ -53,6 +62,7 @@ class Claim:
 
 
 def judge(claim: Claim, evidence: Any) -> tuple[str, list[Part]]:
+    """The claim's verdict on this evidence, and the parts that led to it."""
     try:
         parts = list(claim.parts(evidence))
     except MissingResultError:
@@ -66,5 +76,6 @@ def judge(claim: Claim, evidence: Any) -> tuple[str, list[Part]]:
 
 
 def require(condition: object) -> None:
+    """Make the claim `not run` unless the study meets the condition."""
     if not condition:
         raise MissingResultError

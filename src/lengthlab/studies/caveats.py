@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from lengthlab.artifacts.experiments import Model
-from lengthlab.report.exhibits import where
+from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.results.tables import where
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
 from lengthlab.studies.results import Results
@@ -14,17 +14,22 @@ _CAPPED_SHARE = 0.01
 
 
 def caveats(results: Results) -> Iterator[str]:
+    """Each warning about a study on one test set, as a sentence."""
+    design = results.design
+    for data in {model.data.name: model.data for model in design.trained.values()}.values():
+        yield from read_json(data.folder / "summary.json").get("caveats", [])
     gaps = {(key.corpus, key.view): gap for key, gap in results.gaps.items()}
     for (corpus, view), gap in gaps.items():
         yield f"{corpus}, {view} is shown as a gap: {gap}."
-    yield from mixed_precisions(results.design)
+    yield from mixed_precisions(design)
     capped = where(results.scores, metric="capped", slice="all")
     if len(over := capped[capped["value"] > _CAPPED_SHARE]):
         worst = over.loc[over["value"].idxmax()]
+        decodes = "decodes" if design.test_set == PLAIN_TEST else f"decodes of {design.test_set}"
         yield (
-            f"{len(over)} of {len(capped)} decodes have over {_CAPPED_SHARE:.0%} of their outputs "
-            f"cut off at max_length, so their lengths are too low. The worst is {worst['corpus']}, "
-            f"{worst['view']}, {worst['recipe']}, {worst['decoder']}: {worst['value']:.0%}. "
+            f"{len(over)} of {len(capped)} {decodes} have over {_CAPPED_SHARE:.0%} of their "
+            "outputs cut off at max_length, so their lengths are too low. The worst is "
+            f"{', '.join(worst[['corpus', 'view', 'recipe', 'decoder']])}: {worst['value']:.0%}. "
             "See `capped` in scores.csv; a study's own max_length needs no new training."
         )
 
@@ -32,12 +37,11 @@ def caveats(results: Results) -> Iterator[str]:
 def mixed_precisions(design: Design[Any]) -> Iterator[str]:
     """`precision: auto` follows the machine, so one recipe's models may differ in it."""
     precisions: dict[str, set[str]] = defaultdict(set)
-    for score in design.systems.values():
-        if isinstance(model := score.decode.model, Model):
-            training = read_json(model.folder / "model.json").get("training", {})
-            for platform in training.get("platforms") or [training]:
-                if "precision" in platform:
-                    precisions[model.recipe_name].add(platform["precision"])
+    for model in design.trained.values():
+        training = read_json(model.folder / "model.json").get("training", {})
+        for platform in training.get("platforms") or [training]:
+            if "precision" in platform:
+                precisions[model.recipe_name].add(platform["precision"])
     for recipe, used in precisions.items():
         if len(used) > 1:
             yield (

@@ -1,88 +1,106 @@
-"""What all studies share."""
+"""What every kind of study must say: its models, and the slices that they are tested on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from lengthlab.artifacts.experiments import Baseline, Decode, Model, Score
-from lengthlab.artifacts.preparation import CorpusPlan
-from lengthlab.config.decoders import Beam, Decoder
+from lengthlab.artifacts.experiments import Decode, PlannedModel, Score, TrainedModel
+from lengthlab.artifacts.preparation import TestSet
+from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.config.recipes import Recipe
-from lengthlab.config.studies import Study
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.views import View
+from lengthlab.corpus.views.full import Full
+from lengthlab.decoders.interface import Decoder
+from lengthlab.plugins.files import Plugins
+from lengthlab.results.scores import Key
+from lengthlab.studies.settings import Study
 
-# The name that scoring gives this; importing it here would load sacreBLEU to build the DAG.
-Statistics = dict[str, np.ndarray]
 StudySettings = TypeVar("StudySettings", bound=Study)
-
-
-class Key(NamedTuple):
-    """A system, as scores.csv names it."""
-
-    corpus: str
-    view: str
-    recipe: str
-    label_smoothing: float
-    seed: int
-    decoder: str
+# For each decoded system that a routed one draws on, which test sentences it takes from it.
+Route = dict[Key, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Design(ABC, Generic[StudySettings]):
+    """A study on one test set. With named test sets, each has a design, and they share models."""
+
+    settings_class: ClassVar[type[Study]]
+
     name: str
     study: StudySettings
-    corpora: dict[str, CorpusPlan]
+    test_set: str
+    tests: dict[str, TestSet]  # that test set of each corpus that has it, by the corpus's name
     recipes: dict[str, Recipe]
+    plugins: Plugins
 
     @abstractmethod
-    def _systems(self) -> Iterator[tuple[Key, Score]]: ...
-
-    @cached_property
-    def systems(self) -> dict[Key, Score]:
-        return dict(self._systems())
+    def models(self) -> Iterator[tuple[str, PlannedModel]]:
+        """Each model, after the name of its view in scores.csv."""
 
     def slices(self, test: Encoded) -> dict[str, np.ndarray]:
         """For each slice, which test sentences are in it."""
         return {"all": np.ones(len(test), bool)}
 
-    def gap(self, score: Score) -> str | None:
-        """Why a system is left out of the results, if it is."""
-        return None
+    @property
+    def smallest_slice(self) -> int:
+        """A slice other than `all` gets no scores from fewer sentences than this."""
+        return 1
 
-    def combined_systems(
-        self, decoded: dict[Key, Statistics], tests: dict[str, Encoded]
-    ) -> dict[Key, Statistics]:
+    @property
+    def compares_decoders(self) -> bool:
+        """Whether it gets the common table and figure of all its decoders."""
+        return bool(self.study.samples or self.study.exact or self.study.remedies)
+
+    def gap(self, model: PlannedModel) -> str | None:
+        """Why a model is left out of the results, if it is."""
+        return model.gap()
+
+    def routes(self, decoded: Collection[Key], tests: dict[str, Encoded]) -> dict[Key, Route]:
         """Systems put together from the decodes of others."""
         return {}
 
-    def comparisons(self, systems: dict[Key, Statistics]) -> Iterator[tuple[Key, Statistics]]:
-        """Further statistics of a system that take a second one to compute."""
-        return iter(())
+    def decoders(self, model: PlannedModel) -> dict[str, Decoder]:
+        """What a model is decoded with. Remedies run on the lowest seed and least smoothing."""
+        study = self.study
+        least_smoothed = model.label_smoothing <= min(study.label_smoothing, default=1)
+        is_first = least_smoothed and model.seed == min(study.seeds)
+        return study.plain_decoders() | (dict(sorted(study.remedies.items())) if is_first else {})
 
-    def full_models(self) -> Iterator[Model]:
+    def full_models(self) -> Iterator[TrainedModel]:
         """The all-data model for each corpus, recipe, smoothing and seed."""
-        for corpus, (name, recipe) in product(self.corpora.values(), self.recipes.items()):
+        for test, (name, recipe) in product(self.tests.values(), self.recipes.items()):
             for smoothing in sorted(self.study.label_smoothing) or [recipe.label_smoothing]:
                 smoothed = recipe.amended({"label_smoothing": smoothing})
                 for seed in sorted(self.study.seeds):
-                    yield Model(corpus, View(), name, smoothed, seed)
+                    yield TrainedModel(test.corpus, Full(), name, smoothed, seed, self.plugins)
 
-    def beams(self) -> dict[str, Decoder]:
-        return {f"beam-{size}": Beam(size=size) for size in sorted(self.study.beams)}
+    @cached_property
+    def systems(self) -> dict[Key, Score]:
+        """Every model with each of its decoders."""
+        study, found = self.study, {}
+        for view, model in self.models():
+            max_length = study.max_length or model.recipe.max_length
+            search = model.recipe.model_copy(update={"max_length": max_length})
+            corpus, test = model.corpus.name, self.tests[model.corpus.name]
+            for name, decoder in self.decoders(model).items():
+                key = Key(corpus, view, model.recipe_name, model.label_smoothing, model.seed, name)
+                complete = decoder.completed_by(search)
+                decode = Decode(model, test, name, complete, study.decode_precision)
+                found[key] = Score(decode, study.measures)
+        return found
 
-    def decoded(
-        self, model: Model | Baseline, view: str, decoders: dict[str, Decoder]
-    ) -> Iterator[tuple[Key, Score]]:
-        smoothing = model.recipe.label_smoothing if isinstance(model, Model) else 0.0
-        max_length = self.study.max_length or model.recipe.max_length
-        search = model.recipe.model_copy(update={"max_length": max_length})
-        for name, decoder in decoders.items():
-            key = Key(model.corpus.name, view, model.recipe_name, smoothing, model.seed, name)
-            complete = decoder.completed_by(search)
-            yield key, Score(Decode(model, name, complete, self.study.decode_precision))
+    @cached_property
+    def trained(self) -> dict[Key, TrainedModel]:
+        """The model of each system, baselines aside."""
+        models = {key: score.decode.model for key, score in self.systems.items()}
+        return {key: model for key, model in models.items() if isinstance(model, TrainedModel)}
+
+    @property
+    def section(self) -> str:
+        """Its name in the report, and its folder under tables/ and figures/."""
+        return self.name if self.test_set == PLAIN_TEST else f"{self.name}/{self.test_set}"

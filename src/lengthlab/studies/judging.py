@@ -4,41 +4,31 @@ from typing import Any
 
 import pandas as pd
 
-from lengthlab.results.verdicts import Claim, judge
-from lengthlab.studies.buckets import claims as varis_bojar
+from lengthlab.results.verdicts import PART_COLUMNS, Claim, judge
+from lengthlab.studies.design import Design
+from lengthlab.studies.kinds import part_of
 from lengthlab.studies.results import Results
-from lengthlab.studies.truncation import claims as riley_chiang
 
-CLAIMS_BY_KIND: dict[str, tuple[list[Claim], Any]] = {
-    "truncation": (riley_chiang.CLAIMS, riley_chiang.Continuum),
-    "editing": (varis_bojar.EDITING_CLAIMS, varis_bojar.Buckets),
-    "buckets": (varis_bojar.BUCKET_CLAIMS, varis_bojar.Buckets),
-}
 _KEY = ["study", "corpus", "recipe", "claim"]
-_PART = ["part", "effect", "low", "high", "required", "status"]
+
+
+def claims_of(design: Design[Any]) -> list[Claim]:
+    """The claims that this kind of study bears on."""
+    return part_of(design, "claims", "CLAIMS") or []
 
 
 def judge_study(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The verdicts, and their parts."""
-    claims, evidence_class = CLAIMS_BY_KIND[results.design.study.kind]
+    """The study's rows of claims.csv, and of claim-parts.csv."""
+    design, evidence = results.design, part_of(results.design, "claims", "Evidence")
     verdicts, parts = [], []
     for setup in results.setups():
-        for claim in claims:
-            key = (results.design.name, setup.corpus, setup.recipe, claim.name)
-            verdict, found = judge(claim, evidence_class(results, setup))
-            verdicts.append((*key, verdict, len(results.design.study.seeds), claim.statement))
-            parts += [
-                (
-                    *key,
-                    part.description,
-                    part.estimate,
-                    *part.interval,
-                    part.requirement,
-                    part.status,
-                )
-                for part in found
-            ]
+        for claim in claims_of(design):
+            key = (design.name, setup.corpus, setup.recipe, claim.name)
+            verdict, found = judge(claim, evidence(results, setup))
+            seeds = len(design.study.seeds)
+            verdicts.append((*key, verdict, seeds, claim.statement, design.test_set))
+            parts += [(*key, *part.row(), design.test_set) for part in found]
     return (
-        pd.DataFrame(verdicts, columns=[*_KEY, "verdict", "seeds", "statement"]),
-        pd.DataFrame(parts, columns=[*_KEY, *_PART]),
+        pd.DataFrame(verdicts, columns=[*_KEY, "verdict", "seeds", "statement", "test_set"]),
+        pd.DataFrame(parts, columns=[*_KEY, *PART_COLUMNS, "test_set"]),
     )

@@ -1,70 +1,93 @@
-"""A finished study: the statistics of its systems, and the scores drawn from them."""
+"""A finished study on one test set: the statistics of its systems, and the scores from them."""
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lengthlab.artifacts.preparation import TestSet
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.pairs import read_pairs
-from lengthlab.measures.metrics import measure, weighted_metric
-from lengthlab.measures.statistics import (
-    Statistics,
-    load_statistics,
-    select,
-    shape_statistics,
-    size,
-)
-from lengthlab.measures.words import numbered
+from lengthlab.measures.interface import Outputs
+from lengthlab.measures.metrics import Measures
+from lengthlab.measures.statistics import Statistics, load_statistics, select, size
 from lengthlab.results.intervals import RESAMPLES, resampling_weights
-from lengthlab.studies.design import Design, Key
+from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
+from lengthlab.studies.design import Design, Route
 
-SCORE_COLUMNS = ["study", *Key._fields, "slice", "metric", "value", "n", "data"]
-
-
-class MissingResultError(LookupError):
-    """The study has no such system or slice."""
+# Two searches may add up the same output's log-probability this differently.
+_ROUNDING = 1e-3
 
 
 class Results:
+    """What a study's tables and claims are drawn from."""
+
     def __init__(self, design: Design[Any]) -> None:
-        self.design = design
-        self.tests = {name: Encoded.open(each.test.folder) for name, each in design.corpora.items()}
+        self.design, self.measures = design, Measures(design.study.measures)
+        self.tests = {
+            name: Encoded.open(each.encoded.folder) for name, each in design.tests.items()
+        }
         self.slices = {name: design.slices(test) for name, test in self.tests.items()}
-        stored = {
-            key: load_statistics(score.folder / "statistics.npz")
-            for key, score in design.systems.items()
-        }
         self.gaps = {
-            key: gap for key, score in design.systems.items() if (gap := design.gap(score))
+            key: gap
+            for key, score in design.systems.items()
+            if (gap := design.gap(score.decode.model))
         }
-        decoded = {key: each for key, each in stored.items() if each and key not in self.gaps}
-        references = {name: self._reference_statistics(name) for name in design.corpora}
+        decoded = {
+            key: load_statistics(Path(score.path))
+            for key, score in design.systems.items()
+            if key not in self.gaps
+        }
+        self.routes = design.routes(decoded, self.tests)
+        references = {name: self._of_references(test) for name, test in design.tests.items()}
         self.statistics: dict[Key, Statistics] = {
             **decoded,
-            **design.combined_systems(decoded, self.tests),
+            **{key: _routed(route, decoded) for key, route in self.routes.items()},
             **{key._replace(decoder="reference"): references[key.corpus] for key in decoded},
         }
 
-    def _reference_statistics(self, corpus: str) -> Statistics:
-        pairs = read_pairs(self.design.corpora[corpus].test.words.folder / "words.tsv")
-        statistics = shape_statistics(numbered(target.split() for _, target in pairs))
-        return {**statistics, "reference_words": statistics["length"]}
+    def _of_references(self, test: TestSet) -> Statistics:
+        references = Outputs.references(test.sentences(), test.corpus.settings.target)
+        return self.measures.statistics(references, of_references=True)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        measured = [*self.statistics.items(), *self.design.comparisons(self.statistics)]
+        """Its rows of scores.csv."""
+        measured = [*self.statistics.items(), *self._beside_exact_search()]
         rows = [row for key, statistics in measured for row in self._rows(key, statistics)]
         return pd.DataFrame(rows, columns=SCORE_COLUMNS)
 
+    def _beside_exact_search(self) -> Iterator[tuple[Key, Statistics]]:
+        """A beam errs where exact search found a more probable output, proven or not."""
+        beams = self.design.study.beam_decoders()
+        for key, own in self.statistics.items():
+            exact = self.statistics.get(key._replace(decoder="exact"))
+            if exact and key.decoder in (*beams, "exact"):
+                searched = slice(size(exact))
+                yield (
+                    key,
+                    {
+                        "searched_length": own["length"][searched],
+                        "searched_reference_words": exact["reference_words"],
+                    },
+                )
+            if exact and key.decoder in beams:
+                beaten = own["log_prob"][searched] < exact["log_prob"] - _ROUNDING
+                yield key, {"search_errors": (beaten | (own["capped"][searched] > 0)).astype(float)}
+
+    def data(self, corpus: str) -> str:
+        """`generated` or `real`."""
+        return "generated" if self.design.tests[corpus].corpus.settings.is_generated else "real"
+
     def _rows(self, key: Key, statistics: Statistics) -> Iterator[tuple[Any, ...]]:
-        data = "generated" if self.design.corpora[key.corpus].settings.is_generated else "real"
+        design, data = self.design, self.data(key.corpus)
         for name, mask in self.slices[key.corpus].items():
-            if len(rows := np.flatnonzero(mask[: size(statistics)])):
-                for metric, value in measure(select(statistics, rows)).items():
-                    yield self.design.name, *key, name, metric, value, len(rows), data
+            rows = np.flatnonzero(mask[: size(statistics)])
+            if len(rows) >= (1 if name == "all" else design.smallest_slice):
+                for metric, value in self.measures.scores(select(statistics, rows)).items():
+                    yield design.name, *key, name, metric, value, len(rows), data, design.test_set
 
     def resampled(
         self,
@@ -87,7 +110,7 @@ class Results:
             rows = np.flatnonzero(mask[: size(statistics)][:limit])
             weights = resampling_weights(len(mask), resamples)
             chosen = weights if len(rows) == len(mask) else weights[:, rows]
-            values.append(weighted_metric(select(statistics, rows), metric, chosen))
+            values.append(self.measures.weighted(select(statistics, rows), metric, chosen))
         return np.array(values)
 
     def setups(self) -> list[Key]:
@@ -98,3 +121,12 @@ class Results:
             key = Key(model.corpus.name, "full", model.recipe_name, smoothing, model.seed, beam)
             found.setdefault((key.corpus, key.recipe), key)
         return list(found.values())
+
+
+def _routed(route: Route, decoded: dict[Key, Statistics]) -> Statistics:
+    routed = {name: values.copy() for name, values in decoded[next(iter(route))].items()}
+    for key, members in route.items():
+        rows = np.flatnonzero(members[: size(routed)])  # A decoder may have a limit.
+        for name, values in routed.items():
+            values[rows] = decoded[key][name][rows]
+    return routed

@@ -14,10 +14,13 @@ from lengthlab.storage import FORMAT_VERSION, parse_json, replacing
 from lengthlab.training.schedule import Progress
 
 Weights = dict[str, Tensor]
+_DEV_SCORES_KEY = "merits"  # their name in the stored format
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The resume state of the one training run that has this fingerprint."""
+
     path: Path
     fingerprint: str
     interval_seconds: float
@@ -29,6 +32,7 @@ class Checkpoint:
         best: Weights,
         progress: Progress,
     ) -> None:
+        """Write the weights, Adam's moments, the best weights so far, and the progress."""
         groups = {"model": model.state_dict(), "best": best}
         for name, parameter in model.named_parameters():
             for moment, value in optimiser.state[parameter].items():
@@ -37,6 +41,7 @@ class Checkpoint:
             f"{group}/{name}": value for group in groups for name, value in groups[group].items()
         }
         state = {"format": FORMAT_VERSION, "fingerprint": self.fingerprint, **asdict(progress)}
+        state[_DEV_SCORES_KEY] = state.pop("dev_scores")
         with replacing(self.path) as scratch:
             scratch.write_bytes(save(tensors, {"state": json.dumps(state)}))
 
@@ -66,4 +71,4 @@ class Checkpoint:
             for index, (name, _) in enumerate(model.named_parameters())
         }
         optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
-        return best, Progress(**state)
+        return best, Progress(dev_scores=state.pop(_DEV_SCORES_KEY), **state)

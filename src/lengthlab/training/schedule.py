@@ -8,6 +8,8 @@ from lengthlab.config.recipes import Recipe
 
 @dataclass
 class Progress:
+    """All that a checkpoint holds beside tensors."""
+
     step: int = 0
     epoch: int = 0
     batch: int = 0  # within the epoch
@@ -16,7 +18,9 @@ class Progress:
     # Sums since the last point of the learning curve.
     loss_sum: float = 0.0
     loss_tokens: int = 0
-    merits: list[float] = field(default_factory=list)  # one for each dev check; higher is better
+    dev_scores: list[float] = field(
+        default_factory=list
+    )  # one for each dev check; higher is better
     best_step: int = 0
     curve: list[dict[str, float]] = field(default_factory=list)
     # A run may resume on other hardware, so each change is kept with its first update.
@@ -34,9 +38,11 @@ def share_done(recipe: Recipe, progress: Progress, epoch_batches: int) -> float:
     return max(shares, default=0.0)
 
 
-def _plateau_rate(recipe: Recipe, merits: list[float]) -> float:
+def _plateau_rate(recipe: Recipe, dev_scores: list[float]) -> float:
     window = recipe.plateau_checks
-    falls = sum(merits[at] < min(merits[at - window : at]) for at in range(window, len(merits)))
+    falls = sum(
+        dev_scores[at] < min(dev_scores[at - window : at]) for at in range(window, len(dev_scores))
+    )
     return recipe.learning_rate * recipe.plateau_factor**falls
 
 
@@ -45,7 +51,7 @@ def learning_rate(recipe: Recipe, progress: Progress, epoch_batches: int) -> flo
     update = progress.step + 1
     warmth = min(1.0, update / recipe.warmup_steps) if recipe.warmup_steps else 1.0
     if recipe.schedule == "plateau":
-        return warmth * _plateau_rate(recipe, progress.merits)
+        return warmth * _plateau_rate(recipe, progress.dev_scores)
     if recipe.schedule == "inverse-sqrt":
         return recipe.learning_rate * min(warmth, float((recipe.warmup_steps / update) ** 0.5))
     remaining = (1 - share_done(recipe, progress, epoch_batches)) / (1 - recipe.decay_from)
@@ -53,14 +59,15 @@ def learning_rate(recipe: Recipe, progress: Progress, epoch_batches: int) -> flo
 
 
 def stop_reason(recipe: Recipe, progress: Progress) -> str | None:
-    merits = progress.merits
-    checks_since_best = len(merits) - 1 - merits.index(max(merits)) if merits else 0
+    """The recipe's key whose limit has been reached, or None to go on."""
+    dev_scores = progress.dev_scores
+    checks_since_best = len(dev_scores) - 1 - dev_scores.index(max(dev_scores)) if dev_scores else 0
     reached = {
         "max_steps": recipe.max_steps and progress.step >= recipe.max_steps,
         "max_epochs": recipe.max_epochs and progress.epoch >= recipe.max_epochs,
-        "max_checks": recipe.max_checks and len(merits) >= recipe.max_checks,
+        "max_checks": recipe.max_checks and len(dev_scores) >= recipe.max_checks,
         "patience": recipe.patience and checks_since_best >= recipe.patience,
         "min_rate": recipe.schedule == "plateau"
-        and _plateau_rate(recipe, merits) < recipe.min_rate,
+        and _plateau_rate(recipe, dev_scores) < recipe.min_rate,
     }
     return next((reason for reason, is_reached in reached.items() if is_reached), None)

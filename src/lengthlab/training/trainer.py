@@ -16,8 +16,10 @@ from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
 from lengthlab.models.memory import Splitter
 from lengthlab.models.transformer.network import Transformer
+from lengthlab.plugins.functions import seed_global_generators
 from lengthlab.training.checkpoint import Checkpoint, Weights
 from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
+from lengthlab.training.losses.interface import Loss
 from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason
 
 logger = logging.getLogger(__name__)
@@ -29,9 +31,12 @@ _DIVERGED_LOSS = 50.0
 
 
 class Trainer:
+    """Trains a model by its recipe, from its checkpoint if there is one."""
+
     def __init__(
         self,
         model: Transformer,
+        loss: Loss,
         data: Encoded,
         dev: Encoded,
         dev_bleu: Callable[[Transformer], float],
@@ -40,7 +45,7 @@ class Trainer:
     ) -> None:
         self.model, self.recipe, self.seed = model, model.recipe, seed
         self.data, self.dev, self.dev_bleu = data, dev, dev_bleu
-        self.checkpoint = checkpoint
+        self.loss, self.checkpoint = loss, checkpoint
         self.dtype = compute_dtype(self.recipe, model.device)
         if self.recipe.compile:
             from lengthlab.training.compiled import compile_layers  # slow to import
@@ -107,13 +112,15 @@ class Trainer:
             earlier.append({"first_update": self.progress.step + 1, **platform})
 
     def _advance(self, batches: list[np.ndarray]) -> None:
+        """One update, and the dev check and the point of the learning curve if they are due."""
         recipe, progress = self.recipe, self.progress
         rate = learning_rate(recipe, progress, len(batches))
         self.update(self.data.take(batches[progress.batch]), rate)
         progress.batch = (progress.batch + 1) % len(batches)
         progress.epoch += progress.batch == 0
-        due = progress.step % recipe.check_every == 0 if recipe.check_every else not progress.batch
-        check = due or stop_reason(recipe, progress) is not None
+        epoch_ended = progress.batch == 0
+        due = progress.step % recipe.check_every == 0 if recipe.check_every else epoch_ended
+        check = due or stop_reason(recipe, progress) is not None  # The last update always is.
         if check or progress.step % _CURVE_STEPS == 0:
             point = {"step": progress.step, "rate": rate, "train_loss": self._checked_loss()}
             self.loss_sum.zero_()
@@ -121,6 +128,7 @@ class Trainer:
             progress.curve.append({**point, **(self._check_dev() if check else {})})
 
     def update(self, batch: Encoded, rate: float) -> None:
+        """One step of the optimiser."""
         progress = self.progress
         if not self.model.training:
             self.model.train()
@@ -129,8 +137,10 @@ class Trainer:
         torch.default_generator.manual_seed(seed)
         if self.model.device.type == "cuda":
             torch.cuda.manual_seed(seed)
+        if self.loss.plugin:
+            seed_global_generators(seed)
         self.loss_sum += self.splitter.run(
-            lambda pieces: set_gradient(self.model, batch, self.dtype, pieces), len(batch)
+            lambda parts: set_gradient(self.model, self.loss, batch, self.dtype, parts), len(batch)
         )
         [group] = self.optimiser.param_groups
         if self.recipe.clip_norm:
@@ -160,23 +170,23 @@ class Trainer:
         rows = sorted_batches(pair_sizes(self.dev), self.recipe.batch_tokens)
         log_prob = sum(self._log_prob(self.dev.take(batch)) for batch in rows)
         scores = {"dev_perplexity": math.exp(min(-log_prob / target_tokens(self.dev), 700))}
-        merit = -scores["dev_perplexity"]
+        dev_score = -scores["dev_perplexity"]
         if self.recipe.dev_metric == "bleu":
-            merit = scores["dev_bleu"] = self.dev_bleu(self.model)
-        if merit > max(progress.merits, default=-math.inf):
+            dev_score = scores["dev_bleu"] = self.dev_bleu(self.model)
+        if dev_score > max(progress.dev_scores, default=-math.inf):
             progress.best_step = progress.step
             if self.recipe.keep == "best":
                 weights = self.model.state_dict()
                 self.best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
-        progress.merits.append(merit)
+        progress.dev_scores.append(dev_score)
         shown = ", ".join(f"{name} {value:.2f}" for name, value in scores.items())
         logger.info("Update %d: %s", progress.step, shown)
         return scores
 
     def _log_prob(self, batch: Encoded) -> float:
-        def attempt(pieces: int) -> float:
-            parts = map(batch.take, np.array_split(np.arange(len(batch)), pieces))
-            return sum(self.model.score(part.source, part.target).sum().item() for part in parts)
+        def attempt(parts: int) -> float:
+            smaller = map(batch.take, np.array_split(np.arange(len(batch)), parts))
+            return sum(self.model.score(part.source, part.target).sum().item() for part in smaller)
 
         return self.splitter.run(attempt, len(batch))
 
@@ -184,8 +194,8 @@ class Trainer:
     def _save(self) -> None:
         # Diverged weights never replace a sound checkpoint, even if the last update did it.
         self._checked_loss()
-        probe = self.data.take(np.arange(min(len(self.data), 4)))
-        self._checked(-self._log_prob(probe) / target_tokens(probe))
+        first_pairs = self.data.take(np.arange(min(len(self.data), 4)))
+        self._checked(-self._log_prob(first_pairs) / target_tokens(first_pairs))
         self.progress.loss_sum = self.loss_sum.item()
         self.checkpoint.save(self.model, self.optimiser, self.best, self.progress)
 

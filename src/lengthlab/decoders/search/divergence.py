@@ -5,32 +5,29 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.outputs import Decoded, Hypothesis
 from lengthlab.decoders.search.batching import in_batches
 from lengthlab.models.interface import Predictor
+from lengthlab.models.teacher_forcing import along_targets
+
+_BATCH_SIZE = 500
 
 
-def divergences(model: Predictor, truth: Predictor, data: Encoded) -> Iterator[Decoded]:
-    """Each reference with the model's log-probability, and the divergence in nats as its remark."""
+def divergences(
+    model: Predictor, truth: Predictor, sources: Sequences, references: Sequences
+) -> Iterator[Decoded]:
+    """Each reference, with the model's log-probability of it and the divergence in nats."""
 
-    def run(batch: np.ndarray, _: int) -> list[list[Hypothesis]]:
-        part = data.take(batch)
-        believed, true = model.start(part.source), truth.start(part.source)
-        targets, lengths = torch.from_numpy(part.target.padded()), torch.tensor(part.target.lengths)
-        log_probs, totals = torch.zeros(2, len(part), dtype=torch.float64)
-        sentences = torch.arange(len(part))
-        for place in range(targets.size(1)):
-            rows, tokens = slice(0, len(sentences)), targets[sentences, place]
-            ours, theirs = believed.log_probs(rows).cpu(), true.log_probs(rows)
-            totals[sentences] += (theirs.exp() * (theirs - ours)).where(theirs.isfinite(), 0).sum(1)
-            log_probs[sentences] += ours.gather(1, tokens[:, None])[:, 0]
-            going_on = (lengths[sentences] > place).nonzero()[:, 0]
-            sentences = sentences[going_on]
-            if len(sentences):
-                believed.extend(going_on.to(model.device), tokens[going_on].to(model.device))
-                true.extend(going_on, tokens[going_on])
-        found = zip(part.target, log_probs.tolist(), totals.tolist(), strict=True)
-        return [[Hypothesis(tuple(ids), log_prob, remark=total)] for ids, log_prob, total in found]
+    def run(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
+        pairs = sources.take(batch), references.take(batch)
+        log_probs, kls = torch.zeros(2, len(batch), dtype=torch.float64)
+        steps = zip(along_targets(model, *pairs), along_targets(truth, *pairs), strict=True)
+        for (sentences, tokens, believed), (_, _, true) in steps:
+            # A token that the truth rules out adds nothing, where the formula gives NaN.
+            kls[sentences] += (true.exp() * (true - believed)).where(true.isfinite(), 0).sum(1)
+            log_probs[sentences] += believed.gather(1, tokens[:, None])[:, 0]
+        found = zip(pairs[1], log_probs.tolist(), kls.tolist(), strict=True)
+        return [[Hypothesis(tuple(ids), log_prob, kl=kl)] for ids, log_prob, kl in found]
 
-    return in_batches(model, data.source, 500, run)
+    return in_batches(model, sources, _BATCH_SIZE, run)

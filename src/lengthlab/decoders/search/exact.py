@@ -1,12 +1,17 @@
-"""Branch and bound for the most probable output (Stahlberg & Byrne 2019), a length at a time."""
+"""Branch and bound for the most probable output (Stahlberg & Byrne 2019), a length at a time.
+
+A prefix only loses probability as it grows. So once it is less probable than some whole output,
+that output's log-probability, the sentence's bound, rules it out.
+"""
 
 import math
 
 import torch
+from torch import Tensor
 
-from lengthlab.config.decoders import Beam, Exact
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.vocabulary import EOS
+from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.decoders.search.beam import beam_search
 from lengthlab.decoders.search.frontier import Frontier, ranks_within
@@ -18,45 +23,59 @@ _BUDGET_SHARE = 0.5
 
 
 def exact_search(predictor: Predictor, sources: Sequences, settings: Exact) -> list[Hypothesis]:
-    """The best output found. Its remark is 1 if no output of any length is more probable."""
-    best = beam_search(
-        predictor, sources, Beam(size=settings.start_beam, max_length=settings.max_length)
-    )
+    """The best output found for each source. It is `proven` if no output is more probable."""
+    start = Beam(size=settings.start_beam, max_length=settings.max_length)
+    best = beam_search(predictor, sources, start)
     frontier = Frontier(predictor, sources)
-    # A capped output has not paid for its EOS, so it bounds nothing.
+    # These three are [sentences]. A capped output has not paid for ending, so it bounds nothing.
     bounds = frontier.log_probs.new_tensor(
         [-math.inf if each.capped else each.log_prob for each in best]
     )
     budgets = torch.full_like(frontier.sentences, settings.budget)
     best_abandoned = torch.full_like(bounds, -math.inf)
     while len(frontier):
-        found = []
-        for rows in row_blocks(predictor, len(frontier)):
-            steps = frontier.prefixes.log_probs(rows)
-            sentences, so_far = frontier.sentences[rows], frontier.log_probs[rows]
-            endings = so_far + steps[:, EOS]
-            for row in (endings > bounds[sentences]).nonzero()[:, 0].tolist():
-                if endings[row] > bounds[sentence := int(sentences[row])]:
-                    bounds[sentence] = endings[row]
-                    tokens = tuple(frontier.tokens[rows.start + row].tolist())
-                    best[sentence] = Hypothesis(tokens, float(endings[row]))
-            steps[:, EOS] = -math.inf
-            needed = (bounds[sentences] - so_far).float()[:, None]
-            parents, following = (steps > needed).nonzero(as_tuple=True)
-            found.append(
-                (parents + rows.start, following, so_far[parents] + steps[parents, following])
-            )
-        parents, following, log_probs = (torch.cat(column) for column in zip(*found, strict=True))
+        # 1. Try ending each prefix, and list its extensions. Each tensor is [extensions].
+        blocks = [
+            _expand(frontier, rows, best, bounds) for rows in row_blocks(predictor, len(frontier))
+        ]
+        parents, tokens, log_probs = (torch.cat(column) for column in zip(*blocks, strict=True))
 
+        # 2. Of those still above their bound, put each sentence's together, the best first.
         sentences = frontier.sentences[parents]
         order = (log_probs > bounds[sentences]).nonzero()[:, 0]
         order = order[log_probs[order].argsort(descending=True)]
         order = order[sentences[order].argsort(stable=True)]
         sentences = sentences[order]
-        allowed = (budgets * _BUDGET_SHARE).ceil() * (frontier.length + 1 < settings.max_length)
-        kept = ranks_within(sentences) < allowed[sentences]
-        best_abandoned.scatter_reduce_(0, sentences[~kept], log_probs[order[~kept]], "amax")
-        budgets -= sentences[kept].bincount(minlength=len(sources))
-        frontier.extend(parents[order[kept]], following[order[kept]], log_probs[order[kept]])
+
+        # 3. Keep as many as the budget allows, and remember the best of the rest.
+        can_grow = frontier.length + 1 < settings.max_length
+        allowances = (budgets * _BUDGET_SHARE).ceil() * can_grow
+        is_kept = ranks_within(sentences) < allowances[sentences]
+        kept, abandoned = order[is_kept], order[~is_kept]
+        best_abandoned.scatter_reduce_(0, sentences[~is_kept], log_probs[abandoned], "amax")
+        budgets -= sentences[is_kept].bincount(minlength=len(sources))
+        frontier.extend(parents[kept], tokens[kept], log_probs[kept])
     proven = ((best_abandoned <= bounds) & (bounds > -math.inf)).tolist()
-    return [each._replace(remark=float(sure)) for each, sure in zip(best, proven, strict=True)]
+    return [each._replace(proven=sure) for each, sure in zip(best, proven, strict=True)]
+
+
+def _expand(
+    frontier: Frontier, rows: slice, best: list[Hypothesis], bounds: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The parents, tokens and log-probabilities of these rows' extensions above their bounds.
+
+    Where ending a row beats its sentence's bound, it first updates `best` and `bounds` in place.
+    """
+    next_log_probs = frontier.prefixes.log_probs(rows)  # [rows, vocabulary]
+    sentences, so_far = frontier.sentences[rows], frontier.log_probs[rows]
+    if_ended = so_far + next_log_probs[:, frontier.end_token]
+    for row in (if_ended > bounds[sentences]).nonzero()[:, 0].tolist():
+        sentence = int(sentences[row])
+        if if_ended[row] > bounds[sentence]:  # An earlier row may have raised the bound.
+            bounds[sentence] = if_ended[row]
+            prefix = tuple(frontier.tokens[rows.start + row].tolist())
+            best[sentence] = Hypothesis(prefix, float(if_ended[row]))
+    next_log_probs[:, frontier.end_token] = -math.inf
+    least_needed = (bounds[sentences] - so_far).float()[:, None]
+    parents, tokens = (next_log_probs > least_needed).nonzero(as_tuple=True)
+    return parents + rows.start, tokens, so_far[parents] + next_log_probs[parents, tokens]

@@ -4,18 +4,17 @@ import torch
 from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.vocabulary import EOS
 from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.models.interface import Predictor
 
 
 class Frontier:
-    """Rows are ordered by sentence."""
+    """A row for each unfinished hypothesis. All have one length, and are ordered by sentence."""
 
     def __init__(self, predictor: Predictor, sources: Sequences) -> None:
-        self.prefixes = predictor.start(sources)
-        self.sentences = torch.arange(len(sources), device=predictor.device)
-        self.tokens = self.sentences.new_empty(len(sources), 0)
+        self.prefixes, self.end_token = predictor.start(sources), predictor.end_token
+        self.sentences = torch.arange(len(sources), device=predictor.device)  # [rows]
+        self.tokens = self.sentences.new_empty(len(sources), 0)  # [rows, length]
         self.log_probs = torch.zeros(len(sources), dtype=torch.float64, device=predictor.device)
 
     def __len__(self) -> int:
@@ -26,6 +25,7 @@ class Frontier:
         return self.tokens.size(1)
 
     def extend(self, parents: Tensor, tokens: Tensor, log_probs: Tensor) -> None:
+        """The new row i is the old row parents[i] followed by tokens[i], at log_probs[i] in all."""
         self.sentences = self.sentences.index_select(0, parents)
         self.tokens = torch.cat([self.tokens.index_select(0, parents), tokens[:, None]], 1)
         self.log_probs = log_probs
@@ -33,15 +33,17 @@ class Frontier:
             self.prefixes.extend(parents, tokens)
 
     def hypotheses(self, parents: Tensor, tokens: Tensor, log_probs: Tensor) -> list[Hypothesis]:
-        """Finish these extensions. Those that do not end in EOS have reached the length limit."""
+        """Finish these extensions. Those with no end token have reached the length limit."""
         rows = zip(self.tokens[parents].tolist(), tokens.tolist(), log_probs.tolist(), strict=True)
         return [
-            Hypothesis(tuple(prefix) if last == EOS else (*prefix, last), log_prob, last != EOS)
+            Hypothesis(tuple(prefix), log_prob)
+            if last == self.end_token
+            else Hypothesis((*prefix, last), log_prob, capped=True)
             for prefix, last, log_prob in rows
         ]
 
 
 def ranks_within(sorted_groups: Tensor) -> Tensor:
-    """Each item's place among the items of its group."""
+    """Each item's place among the items of its group: [4, 4, 4, 7, 7] gives [0, 1, 2, 0, 1]."""
     places = torch.arange(len(sorted_groups), device=sorted_groups.device)
     return places - torch.searchsorted(sorted_groups, sorted_groups)

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lengthlab.config.decoders import Beam
+from lengthlab.decoders.beam import Beam
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """log-probability / penalty(length) + reward * length, where length counts the EOS."""
+    """log-probability / penalty(length) + reward * length, where length counts the end token."""
 
     beam: Beam
 
     @property
     def is_plain(self) -> bool:
+        """Whether the score is the log-probability, which can only fall as an output grows."""
         return not (self.beam.length_penalty or self.beam.word_reward)
 
     def __call__(self, log_probs: Tensor, length: int | Tensor) -> Tensor:

@@ -14,9 +14,11 @@ from torch import Tensor
 
 from lengthlab.corpus.language import END, GRAMMAR, MAX_SOURCE_WORDS, START, Phrase, lexicon
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.views import kept_words
-from lengthlab.corpus.vocabulary import EOS, UNK, Vocabulary
+from lengthlab.corpus.views.prefix import Prefix, kept_words
+from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
+from lengthlab.models.interface import Codec
+from lengthlab.models.subwords import SubwordCodec
 
 _HIDDEN = -1
 
@@ -60,11 +62,14 @@ def _chain() -> tuple[list[_State], np.ndarray, np.ndarray]:
 
 
 class TruePredictor:
+    """A perfect model of the generated language, for sources cut to `percent`."""
+
     device = torch.device("cpu")
     capacity = 2**24
 
     def __init__(self, vocabulary: Vocabulary, percent: int) -> None:
-        self.outputs, self.percent = vocabulary.outputs, percent
+        self.vocabulary_size, self.end_token = vocabulary.target_size, vocabulary.end_token
+        self.percent, unknown = percent, vocabulary.unknown_token
         self.states, initial, transitions = _chain()
         self.initial = torch.from_numpy(initial)
         self.backward = torch.from_numpy(transitions).to_sparse()
@@ -72,18 +77,26 @@ class TruePredictor:
 
         source_ids, target_ids = vocabulary.ids("source"), vocabulary.ids("target")
         # For a word class and a source id: the joint probability of that id and each target id.
-        joint: dict[tuple[str, int], np.ndarray] = defaultdict(lambda: np.zeros(self.outputs))
-        joint[END, _HIDDEN][EOS] = 1.0
+        joint: dict[tuple[str, int], np.ndarray] = defaultdict(
+            lambda: np.zeros(self.vocabulary_size)
+        )
+        joint[END, _HIDDEN][self.end_token] = 1.0
         for name, entries in lexicon().items():
             for entry in entries:
                 for translation, odds in entry.translations.items():
-                    for seen in (source_ids.get(entry.word, UNK), _HIDDEN):
-                        joint[name, seen][target_ids.get(translation, UNK)] += (
+                    for seen in (source_ids.get(entry.word, unknown), _HIDDEN):
+                        joint[name, seen][target_ids.get(translation, unknown)] += (
                             entry.probability * odds
                         )
         self.kinds = {key: number for number, key in enumerate(joint)}
         self.likelihoods = {key: float(row.sum()) for key, row in joint.items()}
         self.emissions = torch.from_numpy(np.array([row / row.sum() for row in joint.values()]))
+
+    @classmethod
+    def reading_as(cls, codec: Codec) -> "TruePredictor":
+        """The truth for a model with this codec: its ids, and as much of the source as it sees."""
+        assert isinstance(codec, SubwordCodec)
+        return cls(codec.vocabulary, codec.view.percent if isinstance(codec.view, Prefix) else 100)
 
     def start(self, sources: Sequences) -> "TruePrefixes":
         evidence = [[self._evidence(state, source) for state in self.states] for source in sources]
@@ -111,6 +124,8 @@ class TruePredictor:
 
 
 class TruePrefixes:
+    """Each row holds the probability of each hidden state, given its prefix."""
+
     def __init__(
         self, truth: TruePredictor, weights: Tensor, futures: Tensor, kinds: Tensor
     ) -> None:

@@ -12,26 +12,32 @@ from lengthlab.config.recipes import Recipe
 from lengthlab.models.transformer.positions import alibi_bias, rotated
 
 
-def survivors(like: Tensor, rate: float) -> Tensor:
-    """Zeros and ones. Cutting each random word into four draws is ten times as fast on a CPU."""
-    words = torch.empty(like.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-    draws = words.view(torch.int16)[: like.numel()].view(like.shape)
-    threshold = min(round(rate * 2**16), 2**16 - 2) - 2**15
-    return draws.clamp_(threshold - 1, threshold).sub_(threshold - 1)
+def dropout_mask(like: Tensor, rate: float) -> Tensor:
+    """Zeros at the given rate and ones elsewhere, ten times as fast as torch's own on a CPU."""
+    # Each random 64-bit number is read as four 16-bit draws, from -2^15 to 2^15 - 1.
+    random_bits = torch.empty(like.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+    draws = random_bits.view(torch.int16)[: like.numel()].view(like.shape)
+    lowest_kept = min(round(rate * 2**16), 2**16 - 2) - 2**15
+    highest_dropped = lowest_kept - 1
+    # The same as `draws >= lowest_kept`, but in place, and a CPU vectorises it.
+    # With lowest_kept 5, the draws [-9, 4, 5, 80] clamp to [4, 4, 5, 5], and become [0, 0, 1, 1].
+    return draws.clamp_(highest_dropped, lowest_kept).sub_(highest_dropped)
 
 
 class Dropout(nn.Module):
+    """torch's dropout, with a faster mask on a CPU."""
+
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
-        self.survivors: Callable[[Tensor, float], Tensor] = survivors
+        self.make_mask: Callable[[Tensor, float], Tensor] = dropout_mask
 
     def forward(self, values: Tensor) -> Tensor:
         if not (self.training and self.rate):
             return values
         if values.is_cuda:
             return F.dropout(values, self.rate)
-        kept = self.survivors(values.detach(), self.rate).to(values.dtype)
+        kept = self.make_mask(values.detach(), self.rate).to(values.dtype)
         return (values * kept).mul_(1 / (1 - self.rate))
 
 
@@ -51,10 +57,13 @@ class _Rescale(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         values, inverse, length = ctx.saved_tensors
-        product = gradient * values
-        along, scale = product.sum(-1, keepdim=True) * inverse, length * inverse
-        torch.mul(gradient, scale, out=product)
-        return product.addcmul_(values, -along * inverse * scale), along.sum()
+        # With u = values / |values|, the output is length * u. The gradient for the length is
+        # gradient · u, and that for the values is scale * (gradient - (gradient · u) u).
+        buffer = gradient * values
+        along_values = buffer.sum(-1, keepdim=True) * inverse  # gradient · u, [..., 1]
+        scale = length * inverse
+        torch.mul(gradient, scale, out=buffer)
+        return buffer.addcmul_(values, -along_values * inverse * scale), along_values.sum()
 
 
 def scaled_to(values: Tensor, length: Tensor) -> Tensor:
@@ -65,6 +74,8 @@ def scaled_to(values: Tensor, length: Tensor) -> Tensor:
 
 
 class ScaleNorm(nn.Module):
+    """Scales each vector to one learned length (Nguyen & Salazar 2019)."""
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.gain = nn.Parameter(torch.tensor(math.sqrt(dim)))
@@ -99,7 +110,7 @@ def _softmax(scores: Tensor) -> Tensor:
 
 
 class Attention(nn.Module):
-    """Only self-attention sees relative, rotary or ALiBi positions."""
+    """Multi-head attention. Only self-attention sees relative, rotary or ALiBi positions."""
 
     def __init__(self, recipe: Recipe, is_self: bool) -> None:
         super().__init__()
@@ -118,8 +129,8 @@ class Attention(nn.Module):
             else:
                 nn.init.xavier_uniform_(linear.weight, 1.0 if linear is self.output else 0.5**0.5)
         if self.positions == "relative":
-            self.reach = recipe.relative_distance
-            size = (2 * self.reach + 1, self.head_dim)
+            self.max_distance = recipe.relative_distance
+            size = (2 * self.max_distance + 1, self.head_dim)
             self.relative_keys = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
             self.relative_values = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
 
@@ -161,16 +172,21 @@ class Attention(nn.Module):
         return self.dropout(_softmax(scores))
 
     def with_relative_values(self, mixed: Tensor, weights: Tensor, distances: Tensor) -> Tensor:
+        """Add each distance's value vector (Shaw et al. 2018) to the attention's output."""
         if self.positions != "relative":
             return mixed
         values = self._at(self.relative_values, distances)
         return mixed + torch.einsum("bhqk,qkd->bhqd", weights, values)
 
     def _at(self, table: Tensor, distances: Tensor) -> Tensor:
-        return F.embedding(distances.clamp(-self.reach, self.reach) + self.reach, table)
+        return F.embedding(
+            distances.clamp(-self.max_distance, self.max_distance) + self.max_distance, table
+        )
 
 
 class FeedForward(nn.Module):
+    """Two linear layers with a ReLU between them."""
+
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self.expand = nn.Linear(recipe.dim, recipe.ff_dim)
@@ -187,6 +203,8 @@ class FeedForward(nn.Module):
 
 
 class Layer(nn.Module):
+    """Self-attention, attention to the source if it is a decoder layer, and feed-forward."""
+
     def __init__(self, recipe: Recipe, is_decoder: bool) -> None:
         super().__init__()
         self.self_attention = Attention(recipe, is_self=True)

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.vocabulary import EOS, UNK
+from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.models.transformer.layers import Dropout, Layer, ScaleNorm, scaled_to
 from lengthlab.models.transformer.positions import sinusoids
 
 SOURCE, TARGET = 0, 1
+EOS, UNK = Vocabulary.end_token, Vocabulary.unknown_token
 
 
 def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
@@ -22,12 +23,14 @@ def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
 
 
 class Padded(NamedTuple):
+    """A batch of sequences as one tensor, with its mask."""
+
     tokens: Tensor  # [batch, length], each row closed by EOS
     real: Tensor  # [batch, length], true up to and with that EOS
 
     @classmethod
     def of(cls, sequences: Sequences, device: torch.device) -> "Padded":
-        tokens = torch.from_numpy(sequences.padded())
+        tokens = torch.from_numpy(sequences.padded(EOS))
         real = torch.arange(tokens.size(1)) <= torch.from_numpy(sequences.lengths)[:, None]
         return cls(sent_to(device, tokens), sent_to(device, real))
 
@@ -42,21 +45,21 @@ class Tables(NamedTuple):
 
 
 class Transformer(nn.Module):
-    """It reads `inputs` ids in the source, and reads and writes the first `outputs` of them."""
+    """The source has `source_size` ids. The target has the first `target_size` of them."""
 
-    def __init__(self, recipe: Recipe, inputs: int, outputs: int) -> None:
+    def __init__(self, recipe: Recipe, source_size: int, target_size: int) -> None:
         super().__init__()
-        self.recipe, self.outputs = recipe, outputs
+        self.recipe, self.target_size = recipe, target_size
         self.shared = recipe.embeddings == "shared-unit"
         # A shared table has a last row of its own to start the target; fairseq starts with EOS.
-        self.start_token = inputs if self.shared else EOS
+        self.start_token = source_size if self.shared else EOS
         if self.shared:
-            self.embedding = self._table(inputs + 1)
+            self.embedding = self._table(source_size + 1)
             self.languages = nn.Parameter(torch.randn(2, recipe.dim) * recipe.dim**-0.5)
-            self.output_bias = nn.Parameter(torch.zeros(outputs))
+            self.output_bias = nn.Parameter(torch.zeros(target_size))
         else:
-            self.source_embedding = self._table(inputs)
-            self.target_embedding = self._table(outputs)
+            self.source_embedding = self._table(source_size)
+            self.target_embedding = self._table(target_size)
         self.dropout = Dropout(recipe.dropout)
         self.encoder = nn.ModuleList(Layer(recipe, False) for _ in range(recipe.layers))
         self.decoder = nn.ModuleList(Layer(recipe, True) for _ in range(recipe.layers))
@@ -75,13 +78,15 @@ class Transformer(nn.Module):
         return next(self.parameters()).device
 
     def tables(self) -> Tables:
+        """Compute them once, and hand them to each call of the pass."""
         if self.shared:
             unit = scaled_to(self.embedding, self.embedding.new_ones(()))
-            return Tables(unit, unit, unit[: self.outputs], self.output_bias)
+            return Tables(unit, unit, unit[: self.target_size], self.output_bias)
         target = self.target_embedding
-        return Tables(self.source_embedding, target, target, target.new_zeros(self.outputs))
+        return Tables(self.source_embedding, target, target, target.new_zeros(self.target_size))
 
     def embed(self, tokens: Tensor, side: int, tables: Tables, first_place: int = 0) -> Tensor:
+        """[batch, length] ids of one side to [batch, length, dim], with their positions."""
         if self.training and self.recipe.word_dropout:
             dropped = torch.rand(tokens.shape, device=tokens.device) < self.recipe.word_dropout
             tokens = tokens.masked_fill(dropped, UNK)
@@ -94,7 +99,7 @@ class Transformer(nn.Module):
         return self.dropout(states)
 
     def encode(self, source: Padded, tables: Tables, layers: nn.ModuleList | None = None) -> Tensor:
-        """`layers` stand in for the encoder's own."""
+        """The encoder's output, [batch, length, dim]. `layers` stand in for its own."""
         stream = self.embed(source.tokens, SOURCE, tables)
         for layer in layers or self.encoder:
             stream = layer(stream, source.real[:, None, None, :])
@@ -105,10 +110,10 @@ class Transformer(nn.Module):
         memory = (self.encode(source, tables), source.real[:, None, None, :])
         previous = F.pad(target[:, :-1], (1, 0), value=self.start_token)
         length = target.size(1)
-        earlier = torch.ones(length, length, dtype=torch.bool, device=target.device).tril()
+        causal_mask = torch.ones(length, length, dtype=torch.bool, device=target.device).tril()
         stream = self.embed(previous, TARGET, tables)
         for layer in self.decoder:
-            stream = layer(stream, earlier, memory)
+            stream = layer(stream, causal_mask, memory)
         return self.decoder_norm(stream)
 
     def score(self, sources: Sequences, targets: Sequences) -> Tensor:

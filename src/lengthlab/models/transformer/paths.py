@@ -32,11 +32,14 @@ class SparsePaths:
     def __init__(self, nodes: Tensor, heads: int) -> None:
         rows, length = nodes.shape
         self.shape = (rows, heads, 1, -1)
+        # A sparse matrix with a row for each (row, head), and a column for each (node, head).
+        # With 2 heads, the path [3, 5] has the columns [6, 10] for head 0, and [7, 11] for head 1.
         self.columns = (nodes[:, None] * heads + torch.arange(heads)[:, None]).view(-1)
         self.starts = torch.arange(0, len(self.columns) + 1, length)
         self.zeros = torch.zeros(len(self.columns))
 
     def products(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """The product of queries and keys, computed only where that matrix has an entry."""
         queries, keys = queries.flatten(0, 2), keys.flatten(0, 1)
         with warnings.catch_warnings(action="ignore"):  # torch calls sparse tensors "beta"
             pattern = torch.sparse_csr_tensor(
@@ -51,6 +54,7 @@ class SparsePaths:
         )
 
     def mixture(self, weights: Tensor, values: Tensor) -> Tensor:
+        """Each row's weighted sum of its values, which is what an embedding bag computes."""
         mixed = F.embedding_bag(
             self.columns,
             values.flatten(0, 1),

@@ -1,4 +1,10 @@
-"""A Transformer behind the next-token interface, with a key-value cache."""
+"""A Transformer behind the next-token interface, with a key-value cache.
+
+The cache is a pool with one node, a key and a value, for each token of each prefix ever extended.
+A row of the search lists the nodes of its prefix; see paths.py.
+"""
+
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -6,33 +12,45 @@ from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models.transformer.layers import Attention, Layer
-from lengthlab.models.transformer.network import TARGET, Padded, Transformer
+from lengthlab.models.transformer.network import EOS, TARGET, Padded, Transformer
 from lengthlab.models.transformer.paths import GatheredPaths, Paths, SparsePaths
 from lengthlab.models.transformer.projection import Projection, padded_rows, with_projections
 
 _CPU_CACHE_BYTES = 2 * 2**30
 
 
+class _Pool(NamedTuple):
+    """One layer's cache. Held apart, the two are small enough for the allocator to reuse."""
+
+    keys: Tensor  # [nodes, heads, head_dim]
+    values: Tensor
+
+
 class _DecoderLayer:
+    """A decoder layer's weights, packed for decoding."""
+
     def __init__(self, layer: Layer, dtype: torch.dtype) -> None:
         own, cross, feed = layer.self_attention, layer.cross_attention, layer.feed_forward
         self.layer = layer
-        self.own_input = Projection([own.query, own.key, own.value], dtype)
-        self.own_output = Projection([own.output], dtype)
+        self.self_query_key_value = Projection([own.query, own.key, own.value], dtype)
+        self.self_output = Projection([own.output], dtype)
         self.cross_query = Projection([cross.query], dtype)
-        self.cross_pools = [Projection([part], dtype) for part in (cross.key, cross.value)]
+        self.cross_key = Projection([cross.key], dtype)
+        self.cross_value = Projection([cross.value], dtype)
         self.cross_output = Projection([cross.output], dtype)
         self.expand = Projection([feed.expand], dtype, relu=True)
         self.contract = Projection([feed.contract], dtype)
 
 
 class TransformerPredictor:
-    """It copies the weights as they are now."""
+    """Predicts with a copy of the Transformer's weights as they are now."""
+
+    end_token = EOS
 
     @torch.no_grad()
     def __init__(self, model: Transformer, dtype: torch.dtype = torch.float32) -> None:
         self.model = model.eval()
-        self.device, self.outputs = model.device, model.outputs
+        self.device, self.vocabulary_size = model.device, model.target_size
         self.paths_class: type[Paths] = SparsePaths if self.device.type == "cpu" else GatheredPaths
         self.tables = model.tables()
         self.encoder = with_projections(model.encoder, dtype)
@@ -43,14 +61,15 @@ class TransformerPredictor:
         cache_bytes = _CPU_CACHE_BYTES
         if self.device.type == "cuda":
             cache_bytes = torch.cuda.mem_get_info(self.device)[1] // 8
-        self.capacity = cache_bytes // (2 * 4 * model.recipe.layers * model.recipe.dim)
+        node_bytes = 2 * 4 * model.recipe.layers * model.recipe.dim  # keys and values in float32
+        self.capacity = cache_bytes // node_bytes
 
     def start(self, sources: Sequences) -> "CachedPrefixes":
         return CachedPrefixes(self, sources)
 
 
 class CachedPrefixes:
-    """It may hold a few spare rows after the caller's, which nothing ever extends."""
+    """A search's rows. A few spare ones may follow the caller's, and nothing ever extends those."""
 
     def __init__(self, predictor: TransformerPredictor, sources: Sequences) -> None:
         self.predictor, self.model = predictor, predictor.model
@@ -60,18 +79,21 @@ class CachedPrefixes:
         source = Padded.of(sources, device)
         memory = self.model.encode(source, predictor.tables, predictor.encoder)
         self.source_pools = [
-            [part(memory).view(-1, *self.node_shape) for part in each.cross_pools]
-            for each in predictor.layers
+            _Pool(
+                packed.cross_key(memory).view(-1, *self.node_shape),
+                packed.cross_value(memory).view(-1, *self.node_shape),
+            )
+            for packed in predictor.layers
         ]
+        # Both are [sentences, source length]. Sources of one length need no mask.
         self.source_nodes = torch.arange(source.real.numel(), device=device).view_as(source.real)
         self.source_real = None if sources.lengths.min() == sources.lengths.max() else source.real
 
-        # Each layer's keys and values, [nodes, heads, head_dim]. Apart, they are small enough
-        # for the allocator to reuse their pages.
-        self.own_pools = [[memory.new_empty(0, *self.node_shape)] * 2 for _ in predictor.layers]
-        self.used = 0
-        self.sentences = torch.arange(len(sources), device=device)
-        self.nodes = self.sentences.new_empty(len(sources), 0)
+        no_nodes = memory.new_empty(0, *self.node_shape)
+        self.target_pools = [_Pool(no_nodes, no_nodes) for _ in predictor.layers]
+        self.nodes_used = 0
+        self.sentences = torch.arange(len(sources), device=device)  # [rows]: each row's source
+        self.nodes = self.sentences.new_empty(len(sources), 0)  # [rows, length]: its prefix
         self.extend(self.sentences, torch.full_like(self.sentences, self.model.start_token))
 
     def log_probs(self, rows: slice) -> Tensor:
@@ -85,51 +107,63 @@ class CachedPrefixes:
         self.states = self._step(tokens)
 
     def _step(self, tokens: Tensor) -> Tensor:
-        place, heads = self.nodes.size(1), self.node_shape[0]
-        fresh = self._add_nodes(len(tokens))
-        own_paths = self.predictor.paths_class(self.nodes, heads)
+        """Run the decoder on one new token for each row: [rows] to [rows, dim]."""
+        position, heads = self.nodes.size(1), self.node_shape[0]
+        new_nodes = self._add_nodes(len(tokens))
+        target_paths = self.predictor.paths_class(self.nodes, heads)
         source_paths = self.predictor.paths_class(self.source_nodes[self.sentences], heads)
         visible = None if self.source_real is None else self.source_real[self.sentences, None, None]
-        here = torch.full((1,), place, device=tokens.device)
-        distances = torch.arange(-place, 1, device=tokens.device)[None]
+        positions = torch.full((1,), position, device=tokens.device)
+        distances = torch.arange(-position, 1, device=tokens.device)[None]  # [1, length]
 
         def attend(
-            attention: Attention, projected: Tensor, paths: Paths, keys: Tensor, values: Tensor
+            attention: Attention, query: Tensor, paths: Paths, pool: _Pool, mask: Tensor | None
         ) -> Tensor:
-            queries = attention.split(projected[:, None], here)
-            mask = visible if paths is source_paths else None
-            weights = attention.weights(paths.products(queries, keys), queries, distances, mask)
-            mixed = paths.mixture(weights, values)
+            queries = attention.split(query[:, None], positions)  # [rows, heads, 1, head_dim]
+            products = paths.products(queries, pool.keys)  # [rows, heads, 1, length]
+            weights = attention.weights(products, queries, distances, mask)
+            mixed = paths.mixture(weights, pool.values)
             return attention.with_relative_values(mixed, weights, distances).flatten(1)
 
-        stream = self.model.embed(tokens[:, None], TARGET, self.predictor.tables, place)[:, 0]
-        for each, (keys, values), source_pool in zip(
-            self.predictor.layers, self.own_pools, self.source_pools, strict=True
+        stream = self.model.embed(tokens[:, None], TARGET, self.predictor.tables, position)[:, 0]
+        for packed, target_pool, source_pool in zip(
+            self.predictor.layers, self.target_pools, self.source_pools, strict=True
         ):
-            layer, own = each.layer, each.layer.self_attention
-            query, key, value = each.own_input(layer.around_self.enter(stream)).chunk(3, 1)
-            keys[fresh] = own.split(key[:, None], here)[:, :, 0]
-            values[fresh] = value.unflatten(1, self.node_shape)
-            mixed = attend(own, query, own_paths, keys, values)
-            stream = layer.around_self.leave(stream, each.own_output(mixed))
-            query = each.cross_query(layer.around_cross.enter(stream))
-            mixed = attend(layer.cross_attention, query, source_paths, *source_pool)
-            stream = layer.around_cross.leave(stream, each.cross_output(mixed))
-            hidden = each.expand(layer.around_feed.enter(stream))
-            stream = layer.around_feed.leave(stream, each.contract(hidden))
+            layer = packed.layer
+            # Self-attention: cache the new token's key and value, then attend over the prefix.
+            query, key, value = packed.self_query_key_value(layer.around_self.enter(stream)).chunk(
+                3, 1
+            )
+            target_pool.keys[new_nodes] = layer.self_attention.split(key[:, None], positions)[
+                :, :, 0
+            ]
+            target_pool.values[new_nodes] = value.unflatten(1, self.node_shape)
+            mixed = attend(layer.self_attention, query, target_paths, target_pool, None)
+            stream = layer.around_self.leave(stream, packed.self_output(mixed))
+
+            query = packed.cross_query(layer.around_cross.enter(stream))
+            mixed = attend(layer.cross_attention, query, source_paths, source_pool, visible)
+            stream = layer.around_cross.leave(stream, packed.cross_output(mixed))
+
+            hidden = packed.expand(layer.around_feed.enter(stream))
+            stream = layer.around_feed.leave(stream, packed.contract(hidden))
         return self.model.decoder_norm(stream)
 
-    def _add_nodes(self, count: int) -> slice:
-        fresh = slice(self.used, self.used + count)
-        if fresh.stop > len(self.own_pools[0][0]):
-            size = max(3 * fresh.stop // 2, 24 * count)
-            self.own_pools = [[self._grown(pool, size) for pool in pair] for pair in self.own_pools]
-        self.used = fresh.stop
-        added = torch.arange(fresh.start, fresh.stop, device=self.nodes.device)
+    def _add_nodes(self, rows: int) -> slice:
+        """Give each row one more node, and return where those lie in the pools."""
+        new_nodes = slice(self.nodes_used, self.nodes_used + rows)
+        if new_nodes.stop > len(self.target_pools[0].keys):
+            size = max(3 * new_nodes.stop // 2, 24 * rows)
+            self.target_pools = [
+                _Pool(self._grown(pool.keys, size), self._grown(pool.values, size))
+                for pool in self.target_pools
+            ]
+        self.nodes_used = new_nodes.stop
+        added = torch.arange(new_nodes.start, new_nodes.stop, device=self.nodes.device)
         self.nodes = torch.cat([self.nodes, added[:, None]], 1)
-        return fresh
+        return new_nodes
 
-    def _grown(self, pool: Tensor, size: int) -> Tensor:
-        grown = pool.new_empty(size, *self.node_shape)
-        grown[: self.used] = pool[: self.used]
+    def _grown(self, nodes: Tensor, size: int) -> Tensor:
+        grown = nodes.new_empty(size, *self.node_shape)
+        grown[: self.nodes_used] = nodes[: self.nodes_used]
         return grown

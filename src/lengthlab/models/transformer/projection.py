@@ -12,12 +12,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-ROW_MULTIPLE = 64
+from lengthlab.models.interface import ROW_MULTIPLE
+from lengthlab.models.torch_internals import packed_linear, packed_weight
+
 # Below so many multiplications, oneDNN's cost for each call outweighs its speed.
 _LEAST_PACKED_WORK = 2**20
 
 
 class Affine(Protocol):
+    """Anything with a linear layer's weight and bias."""
+
     @property
     def weight(self) -> Tensor: ...
 
@@ -26,6 +30,7 @@ class Affine(Protocol):
 
 
 def padded_rows(rows: int, device: torch.device) -> int:
+    """The next of the few row counts that a CPU's kernels are compiled for."""
     if device.type != "cpu":
         return rows
     multiple = ROW_MULTIPLE if rows > 4 * ROW_MULTIPLE else 8
@@ -39,9 +44,7 @@ class Projection(nn.Module):
         super().__init__()
         self.weight = torch.cat([part.weight for part in parts]).to(dtype)
         self.bias = torch.cat([part.bias for part in parts]).to(dtype)
-        self.relu, self.packed = relu, None
-        if self.weight.is_cpu and dtype == torch.float32 and torch.backends.mkldnn.is_available():
-            self.packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 4 * ROW_MULTIPLE)
+        self.relu, self.packed = relu, packed_weight(self.weight, 4 * ROW_MULTIPLE)
 
     def forward(self, values: Tensor) -> Tensor:
         count = values.numel() // values.size(-1)
@@ -51,8 +54,7 @@ class Projection(nn.Module):
         rows = values.flatten(0, -2)
         if spare := padded_rows(count, values.device) - count:
             rows = F.pad(rows, (0, 0, 0, spare))
-        after = "relu" if self.relu else "none"
-        product = torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, after, [], "")
+        product = packed_linear(rows, self.packed, self.bias, self.relu)
         return product[:count].unflatten(0, values.shape[:-1])
 
 

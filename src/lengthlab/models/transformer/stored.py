@@ -1,57 +1,45 @@
-"""A trained model on disk: settings, vocabulary and weights, and nothing pickled."""
+"""A trained Transformer on disk: settings, vocabulary and weights, and nothing pickled."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from lengthlab.config.corpora import Tokenisation
 from lengthlab.config.recipes import Recipe
-from lengthlab.corpus.views import View, parse_view
-from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.corpus.views.stored import describe_view
 from lengthlab.errors import LengthlabError
+from lengthlab.models.subwords import SubwordCodec
 from lengthlab.models.transformer.network import Transformer
 from lengthlab.storage import read_json, write_json
 
 
-def new_transformer(recipe: Recipe, vocabulary: Vocabulary, view: View) -> Transformer:
-    return Transformer(recipe, len(vocabulary) + view.tags, vocabulary.outputs)
+def new_transformer(recipe: Recipe, codec: SubwordCodec) -> Transformer:
+    """An untrained Transformer for the codec's ids."""
+    vocabulary = codec.vocabulary
+    return Transformer(recipe, len(vocabulary) + codec.view.tags, vocabulary.target_size)
 
 
-@dataclass(frozen=True)
-class StoredModel:
-    transformer: Transformer
-    vocabulary: Vocabulary
-    tokenisation: Tokenisation
-    view: View
+def save_transformer(
+    folder: Path, transformer: Transformer, codec: SubwordCodec, training: dict[str, Any]
+) -> None:
+    """Write all that is needed to use the model elsewhere, and the record of its training."""
+    (folder / "weights.safetensors").write_bytes(save(transformer.state_dict()))
+    codec.vocabulary.save(folder / "vocabulary.json")
+    description = {
+        "recipe": transformer.recipe.model_dump(mode="json"),
+        "tokenisation": codec.tokenisation.model_dump(mode="json"),
+        "view": describe_view(codec.view),
+        "training": training,
+    }
+    write_json(folder / "model.json", description)
 
-    def save(self, folder: Path, training: dict[str, Any]) -> None:
-        (folder / "weights.safetensors").write_bytes(save(self.transformer.state_dict()))
-        self.vocabulary.save(folder / "vocabulary.json")
-        description = {
-            "recipe": self.transformer.recipe.model_dump(mode="json"),
-            "tokenisation": self.tokenisation.model_dump(mode="json"),
-            "view": self.view.model_dump(mode="json"),
-            "training": training,
-        }
-        write_json(folder / "model.json", description)
 
-    @classmethod
-    def load(cls, folder: Path, device: torch.device) -> "StoredModel":
-        if not (folder / "model.json").is_file():
-            raise LengthlabError(f"{folder} is not a model's folder: it has no model.json")
-        description = read_json(folder / "model.json")
-        if gap := description.get("gap"):
-            raise LengthlabError(f"{folder} was not trained: {gap}")
-        vocabulary = Vocabulary.load(folder / "vocabulary.json")
-        view = parse_view(description["view"])
-        transformer = new_transformer(Recipe(**description["recipe"]), vocabulary, view)
-        try:
-            transformer.load_state_dict(load_file(folder / "weights.safetensors"))
-        except SafetensorError as error:
-            raise LengthlabError(f"{folder / 'weights.safetensors'} is damaged: {error}") from None
-        tokenisation = Tokenisation(**description["tokenisation"])
-        return cls(transformer.to(device).eval(), vocabulary, tokenisation, view)
+def load_transformer(folder: Path, codec: SubwordCodec) -> Transformer:
+    """The stored weights, on the CPU and in evaluation mode."""
+    transformer = new_transformer(Recipe(**read_json(folder / "model.json")["recipe"]), codec)
+    try:
+        transformer.load_state_dict(load_file(folder / "weights.safetensors"))
+    except SafetensorError as error:
+        raise LengthlabError(f"{folder / 'weights.safetensors'} is damaged: {error}") from None
+    return transformer.eval()

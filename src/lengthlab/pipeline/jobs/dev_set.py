@@ -1,29 +1,33 @@
 """The dev set, as training and the tuning of a decoder see it."""
 
+from pathlib import Path
+
 from lengthlab.artifacts.preparation import CorpusPlan
-from lengthlab.config.decoders import Beam
-from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import read_pairs
-from lengthlab.corpus.views import View
-from lengthlab.corpus.vocabulary import Vocabulary
-from lengthlab.decoders.search.batching import best_outputs
-from lengthlab.measures.metrics import measure
-from lengthlab.measures.statistics import overlap_counts, scorers
-from lengthlab.models.interface import Predictor
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.interface import Decoder, DecodeTask
+from lengthlab.decoders.outputs import first_outputs
+from lengthlab.measures.metrics import Measures
+from lengthlab.measures.quality import overlap_counts, scorers
+from lengthlab.models.interface import Codec, Model
 
 
 class DevSet:
-    def __init__(self, corpus: CorpusPlan, view: View, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.data = view.applied(Encoded.open(corpus.dev.folder), len(vocabulary))
-        self.references = [
-            target for _, target in read_pairs(corpus.dev.words.folder / "words.tsv")
-        ]
-        self.scorer = scorers(corpus.settings.target)["bleu_tokenised"]
+    """A corpus's dev sources, as one model reads them, and their references."""
 
-    def bleu(self, predictor: Predictor, beam: Beam) -> float:
-        """Tokenised BLEU, as both papers' code uses."""
-        found = best_outputs(predictor, self.data.source, beam)
-        outputs = [" ".join(self.vocabulary.words(each.tokens)) for each in found]
-        counts = overlap_counts(self.scorer, outputs, self.references)
-        return measure({"bleu_tokenised": counts})["bleu_tokenised"]
+    def __init__(self, corpus: CorpusPlan, sources: Sequences) -> None:
+        self.sources, self.language = sources, corpus.settings.target
+        self.references = [target for _, target in read_pairs(Path(corpus.dev.words.path))]
+
+    @classmethod
+    def read_by(cls, corpus: CorpusPlan, codec: Codec) -> "DevSet":
+        """From the dev text, for any kind of model."""
+        texts = [source for source, _ in read_pairs(Path(corpus.text["dev"].path))]
+        return cls(corpus, codec.encode_sources(texts))
+
+    def bleu(self, model: Model, decoder: Decoder) -> float:
+        """Tokenised BLEU, as Riley & Chiang's code uses."""
+        found = first_outputs(decoder.run(DecodeTask(model, self.sources)))
+        outputs = [" ".join(model.codec.words(each.tokens)) for each in found]
+        counts = overlap_counts(scorers(self.language)["bleu_tokenised"], outputs, self.references)
+        return Measures().scores({"bleu_tokenised": counts})["bleu_tokenised"]

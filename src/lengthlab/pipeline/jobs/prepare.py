@@ -1,9 +1,10 @@
 """The jobs from raw text to token arrays."""
 
+import filecmp
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,10 @@ from lengthlab.corpus.cleaning import REASONS, kept_pairs
 from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
 from lengthlab.corpus.pairs import TextPair, read_pairs, write_pairs
 from lengthlab.corpus.readers import read_split
+from lengthlab.corpus.sequences import in_chunks
 from lengthlab.corpus.subwords import learn_vocabulary, write_word_counts
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.corpus.views import Bucket, View
-from lengthlab.corpus.vocabulary import SIDES
+from lengthlab.corpus.vocabulary import SIDES, Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.runner import Job
 from lengthlab.storage import read_json, write_json
@@ -28,9 +29,10 @@ logger = logging.getLogger(__name__)
 
 
 def download(artifact: plan.Download, job: Job) -> None:
+    """Fetch one file or test set."""
     from lengthlab.corpus.download import fetch, fetch_test_set
 
-    destination = job.folder / artifact.file_name
+    destination = job.output / artifact.file_name
     if isinstance(artifact.origin, Remote):
         mirror = job.run.plan.config.mirror
         fetch(artifact.origin, destination, Path(mirror).expanduser() if mirror else None)
@@ -39,6 +41,7 @@ def download(artifact: plan.Download, job: Job) -> None:
 
 
 def read(text: plan.Text, job: Job) -> None:
+    """Read a split from its parts into one file of pairs."""
     corpus, downloads = text.corpus.settings, text.downloads()
     own_files = set()
 
@@ -58,7 +61,7 @@ def read(text: plan.Text, job: Job) -> None:
                     )
             yield pair[0].text, pair[1].text
 
-    count = write_pairs(job.folder / "pairs.tsv", checked())
+    count = write_pairs(job.output / "pairs.tsv", checked())
     for part in text.definition.parts:
         for key, digest in own_digests(part, plan.DIGEST_CACHE).items():
             if digest != text.corpus.digests[key]:
@@ -70,6 +73,7 @@ def read(text: plan.Text, job: Job) -> None:
 
 
 def clean(cleaned: plan.Cleaned, job: Job) -> None:
+    """Drop the training pairs not worth keeping, count them, and cut the rest into shards."""
     corpus = cleaned.corpus.settings
     text = cleaned.corpus.text["train"].folder / "pairs.tsv"
     with text.open("rb") as file:
@@ -78,17 +82,18 @@ def clean(cleaned: plan.Cleaned, job: Job) -> None:
     pairs = kept_pairs(text, corpus, dropped)
     shard_size = total // corpus.shards + 1
     kept = sum(
-        write_pairs(job.folder / f"shard-{number}.tsv", islice(pairs, shard_size))
+        write_pairs(job.output / f"shard-{number}.tsv", islice(pairs, shard_size))
         for number in range(corpus.shards)
     )
     if not kept:
         raise LengthlabError(f"all {total} training pairs were dropped: {dict(dropped)}")
     counts = {"read": total, **{reason: dropped[reason] for reason in REASONS}, "kept": kept}
-    write_json(job.folder / "counts.json", counts)
+    write_json(job.output / "counts.json", counts)
     logger.info("Training pairs: %s", counts)
 
 
 def tokenise(shard: plan.Tokenised, job: Job) -> None:
+    """Cut a shard into words, and count them for BPE."""
     settings = shard.corpus.settings.tokenisation
     tokenisers = [Tokeniser(settings, language) for language in (settings.source, settings.target)]
     counts: list[Counter[str]] = [Counter(), Counter()]
@@ -102,44 +107,61 @@ def tokenise(shard: plan.Tokenised, job: Job) -> None:
     name = f"shard-{shard.number}.tsv" if shard.split == "train" else "pairs.tsv"
     pairs = read_pairs(text.folder / name)
     write_pairs(
-        job.folder / "words.tsv", ((counted(0, one), counted(1, two)) for one, two in pairs)
+        job.output / "words.tsv", ((counted(0, one), counted(1, two)) for one, two in pairs)
     )
     for side, side_counts in zip(SIDES, counts, strict=True):
-        write_word_counts(job.folder / f"{side}.counts", side_counts)
+        write_word_counts(job.output / f"{side}.counts", side_counts)
 
 
 def learn_bpe(subwords: plan.Subwords, job: Job) -> None:
+    """Learn the vocabulary from all the shards' word counts."""
     files = {
         side: [shard.folder / f"{side}.counts" for shard in subwords.needs()] for side in SIDES
     }
     vocabulary = learn_vocabulary(files, subwords.corpus.settings)
-    vocabulary.save(job.folder / "vocabulary.json")
+    vocabulary.save(job.output / "vocabulary.json")
     logger.info("%d merges, %d pieces", len(vocabulary.merges["target"]), len(vocabulary))
 
 
 def encode(shard: plan.EncodedShard, job: Job) -> None:
+    """Turn a shard's words into ids."""
     pairs = read_pairs(shard.words.folder / "words.tsv")
-    write_encoded(job.folder, encode_pairs(pairs, shard.corpus.subwords.load()))
+    write_encoded(job.output, encode_pairs(pairs, shard.corpus.subwords.load()))
 
 
 def gather(arrays: plan.TrainingArrays, job: Job) -> None:
+    """Put the training shards together."""
     shards = (Encoded.open(shard.folder) for shard in arrays.shards)
-    write_encoded(
-        job.folder, chain.from_iterable(View().training_chunks(shard, 0) for shard in shards)
-    )
+    chunks = (shard.take(rows) for shard in shards for rows in in_chunks(np.arange(len(shard))))
+    write_encoded(job.output, chunks)
     counts = read_json(arrays.corpus.cleaned.folder / "counts.json")
-    write_json(job.folder / "summary.json", {"cleaning": counts, **_summary(job.folder)})
+    write_json(job.output / "summary.json", {"cleaning": counts, **_summary(job.output)})
 
 
 def view(arrays: plan.ViewArrays, job: Job) -> None:
-    data = Encoded.open(arrays.corpus.train.folder)
-    write_encoded(job.folder, arrays.view.training_chunks(data, len(arrays.corpus.subwords.load())))
-    uncut = (
-        {"pairs_before_cut": len(arrays.view.members(data))}
-        if isinstance(arrays.view, Bucket)
-        else {}
-    )
-    write_json(job.folder / "summary.json", _summary(job.folder) | uncut)
+    """Write a view's training pairs, and say what is odd about them before anything trains."""
+    view, corpus = arrays.view, arrays.corpus
+    data, vocabulary = Encoded.open(corpus.train.folder), corpus.subwords.load()
+    write_encoded(job.output, view.training_chunks(data, vocabulary))
+    summary = _summary(job.output) | view.summary(data)
+    if view.plugin and not summary["pairs"]:
+        raise view.fault("dropped every training pair; it must return the pairs to keep")
+    found = [*view.caveats(data, vocabulary), *_view_caveats(arrays, job.output, vocabulary)]
+    caveats = [f"The view {view.label} of {corpus.name} {each}." for each in found]
+    for caveat in caveats:
+        logger.warning("warning: %s", caveat)
+    write_json(job.output / "summary.json", {**summary, "caveats": caveats})
+
+
+def _view_caveats(arrays: plan.ViewArrays, folder: Path, vocabulary: Vocabulary) -> Iterator[str]:
+    files = [f"{side}.{part}" for side in SIDES for part in ("offsets", "values")]
+    if filecmp.cmpfiles(folder, arrays.corpus.train.folder, files, shallow=False)[0] == files:
+        yield "changes no training pair, so its models learn from the full data"
+    if arrays.view.plugin:  # The built-in views write no new words.
+        viewed = Encoded.open(folder)
+        sides = (viewed.source.values, viewed.target.values)
+        if unknown := sum(np.count_nonzero(side == vocabulary.unknown_token) for side in sides):
+            yield f"writes {unknown:,} pieces that the corpus lacks, which are all read as <unk>"
 
 
 def _summary(folder: Path) -> dict[str, Any]:
@@ -153,12 +175,13 @@ def _summary(folder: Path) -> dict[str, Any]:
 
 
 def find_overlap(overlap: plan.Overlap, job: Job) -> None:
+    """List the test sources that the training text also holds, and warn of them."""
     train, test = (text.folder / "pairs.tsv" for text in overlap.needs())
     test_pairs = list(read_pairs(test))
     sources = {source for source, _ in test_pairs if source}
     seen = {source for source, _ in read_pairs(train) if source in sources}
     lines = [number for number, (source, _) in enumerate(test_pairs, 1) if source in seen]
-    write_json(job.folder / "overlap.json", {"test_sentences": lines})
+    write_json(job.output / "overlap.json", {"test_sentences": lines})
     if lines:
         logger.warning(
             "warning: %d of %d test sources are also in the training text (the first: number %d)",

@@ -1,20 +1,30 @@
 """The job that copies out a run's numbers and figures, with no corpus text and no weights."""
 
 import shutil
+from pathlib import Path
 
 import yaml
 
 from lengthlab.pipeline.runner import Job
-from lengthlab.storage import write_text
+from lengthlab.storage import fresh_folder, write_text
 
 
 def publish(job: Job) -> None:
-    plan = job.run.plan
+    """Replace results/published/<name>/."""
+    plan, folder = job.run.plan, fresh_folder(job.output)
     for name in ("scores.csv", "claims.csv", "provenance.json"):
-        shutil.copyfile(plan.root / name, job.folder / name)
-    left_out = shutil.ignore_patterns("examples-*", "index.json", "*.pdf", ".*")
+        shutil.copyfile(plan.root / name, folder / name)
     for name in ("figures", "tables"):
-        shutil.copytree(plan.root / name, job.folder / name, ignore=left_out)
+        shutil.copytree(plan.root / name, folder / name, ignore=_left_out)
     # The mirror is a fact about one machine, and changes no result.
     config = {key: value for key, value in plan.raw.items() if key != "mirror"}
-    write_text(job.folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
+    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
+    for number, (path, source) in enumerate(plan.plugins.sources.items(), 1):
+        copy = folder / "plugins" / Path(path).name
+        write_text(copy.with_name(f"{number}-{copy.name}") if copy.exists() else copy, source)
+
+
+def _left_out(folder: str, names: list[str]) -> set[str]:
+    """Only files: a study or a test set may have any name."""
+    matching = shutil.ignore_patterns("examples-*", "index.json", "*.pdf", ".*")(folder, names)
+    return {name for name in matching if Path(folder, name).is_file()}

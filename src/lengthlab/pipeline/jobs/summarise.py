@@ -1,61 +1,63 @@
-"""The last three jobs: tables, figures and the report."""
+"""The last three jobs that compute anything: tables, figures and the report."""
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from lengthlab.artifacts.summaries import Summary
+from lengthlab.pipeline.manifest import manifest_of, stored_tests
 from lengthlab.pipeline.provenance import provenance
 from lengthlab.pipeline.runner import Job
 from lengthlab.report import overview
 from lengthlab.report.drawing import save_figure
-from lengthlab.report.exhibits import Figure, Table, read_csv, where, write_csv
-from lengthlab.report.page import OVERVIEW, report_page
+from lengthlab.report.exhibits import Table
+from lengthlab.report.page import OVERVIEW, Section, report_page
+from lengthlab.results.manifest import StoredTest
+from lengthlab.results.tables import read_csv, where, write_csv
 from lengthlab.storage import write_json, write_text
-from lengthlab.studies.buckets import figures as bucket_figures
-from lengthlab.studies.buckets import tables as bucket_tables
 from lengthlab.studies.caveats import caveats
-from lengthlab.studies.editing import figures as editing
-from lengthlab.studies.judging import judge_study
+from lengthlab.studies.exhibits import study_figures, study_tables
+from lengthlab.studies.judging import claims_of, judge_study
 from lengthlab.studies.results import Results
-from lengthlab.studies.truncation import figures as truncation
 
 logger = logging.getLogger(__name__)
 
-TABLES: dict[str, Callable[[Results], Iterator[Table]]] = {
-    "truncation": truncation.tables,
-    "editing": editing.tables,
-    "buckets": bucket_tables.tables,
-}
-FIGURES: dict[str, Callable[[Any, pd.DataFrame], Iterator[Figure]]] = {
-    "truncation": truncation.figures,
-    "editing": editing.figures,
-    "buckets": bucket_figures.figures,
-}
 
-
-def tabulate(job: Job) -> None:
-    plan, folder = job.run.plan, job.folder / "tables"
-    index = {OVERVIEW: _save_tables(overview.tables(plan), folder / OVERVIEW)}
-    scores, judged, notes = [], [], []
+def make_tables(summary: Summary, job: Job) -> None:
+    """Write scores.csv, claims.csv, tables/ and manifest.json."""
+    plan, folder = job.run.plan, job.output / "tables"
+    shared = overview.tables(list(plan.corpora.values()), plan.models)
+    index = {OVERVIEW: _save_tables(shared, folder / OVERVIEW)}
+    scores, judged = [], []
+    notes: list[tuple[str, str]] = []
+    tests: list[StoredTest] = []
     for design in plan.designs:
         results = Results(design)
         scores.append(results.scores)
         for note in caveats(results):
-            notes.append((design.name, note))
-            logger.warning("warning: %s: %s", design.name, note)
+            if (design.name, note) not in notes:  # Test sets share their models' caveats.
+                notes.append((design.name, note))
+                logger.warning("warning: %s: %s", design.name, note)
         judged.append(judge_study(results))
-        index[design.name] = _save_tables(TABLES[design.study.kind](results), folder / design.name)
-    verdicts, parts = (pd.concat(frames) for frames in zip(*judged, strict=True))
-    write_csv(pd.concat(scores), job.folder / "scores.csv")
-    write_csv(verdicts, job.folder / "claims.csv")
+        index[design.section] = _save_tables(study_tables(results), folder / design.section)
+        tests += stored_tests(results)
+    verdicts, parts = (_stacked(frames) for frames in zip(*judged, strict=True))
+    write_csv(_stacked(scores), job.output / "scores.csv")
+    write_csv(verdicts, job.output / "claims.csv")
     write_csv(parts, folder / OVERVIEW / "claim-parts.csv")
     write_csv(pd.DataFrame(notes, columns=["study", "caveat"]), folder / OVERVIEW / "caveats.csv")
     write_json(folder / "index.json", {"studies": index})
+    manifest_of(plan, tests).save(job.output / "manifest.json")
+
+
+def _stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """An empty table would turn the others' numbers into objects, which are written unrounded."""
+    return pd.concat(frames).infer_objects()
 
 
 def _save_tables(tables: Iterable[Table], folder: Path) -> list[dict[str, Any]]:
@@ -68,25 +70,43 @@ def _save_tables(tables: Iterable[Table], folder: Path) -> list[dict[str, Any]]:
     return entries
 
 
-def plot(job: Job) -> None:
-    plan, folder = job.run.plan, job.folder / "figures"
-    scores = read_csv(plan.root / "scores.csv")
+def draw_figures(summary: Summary, job: Job) -> None:
+    """Write figures/, from scores.csv."""
+    plan, folder = job.run.plan, job.output / "figures"
+    scores = read_csv(plan.summaries["tables"].folder / "scores.csv")
     index: dict[str, list[dict[str, str]]] = {}
+    with_curves: set[tuple[str, str]] = set()
     for design in plan.designs:
-        figures = FIGURES[design.study.kind](design, where(scores, study=design.name))
-        ordered = sorted(figures, key=lambda each: (not each.name.startswith("figure"), each.name))
-        index[design.name] = []
-        for figure in (*ordered, overview.learning_curves(design)):
+        own = where(scores, study=design.name, test_set=design.test_set)
+        # A model's learning curve is shown once, with the first of its test sets.
+        models = {
+            k: m for k, m in design.trained.items() if (design.name, k.corpus) not in with_curves
+        }
+        with_curves |= {(design.name, corpus) for corpus in design.tests}
+        index[design.section] = []
+        for figure in (*study_figures(design, own), overview.learning_curves(models)):
             if rows := [row for row in figure.rows if row]:
-                save_figure(
-                    replace(figure, rows=rows),
-                    folder / design.name / figure.name,
-                    plan.config.plots,
-                )
-                index[design.name].append({"name": figure.name, "caption": figure.caption})
+                stem = folder / design.section / figure.name
+                save_figure(replace(figure, rows=rows), stem, plan.config.plots)
+                index[design.section].append({"name": figure.name, "caption": figure.caption})
     write_json(folder / "index.json", {"studies": index})
 
 
-def report(job: Job) -> None:
-    write_text(job.folder / "report.html", report_page(job.run.plan))
-    write_json(job.folder / "provenance.json", provenance(job.run.plan))
+def write_report(summary: Summary, job: Job) -> None:
+    """Write report.html and provenance.json."""
+    plan = job.run.plan
+    sections = [
+        Section(
+            name=design.section,
+            study=design.name,
+            test_set=design.test_set,
+            tests=design.tests,
+            models=list({model.name: model for model in design.trained.values()}.values()),
+            seeds=len(design.study.seeds),
+            claims=claims_of(design),
+        )
+        for design in plan.designs
+    ]
+    tables, figures = (each.folder for each in summary.needs())
+    write_text(job.output / "report.html", report_page(plan.config.name, sections, tables, figures))
+    write_json(job.output / "provenance.json", provenance(plan))

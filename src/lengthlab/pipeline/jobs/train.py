@@ -8,11 +8,14 @@ from typing import Any
 
 import torch
 
-from lengthlab.artifacts.experiments import Model
-from lengthlab.config.decoders import Beam
+from lengthlab.artifacts.experiments import TrainedModel
 from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.pairs import read_pairs
+from lengthlab.decoders.beam import Beam
+from lengthlab.models.interface import Model
+from lengthlab.models.subwords import SubwordCodec
 from lengthlab.models.transformer.predictor import TransformerPredictor
-from lengthlab.models.transformer.stored import StoredModel, new_transformer
+from lengthlab.models.transformer.stored import load_transformer, new_transformer, save_transformer
 from lengthlab.pipeline.devices import device_for
 from lengthlab.pipeline.jobs.dev_set import DevSet
 from lengthlab.pipeline.runner import Job, resume_folder
@@ -24,21 +27,23 @@ from lengthlab.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 
-def train(model: Model, job: Job) -> None:
+def train(model: TrainedModel, job: Job) -> None:
+    """Write the model's folder. With no pair to train on, the folder only records a gap."""
     data = Encoded.open(model.data.folder)
     if not len(data):
         gap = "no training pair has this length"
-        write_json(job.folder / "model.json", {"gap": gap})
-        (job.folder / "weights.safetensors").touch()
+        write_json(job.output / "model.json", {"gap": gap})
+        (job.output / "weights.safetensors").touch()
         return
 
-    vocabulary, recipe = model.corpus.subwords.load(), model.recipe
+    corpus, recipe = model.corpus, model.recipe
+    codec = SubwordCodec(corpus.subwords.load(), corpus.settings.tokenisation, model.view)
+    dev_pairs = model.view.held_out(read_pairs(Path(corpus.dev.words.path)), codec.vocabulary)
+    dev = DevSet(corpus, dev_pairs.source)
     torch.default_generator.manual_seed(model.seed)
-    transformer = new_transformer(recipe, vocabulary, model.view)
+    transformer = new_transformer(recipe, codec)
     if model.parent:
-        parent = StoredModel.load(model.parent.folder, torch.device("cpu"))
-        transformer.load_state_dict(parent.transformer.state_dict())
-    dev = DevSet(model.corpus, model.view, vocabulary)
+        transformer.load_state_dict(load_transformer(model.parent.folder, codec).state_dict())
     dev_beam = Beam(size=recipe.dev_beam).completed_by(recipe)
     checkpoint = Checkpoint(
         resume_folder(model) / "checkpoint.safetensors",
@@ -48,9 +53,10 @@ def train(model: Model, job: Job) -> None:
     with device_for(job) as device:
         trainer = Trainer(
             transformer.to(device),
+            model.loss,
             data,
-            dev.data,
-            lambda current: dev.bleu(TransformerPredictor(current), dev_beam),
+            dev_pairs,
+            lambda current: dev.bleu(Model(codec, TransformerPredictor(current)), dev_beam),
             model.seed,
             checkpoint,
         )
@@ -73,11 +79,8 @@ def train(model: Model, job: Job) -> None:
             **trainer.platform(),
             "platforms": progress.platforms,
         }
-        tokenisation = model.corpus.settings.tokenisation
-        StoredModel(transformer.cpu(), vocabulary, tokenisation, model.view).save(
-            job.folder, summary
-        )
-    _write_curve(job.folder / "curve.csv", progress.curve)
+        save_transformer(job.output, transformer.cpu(), codec, summary)
+    _write_curve(job.output / "curve.csv", progress.curve)
 
 
 def _write_curve(path: Path, curve: list[dict[str, float]]) -> None:

@@ -1,21 +1,21 @@
-"""V1 to V7."""
+"""V2 to V7."""
 
 from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
-from lengthlab.artifacts.experiments import Model
-from lengthlab.config.studies import Span
+from lengthlab.config.base import Span
+from lengthlab.corpus.views.bucket import span_label
+from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Claim, Part, require
 from lengthlab.storage import read_json
-from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign, span_label
-from lengthlab.studies.design import Key
+from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign
 from lengthlab.studies.results import Results
 
 
-class Buckets:
-    """One corpus and recipe of an editing or bucket study."""
+class Evidence:
+    """One corpus and recipe of a bucket study."""
 
     def __init__(self, results: Results, setup: Key) -> None:
         self.results, self.setup = results, setup._replace(decoder="beam-4")
@@ -42,8 +42,7 @@ class Buckets:
 
     def mean_target_lengths(self, bucket: str) -> tuple[float, float]:
         """In pieces: of the bucket's training pairs, and of its test sentences."""
-        model = self.design.systems[self.setup._replace(view=bucket)].decode.model
-        assert isinstance(model, Model)
+        model = self.design.trained[self.setup._replace(view=bucket)]
         summary = read_json(model.data.folder / "summary.json")
         members = self.results.slices[self.setup.corpus][bucket]
         test = self.results.tests[self.setup.corpus].target.lengths[members]
@@ -61,15 +60,7 @@ class Buckets:
         return drift
 
 
-def _v1(study: Buckets) -> Iterator[Part]:
-    inside = study.at("full", "length-11-15", "accuracy")
-    yield Part("accuracy on lengths 11-15", inside, above=80)
-    for other in ("0-10", "16-20"):
-        lead = inside - study.at("full", f"length-{other}", "accuracy")
-        yield Part(f"its lead over lengths {other}", lead, above=20)
-
-
-def _v2(study: Buckets) -> Iterator[Part]:
+def _v2(study: Evidence) -> Iterator[Part]:
     names = [span_label("target", span) for span in study.spans("target")]
     for tested in names:
         # Chosen once: a fresh maximum in each resample would make equal models look unequal.
@@ -80,7 +71,7 @@ def _v2(study: Buckets) -> Iterator[Part]:
             yield Part(f"BLEU on {tested}: the {title} model minus the best other bucket's", lead)
 
 
-def _v3(study: Buckets) -> Iterator[Part]:
+def _v3(study: Evidence) -> Iterator[Part]:
     names = [span_label("target", span) for span in study.spans("target")]
     means = {name: study.mean_target_lengths(name) for name in names}
     cells = list(product(names, names))
@@ -90,7 +81,7 @@ def _v3(study: Buckets) -> Iterator[Part]:
     yield Part("weight of the training bucket's length minus the test bucket's", training - test)
 
 
-def _v4(study: Buckets) -> Iterator[Part]:
+def _v4(study: Evidence) -> Iterator[Part]:
     require("joined" in study.design.study.experiments and len(study.design.joins) > 1)
     require(not study.design.study.equal_tokens)  # It cuts the real bucket, but not the joins.
     long = span_label("target", study.design.join_span)
@@ -102,14 +93,14 @@ def _v4(study: Buckets) -> Iterator[Part]:
     yield Part("BLEU of the longest parts' joins minus the shortest's", longest - shortest)
 
 
-def _v5(study: Buckets) -> Iterator[Part]:
+def _v5(study: Evidence) -> Iterator[Part]:
     difference = study.length_drift("target") - study.length_drift("source")
     yield Part(
         "drift in length outside the bucket: target buckets minus source buckets", difference
     )
 
 
-def _v6(study: Buckets) -> Iterator[Part]:
+def _v6(study: Evidence) -> Iterator[Part]:
     spans = study.spans("tuned-source")
     longer, shorter = [], []
     for tuned, tested in product(spans, spans):
@@ -123,23 +114,14 @@ def _v6(study: Buckets) -> Iterator[Part]:
     yield Part("loss on longer buckets minus on shorter", np.mean(longer, 0) - np.mean(shorter, 0))
 
 
-def _v7(study: Buckets) -> Iterator[Part]:
+def _v7(study: Evidence) -> Iterator[Part]:
     covered = study.design.routable_slice
     for view in (*ROUTED_SYSTEMS, "tagged"):
         margin = study.at("full", covered) + 0.5 - study.at(view, covered)
         yield Part(f"the baseline's BLEU + 0.5 minus that of {view}", margin)
 
 
-EDITING_CLAIMS = [
-    Claim(
-        "V1",
-        "String editing is solved in the training bucket and fails outside it",
-        "Table 2: 84.4 to 100 inside, at most 62.6 on shorter strings and 1.0 on longer",
-        "accuracy-by-length",
-        _v1,
-    ),
-]
-BUCKET_CLAIMS = [
+CLAIMS = [
     Claim(
         "V2",
         "On each test bucket, the matching model and the all-data model are the best two",

@@ -1,34 +1,38 @@
-"""Variš & Bojar's translation experiments: train on one range of lengths, test on all."""
+"""The models, test slices and routed systems of a bucket study."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Literal
 
 import numpy as np
 
-from lengthlab.artifacts.experiments import Model, Score
-from lengthlab.config.studies import BucketStudy, Span
+from lengthlab.artifacts.experiments import PlannedModel, TrainedModel
+from lengthlab.config.base import Span
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.views import Bucket, Joined, Tagged, within
+from lengthlab.corpus.sequences import within
+from lengthlab.corpus.views.bucket import Bucket, span_label
+from lengthlab.corpus.views.joined import Joined
+from lengthlab.corpus.views.tagged import Tagged
+from lengthlab.results.scores import Key
 from lengthlab.storage import read_json
-from lengthlab.studies.design import Design, Key, Statistics
+from lengthlab.studies.buckets.settings import BucketStudy
+from lengthlab.studies.design import Design, Route
 
 # Each routed system, and how the views of its specialists begin.
 ROUTED_SYSTEMS = {"routed-source": "source", "routed-tuned": "tuned-source"}
 
 
-def span_label(side: str, span: Span) -> str:
-    return f"{side}-{span[0]}-{span[1]}"
-
-
 class BucketDesign(Design[BucketStudy]):
-    def _systems(self) -> Iterator[tuple[Key, Score]]:
-        for full in self.full_models():
-            for model in self._models(full):
-                yield from self.decoded(model, model.view_label, self.beams())
+    """The all-data model beside those of each experiment, all tested on every bucket."""
 
-    def _models(self, full: Model) -> Iterator[Model]:
+    settings_class = BucketStudy
+
+    def models(self) -> Iterator[tuple[str, PlannedModel]]:
+        for full in self.full_models():
+            yield from ((model.view_label, model) for model in self._variants(full))
+
+    def _variants(self, full: TrainedModel) -> Iterator[TrainedModel]:
         study, wanted = self.study, set(self.study.experiments)
         scratch = replace(full, recipe=full.recipe.amended(study.bucket_changes))
         yield full
@@ -51,22 +55,26 @@ class BucketDesign(Design[BucketStudy]):
         among = tuple(self.study.spans)
         return Bucket(side=side, span=span, equal_among=among, min_pairs=self.study.min_pairs)
 
-    def gap(self, score: Score) -> str | None:
+    def gap(self, model: PlannedModel) -> str | None:
         """`min_pairs` acts here, after training, so that changing it retrains nothing."""
-        model = score.decode.model
-        assert isinstance(model, Model)
-        summary = read_json(model.data.folder / "summary.json")
+        summary = read_json(model.corpus.viewed(model.view).folder / "summary.json")
         pairs = summary.get("pairs_before_cut", summary["pairs"])
-        if isinstance(model.view, Bucket | Joined) and pairs < self.study.min_pairs:
+        if model.view.kind in ("bucket", "joined") and pairs < self.study.min_pairs:
             return f"{pairs} training pairs, fewer than min_pairs ({self.study.min_pairs})"
-        return None
+        return super().gap(model)
+
+    @property
+    def smallest_slice(self) -> int:
+        return self.study.min_sentences
 
     @property
     def join_span(self) -> Span:
+        """The long bucket that the joins imitate."""
         return self.study.spans[self.study.edges.index(self.study.join_to)]
 
     @property
     def joins(self) -> list[Joined]:
+        """A view for each bucket that is joined, the shortest first."""
         return [
             Joined(parts=span, span=self.join_span)
             for span in self.study.spans
@@ -88,26 +96,18 @@ class BucketDesign(Design[BucketStudy]):
             name: mask & (mask.sum() >= least) for name, mask in members.items()
         }
 
-    def combined_systems(
-        self, decoded: dict[Key, Statistics], tests: dict[str, Encoded]
-    ) -> dict[Key, Statistics]:
+    def routes(self, decoded: Collection[Key], tests: dict[str, Encoded]) -> dict[Key, Route]:
         """Each sentence goes to its source bucket's model, or else to the all-data model."""
-        routed = {}
-        baselines = [key for key in decoded if key.view == "full"]
-        for key, view in product(
-            baselines, ROUTED_SYSTEMS if "systems" in self.study.experiments else ()
-        ):
+        routes = {}
+        all_data = [key for key in decoded if key.view == "full"]
+        routed = ROUTED_SYSTEMS if "systems" in self.study.experiments else {}
+        for key, (view, side) in product(all_data, routed.items()):
             specialists = {
-                span: decoded[specialist]
+                specialist: within(tests[key.corpus].source.lengths, span)
                 for span in self.study.spans
-                if (specialist := key._replace(view=span_label(ROUTED_SYSTEMS[view], span)))
-                in decoded
+                if (specialist := key._replace(view=span_label(side, span))) in decoded
             }
-            statistics = {name: values.copy() for name, values in decoded[key].items()}
-            for span, specialist_statistics in specialists.items():
-                members = within(tests[key.corpus].source.lengths, span)
-                for name, values in statistics.items():
-                    values[members] = specialist_statistics[name][members]
             if specialists:
-                routed[key._replace(view=view)] = statistics
-        return routed
+                left_over = ~np.any(list(specialists.values()), axis=0)
+                routes[key._replace(view=view)] = {key: left_over, **specialists}
+        return routes

@@ -9,13 +9,14 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from lengthlab.artifacts.experiments import Model
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.views import within
+from lengthlab.corpus.sequences import within
+from lengthlab.corpus.views.bucket import span_label
 from lengthlab.report.drawing import METRIC_TITLES, SEED_RANGE, draw_reference, shades
-from lengthlab.report.exhibits import Figure, Panel, corpus_title, where
+from lengthlab.report.exhibits import Figure, Panel
+from lengthlab.results.tables import where
 from lengthlab.storage import read_json
-from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign, span_label
+from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign
 
 _METRICS = ("bleu", "length_ratio")
 _GAPS = " A gap is a bucket with too few pairs to train on or too few sentences to score."
@@ -105,6 +106,7 @@ class _Grid:
 
 
 def figures(design: BucketDesign, scores: pd.DataFrame) -> Iterator[Figure]:
+    """Each experiment's BLEU and length ratio, for every model on every test bucket."""
     study = design.study
     setups = where(scores, decoder=study.main_beam).groupby(
         ["corpus", "recipe", "label_smoothing"], sort=False
@@ -115,7 +117,7 @@ def figures(design: BucketDesign, scores: pd.DataFrame) -> Iterator[Figure]:
 
     def grids(views: list[str], side: str) -> Iterator[_Grid]:
         for (corpus, recipe, smoothing), frame in setups:
-            title = corpus_title(design.corpora[corpus])
+            title = design.tests[corpus].title
             title += f", {recipe}" * (len(study.recipe) > 1)
             title += f", smoothing {smoothing:g}" * (len(study.label_smoothing) > 1)
             yield _Grid(frame, title, ["full", *views], side, labels(side))
@@ -167,19 +169,16 @@ def figures(design: BucketDesign, scores: pd.DataFrame) -> Iterator[Figure]:
             "Target lengths in each source bucket: median, quartiles, 5th and 95th percentiles"
         )
         yield Figure(
-            "figure-5-target-lengths", caption, [_spreads(design, name) for name in design.corpora]
+            "figure-5-target-lengths", caption, [_spreads(design, name) for name in design.tests]
         )
 
 
 def _spreads(design: BucketDesign, name: str) -> list[Panel]:
-    corpus, spans = design.corpora[name], design.study.spans
-    models = {
-        key.view: score.decode.model for key, score in design.systems.items() if key.corpus == name
-    }
+    corpus, spans = design.tests[name].corpus, design.study.spans
+    models = {key.view: model for key, model in design.trained.items() if key.corpus == name}
     training = []
     for span in spans:
         model = models[span_label("source", span)]
-        assert isinstance(model, Model)
         training.append(
             np.array(read_json(model.data.folder / "summary.json")["target_length_counts"])
         )
@@ -198,7 +197,7 @@ def _spreads(design: BucketDesign, name: str) -> list[Panel]:
                     ax.bxp([box], [place], widths=0.5, showfliers=False, manage_ticks=False)
             ax.set_xticks(range(len(ticks)), ticks, rotation=45 if len(ticks) > 5 else 0)
             ax.set(
-                title=f"{corpus_title(corpus)}, {split}",
+                title=f"{corpus.title}, {split}",
                 xlabel="Source length (pieces)",
                 ylabel="Target length (pieces)",
             )

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lengthlab.artifacts.experiments import Model
 from lengthlab.report.examples import Examples
-from lengthlab.report.exhibits import Table, corpus_title
+from lengthlab.report.exhibits import Table
 from lengthlab.results.intervals import interval, p_value
+from lengthlab.results.scores import MissingResultError
 from lengthlab.storage import read_json
 from lengthlab.studies.buckets.design import BucketDesign
-from lengthlab.studies.results import MissingResultError, Results
+from lengthlab.studies.results import Results
 
 # Variš & Bojar 2021, Table 4.
 PAPER_BLEU = {"full": 19.1, "routed-source": 18.9, "routed-tuned": 17.1, "tagged": 16.7}
 
 
 def tables(results: Results) -> Iterator[Table]:
+    """The paper's Tables 3 and 4, and the example sentences across models."""
     design = results.design
     assert isinstance(design, BucketDesign)
     caption = "Table 3: the size of each training set, in pairs and pieces, and of its test slice"
@@ -32,8 +33,8 @@ def tables(results: Results) -> Iterator[Table]:
         )
         yield Table("table-4-systems", caption, pd.DataFrame(_systems(design, results)))
     for setup in results.setups():
-        corpus = design.corpora[setup.corpus]
-        examples = Examples(corpus, design.study.examples)
+        test = design.tests[setup.corpus]
+        examples = Examples(test, design.study.examples)
         rows = []
         for number, (source, reference) in examples.pairs.items():
             rows += [(number, "source", source), (number, "reference", reference)]
@@ -45,19 +46,19 @@ def tables(results: Results) -> Iterator[Table]:
                     rows.append((number, key.view, text))
         yield Table(
             f"examples-{setup.corpus}-{setup.recipe}",
-            f"Figures 3 and 4: one sentence across models: {corpus_title(corpus)}, {setup.recipe}",
+            f"Figures 3 and 4: one sentence across models: {test.title}, {setup.recipe}",
             pd.DataFrame(rows, columns=["sentence", "trained on", "text"]),
         )
 
 
 def _sizes(design: BucketDesign, results: Results) -> Iterator[dict[str, Any]]:
-    models = {(key.corpus, key.view): score.decode.model for key, score in design.systems.items()}
+    models = {(key.corpus, key.view): model for key, model in design.trained.items()}
     for (corpus, view), model in models.items():
-        if isinstance(model, Model) and not model.parent:
+        if not model.parent:
             summary = read_json(model.data.folder / "summary.json")
             members = results.slices[corpus].get("all" if view == "full" else view)
             yield {
-                "corpus": corpus_title(model.corpus),
+                "corpus": design.tests[corpus].title,
                 "view": view,
                 "pairs": summary["pairs"],
                 "source pieces": summary["source_tokens"],
@@ -78,7 +79,7 @@ def _systems(design: BucketDesign, results: Results) -> Iterator[dict[str, Any]]
             baseline = setup._replace(label_smoothing=smoothing)
             for view, paper in PAPER_BLEU.items():
                 row: dict[str, Any] = {
-                    "corpus": corpus_title(design.corpora[setup.corpus]),
+                    "corpus": design.tests[setup.corpus].title,
                     "recipe": setup.recipe,
                     "label smoothing": smoothing,
                     "system": view,

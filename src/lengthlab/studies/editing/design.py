@@ -1,27 +1,30 @@
-"""Variš & Bojar's string editing: train on one range of lengths, test on three."""
+"""The models and test slices of a string-editing study."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from lengthlab.artifacts.experiments import Score
-from lengthlab.config.studies import EditingStudy
+from lengthlab.artifacts.experiments import PlannedModel
 from lengthlab.corpus.editing import HEADER_WORDS, LENGTH_BUCKETS
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.views import within
-from lengthlab.studies.design import Design, Key
+from lengthlab.corpus.sequences import within
+from lengthlab.studies.design import Design
+from lengthlab.studies.editing.settings import EditingStudy
 
 BUCKET_SLICES = {f"length-{low}-{high}": (low, high) for low, high in LENGTH_BUCKETS}
 
 
 class EditingDesign(Design[EditingStudy]):
-    def _systems(self) -> Iterator[tuple[Key, Score]]:
+    """One model for each task, tested on each bucket of lengths and on each length."""
+
+    settings_class = EditingStudy
+
+    def models(self) -> Iterator[tuple[str, PlannedModel]]:
         for full in self.full_models():
-            model = full
-            if epochs := self.study.task_epochs.get(full.corpus.name):
-                model = replace(full, recipe=full.recipe.amended({"max_epochs": epochs}))
-            yield from self.decoded(model, "full", self.beams())
+            epochs = self.study.task_epochs.get(full.corpus.name)
+            recipe = full.recipe.amended({"max_epochs": epochs}) if epochs else full.recipe
+            yield "full", replace(full, recipe=recipe)
 
     def slices(self, test: Encoded) -> dict[str, np.ndarray]:
         lengths = test.word_sizes.lengths - HEADER_WORDS

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lengthlab.config.studies import TruncationStudy
 from lengthlab.measures.repetition import ORDERS
+from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Claim, Part, require
-from lengthlab.studies.design import Key
 from lengthlab.studies.results import Results
+from lengthlab.studies.truncation.settings import TruncationStudy
 
 SEARCH = "beam-4"
 
 
-class Continuum:
+class Evidence:
     """One corpus and recipe of a truncation study."""
 
     def __init__(self, results: Results, setup: Key) -> None:
@@ -70,17 +70,17 @@ class Continuum:
         return mean
 
 
-def _r1(study: Continuum) -> Iterator[Part]:
+def _r1(study: Evidence) -> Iterator[Part]:
     yield Part("fall in entropy over s", -study.slope("sample", "entropy"))
     yield Part("fall in distinct samples over s", -study.slope("sample", "distinct"))
     yield Part("rise in mass over s", study.slope("sample", "mass"))
 
 
-def _r2(study: Continuum) -> Iterator[Part]:
+def _r2(study: Evidence) -> Iterator[Part]:
     yield Part("rise in BLEU over s", study.slope(SEARCH, "bleu"))
 
 
-def _r3(study: Continuum) -> Iterator[Part]:
+def _r3(study: Evidence) -> Iterator[Part]:
     def gap(s: int) -> np.ndarray:
         return study.at(s, "beam-1", "length_ratio") - study.at(s, study.wide, "length_ratio")
 
@@ -88,24 +88,24 @@ def _r3(study: Continuum) -> Iterator[Part]:
     yield Part(f"that gap at s = {study.low} minus the gap at 100", gap(study.low) - gap(100))
 
 
-def _r4(study: Continuum) -> Iterator[Part]:
+def _r4(study: Evidence) -> Iterator[Part]:
     ratio = study.at(study.low, "beam-1", "length_ratio")
     yield Part(f"greedy length ratio at s = {study.low}", ratio, above=1)
 
 
-def _r5(study: Continuum) -> Iterator[Part]:
+def _r5(study: Evidence) -> Iterator[Part]:
     for n in ORDERS:
         yield Part(f"rise in unique {n}-grams over s", study.slope(SEARCH, f"unique_{n}"))
     gap = study.at(100, SEARCH, "unique_1") - study.at(100, "reference", "unique_1")
     yield Part("unique 1-grams minus the reference's at s = 100", gap, within=0.02)
 
 
-def _r6(study: Continuum) -> Iterator[Part]:
+def _r6(study: Evidence) -> Iterator[Part]:
     gain = study.at(study.low, study.wide, "unique_1") - study.at(study.low, "beam-1", "unique_1")
     yield Part(f"unique 1-grams, {study.wide} minus beam-1, at s = {study.low}", gain)
 
 
-def _r7(study: Continuum) -> Iterator[Part]:
+def _r7(study: Evidence) -> Iterator[Part]:
     for s in study.percents("sample"):
         excess = study.at(s, "sample", "length_ratio") - 1
         yield Part(f"length ratio minus 1 at s = {s}", excess, within=0.05)
@@ -114,7 +114,7 @@ def _r7(study: Continuum) -> Iterator[Part]:
         yield Part(f"unique 1-grams minus the reference's at s = {s}", gap, within=0.02)
 
 
-def _r8(study: Continuum) -> Iterator[Part]:
+def _r8(study: Evidence) -> Iterator[Part]:
     yield Part("rise in entropy", study.smoothing_effect("sample", "entropy"))
     yield Part("fall in mass", -study.smoothing_effect("sample", "mass"))
     yield Part(
@@ -122,7 +122,7 @@ def _r8(study: Continuum) -> Iterator[Part]:
     )
 
 
-def _r9(study: Continuum) -> Iterator[Part]:
+def _r9(study: Evidence) -> Iterator[Part]:
     change = study.smoothing_effect
     yield Part("change in search's length ratio", change(SEARCH, "length_ratio"), within=0.03)
     yield Part("change in search's unique 1-grams", change(SEARCH, "unique_1"), within=0.02)

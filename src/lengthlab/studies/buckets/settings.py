@@ -1,82 +1,22 @@
-"""The settings of each kind of study."""
+"""The settings of a bucket study."""
 
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from lengthlab.config.base import (
-    AnyOf,
-    Count,
-    Name,
-    Positive,
-    Settings,
-    Share,
-    SomeOf,
-    by_kind,
-)
-from lengthlab.config.decoders import AnyDecoder, BeamSize, Exact, SampleCount
-from lengthlab.config.recipes import Architecture
-
-Seed = Annotated[int, Field(ge=0, lt=2**31)]
-Span = tuple[int, int]
-
-
-class Study(Settings):
-    kind: str
-    corpora: SomeOf[Name]
-    recipe: SomeOf[Name]
-    label_smoothing: AnyOf[Share] = ()
-    seeds: SomeOf[Seed] = (1,)
-    beams: SomeOf[BeamSize] = (4,)
-    max_length: int | None = Field(None, ge=1, le=10_000)
-    decode_precision: Literal["float32", "bfloat16"] = "float32"
-    examples: AnyOf[Positive] = (1, 2, 3)
-
-    @property
-    def main_beam(self) -> str:
-        """The decoder of figures that show only one: the papers' k = 4, or the nearest."""
-        return f"beam-{min(sorted(self.beams), key=lambda size: abs(size - 4))}"
-
-
-def _exact(value: Any) -> Any:
-    if isinstance(value, Mapping) or value is None:
-        return value
-    if str(value).lower() not in ("true", "false"):
-        raise ValueError("allowed: true, false, or a mapping of the search's settings")
-    return {} if str(value).lower() == "true" else None
-
-
-class TruncationStudy(Study):
-    kind: Literal["truncation"]
-    percents: SomeOf[Annotated[int, Field(ge=0, le=100)]] = tuple(range(0, 101, 10))
-    beams: SomeOf[BeamSize] = (1, 2, 3, 4, 5, 10, 20)
-    samples: SampleCount = 1000
-    sample_limit: Positive | None = None
-    exact: Annotated[Exact | None, BeforeValidator(_exact)] = None
-    remedies: dict[Name, AnyDecoder] = {}
-    baselines: AnyOf[Literal["truth", "unigram"]] = ()
-
-    @field_validator("remedies")
-    @classmethod
-    def _names_are_free(cls, remedies: dict[str, Any]) -> dict[str, Any]:
-        for name in remedies:
-            plain_beam = name.startswith("beam-") and name.removeprefix("beam-").isdigit()
-            if plain_beam or name in ("sample", "exact", "reference", "forced"):
-                raise ValueError(f"{name!r} names a built-in decoder; any other name is allowed")
-        return remedies
-
-
-class EditingStudy(Study):
-    kind: Literal["editing"]
-    task_epochs: dict[Name, Positive] = {}
-
+from lengthlab.config.base import AnyOf, Count, Positive, SomeOf, Span, describe_faults
+from lengthlab.config.corpora import Corpus
+from lengthlab.config.recipes import Architecture, Recipe
+from lengthlab.studies.settings import Study
 
 Experiment = Literal["target", "joined", "source", "tuned", "systems"]
 
 
 class BucketStudy(Study):
+    """A model for each range of lengths. The defaults are the paper's."""
+
     kind: Literal["buckets"]
     experiments: SomeOf[Experiment] = ("target", "joined", "source", "tuned", "systems")
     edges: SomeOf[Positive] = (10, 20, 30, 40, 50, 60, 70, 80)
@@ -106,8 +46,18 @@ class BucketStudy(Study):
                 raise ValueError(f"{key} cannot change {fixed[0]}, which labels the results")
         return self
 
+    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, Recipe]) -> None:
+        changes = {"bucket_training": self.bucket_changes, "tuning": self.tuning_changes}
+        for key, change in changes.items():
+            try:
+                for recipe in recipes.values():
+                    recipe.amended(change)
+            except ValidationError as error:
+                raise ValueError(describe_faults(error, key)) from error
+
     @property
     def spans(self) -> list[Span]:
+        """Each bucket's least and greatest length."""
         return [(low + 1, high) for low, high in pairwise((0, *self.edges))]
 
     @property
@@ -124,11 +74,3 @@ class BucketStudy(Study):
         """Fine-tuning runs for a fixed time and keeps its last weights."""
         length = {"max_steps": None, "max_epochs": None if "max_steps" in self.tuning else 30}
         return {**length, "max_checks": None, "patience": None, "keep": "last", **self.tuning}
-
-
-STUDY_KINDS: dict[str, type[Study]] = {
-    "truncation": TruncationStudy,
-    "editing": EditingStudy,
-    "buckets": BucketStudy,
-}
-AnyStudy = Annotated[Study, BeforeValidator(by_kind(STUDY_KINDS))]

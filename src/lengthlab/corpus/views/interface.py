@@ -1,0 +1,95 @@
+"""What a view is."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from lengthlab.corpus.encoded import Encoded, encode_pairs
+from lengthlab.corpus.pairs import TextPair
+from lengthlab.corpus.sequences import in_chunks
+from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.plugins.component import Component
+
+Words = list[str]
+_PAIRS_TO_INSPECT = 1_000
+
+
+class View(Component):
+    """A pure change to the pairs. Override `change_source`, `change_pair`, or both."""
+
+    def change_source(self, source: Words) -> Words:
+        """The change to every source: in train, dev and test, and in text to translate."""
+        return source
+
+    def change_pair(self, source: Words, target: Words) -> tuple[Words, Words] | None:
+        """A further change to each training pair; None drops it. It never sees a reference."""
+        return source, target
+
+    @property
+    def is_whole_corpus(self) -> bool:
+        """Whether it is by definition the corpus itself, and so shares the all-data model."""
+        return False
+
+    @property
+    def changes_held_out(self) -> bool:
+        """Whether a model needs it after training, to read a source."""
+        return type(self).change_source is not View.change_source
+
+    @property
+    def tags(self) -> int:
+        """How many source ids it adds after the vocabulary's."""
+        return 0
+
+    def held_out(self, pairs: Iterable[TextPair], vocabulary: Vocabulary) -> Encoded:
+        """Tokenised dev or test pairs, as the model sees them."""
+        changed = ((" ".join(self.change_source(one.split())), two) for one, two in pairs)
+        return Encoded.joined(encode_pairs(changed, vocabulary))
+
+    def training_chunks(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[Encoded]:
+        """The training pairs, as the model sees them."""
+        changed = (self.change_pair(*pair) for pair in self._word_pairs(data, vocabulary))
+        kept = ((" ".join(pair[0]), " ".join(pair[1])) for pair in changed if pair is not None)
+        return encode_pairs(kept, vocabulary)
+
+    def _word_pairs(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[tuple[Words, Words]]:
+        for source, target in zip(data.source, data.target, strict=True):
+            yield self.change_source(vocabulary.words(source)), vocabulary.words(target)
+
+    def caveats(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[str]:
+        """What a reader should know about its effect on these training pairs."""
+        first = data.take(np.arange(min(len(data), _PAIRS_TO_INSPECT)))
+        for source, target in self._word_pairs(first, vocabulary):
+            changed = self.change_pair(list(source), target)
+            if changed is not None and list(changed[0]) != source:
+                yield (
+                    "changes the sources of training pairs, but not those of dev and test; "
+                    "a function of `source` alone would change all three"
+                )
+                return
+
+    def summary(self, data: Encoded) -> dict[str, int]:
+        """Counts of its own, for the summary of its training pairs."""
+        return {}
+
+
+class ArrayView(View):
+    """A view that works on token arrays in bulk, as tens of millions of pairs need."""
+
+    def applied(self, data: Encoded, vocabulary_size: int) -> Encoded:
+        """The change to every split."""
+        return data
+
+    def training_rows(self, data: Encoded) -> np.ndarray:
+        """The pairs to train on."""
+        return np.arange(len(data))
+
+    @property
+    def changes_held_out(self) -> bool:
+        return type(self).applied is not ArrayView.applied
+
+    def held_out(self, pairs: Iterable[TextPair], vocabulary: Vocabulary) -> Encoded:
+        return self.applied(super().held_out(pairs, vocabulary), len(vocabulary))
+
+    def training_chunks(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[Encoded]:
+        for rows in in_chunks(self.training_rows(data)):
+            yield self.applied(data.take(rows), len(vocabulary))

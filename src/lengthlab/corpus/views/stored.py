@@ -1,0 +1,33 @@
+"""A view as a model's folder records it."""
+
+from typing import Any
+
+from lengthlab.corpus.views.full import Full
+from lengthlab.corpus.views.interface import View
+from lengthlab.corpus.views.registry import view as role
+from lengthlab.errors import LengthlabError
+from lengthlab.plugins.files import Plugins
+
+
+def describe_view(view: View) -> dict[str, Any]:
+    """Its settings, and a plug-in's code, so that the model works wherever it is moved."""
+    description = view.model_dump(mode="json")
+    if view.plugin:
+        code = view.plugin.source if view.changes_held_out else None
+        description["plugin"] = {"path": view.plugin.path, "source": code}
+    return description
+
+
+def restore_view(description: dict[str, Any], trust_code: bool) -> View:
+    """The view to read sources through. Stored code runs only if it is trusted."""
+    settings = dict(description)
+    if not (plugin := settings.pop("plugin", None)):
+        return role.parse(settings)
+    if plugin["source"] is None:
+        return Full()  # It changed only the training pairs.
+    if not trust_code:
+        raise LengthlabError(
+            f"this model reads its sources through the plug-in view {settings['kind']}, whose "
+            "code is stored with it; to run that code, pass --trust-code, or trust_code=True"
+        )
+    return role.parse(settings, Plugins({plugin["path"]: plugin["source"]}))

@@ -1,0 +1,53 @@
+"""Sampling as a decoder."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from lengthlab.config.base import Count, Share
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.interface import Decoder
+from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
+from lengthlab.decoders.registry import decoder
+from lengthlab.models.interface import Predictor
+
+SampleCount = Annotated[int, Field(ge=0, le=100_000)]
+
+
+@decoder
+class Sample(Decoder):
+    """`count` draws for each source, from the model as it is or from a sharpened version."""
+
+    kind: Literal["sample"] = "sample"
+    count: Annotated[SampleCount, Field(ge=1)] = 1
+    temperature: float = Field(1.0, gt=0)
+    top_k: Count = 0
+    top_p: float = Field(1.0, gt=0, le=1)
+    epsilon: Share = 0.0
+
+    @property
+    def outputs_per_sentence(self) -> int:
+        return self.count
+
+    def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
+        from lengthlab.decoders.search.batching import in_batches, row_budget
+        from lengthlab.decoders.search.sampling import sample
+
+        rows = row_budget(predictor, self.max_length)
+
+        def draw(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
+            seeds: list[tuple[int, ...]] = [(seed, index) for index in batch.tolist()]
+            return sample(predictor, sources.take(batch), self, seeds, max(1, rows // parts))
+
+        return in_batches(predictor, sources, rows // self.count, draw, self.count)
+
+    def statistics(self, chunk: OutputChunk) -> dict[str, np.ndarray]:
+        statistics = super().statistics(chunk)
+        statistics["mass"] = np.add.reduceat(np.exp(chunk.log_prob), chunk.first_rows)
+        statistics["distinct"] = np.diff(chunk.first_rows, append=len(chunk.draws)).astype(float)
+        # Only draws from the model itself estimate its entropy.
+        if self.temperature == 1 and self.top_p == 1 and not (self.top_k or self.epsilon):
+            statistics["entropy"] = -statistics.pop("log_prob")
+        return statistics

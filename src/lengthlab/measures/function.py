@@ -1,0 +1,49 @@
+"""A measure written as a function of one output."""
+
+import math
+from collections.abc import Callable
+from typing import Any, SupportsFloat
+
+import numpy as np
+
+from lengthlab.measures.interface import Measure, Metric, Outputs
+from lengthlab.measures.statistics import Statistics
+from lengthlab.plugins.functions import FromFunction, class_for, shown
+
+
+class _FunctionMeasure(Measure, FromFunction):
+    offered = ("output", "reference", "source", "output_words", "reference_words")
+
+    def statistics(self, outputs: Outputs) -> Statistics:
+        values = []
+        stops = [*outputs.first_rows[1:], len(outputs.draws)]
+        for sentence, start, stop in zip(outputs.sentences, outputs.first_rows, stops, strict=True):
+            for row in range(start, stop):
+                # Detokenising is slow, so it is done only for a function that reads the text.
+                value = self.call(
+                    output=outputs.text(row) if "output" in self.inputs else None,
+                    output_words=list(outputs.words(row)),
+                    source=sentence.source,
+                    reference=sentence.reference,
+                    reference_words=list(sentence.reference_words),
+                )
+                values.append(math.nan if value is None else self._checked(value, outputs, row))
+        means, defined = outputs.mean_where_defined(np.array(values))
+        return {f"{self.label}/value": means, f"{self.label}/defined": defined}
+
+    def _checked(self, value: Any, outputs: Outputs, row: int) -> float:
+        is_one_number = isinstance(value, SupportsFloat) and not getattr(value, "ndim", 0)
+        if not (is_one_number and math.isfinite(value)):
+            raise self.fault(
+                f"returned {shown(value)} for the output {shown(outputs.text(row))}; "
+                "allowed: a finite number, or None to leave the output out"
+            )
+        return float(value)
+
+    def metrics(self) -> dict[str, Metric]:
+        return {self.label: Metric.ratio(f"{self.label}/value", f"{self.label}/defined")}
+
+
+def measure_from(function: Callable[..., Any]) -> type[Measure]:
+    """The measure whose metric is this function's mean over sentences."""
+    return class_for(function, _FunctionMeasure)

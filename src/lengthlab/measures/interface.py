@@ -1,0 +1,115 @@
+"""What a measure is: numbers for each test sentence, whose sums give its metrics.
+
+Slices, routed systems and the bootstrap therefore need no text.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.outputs import mean_over_draws
+from lengthlab.measures.statistics import Statistics
+from lengthlab.plugins.component import Component
+
+
+class Sentence(NamedTuple):
+    """A test sentence. Its source is whole, whatever a view showed the model."""
+
+    source: str
+    reference: str
+    reference_words: list[str]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Some test sentences, and a row for each of their distinct outputs: only text and words."""
+
+    sentences: Sequence[Sentence]
+    language: str
+    text: Callable[[int], str]  # a row's detokenised text
+    words: Callable[[int], list[str]]
+    word_ids: Sequences  # every row's words, with equal words given equal numbers
+    first_rows: np.ndarray  # [sentences]: a sentence's rows are adjacent, and begin here
+    draws: np.ndarray  # [rows]: how often each was sampled
+
+    @classmethod
+    def one_each(
+        cls, sentences: Sequence[Sentence], language: str, texts: list[str], words: list[list[str]]
+    ) -> "Outputs":
+        """One output for each sentence."""
+        rows, draws = np.arange(len(texts)), np.ones(len(texts))
+        return cls(
+            sentences, language, texts.__getitem__, words.__getitem__, _numbered(words), rows, draws
+        )
+
+    @classmethod
+    def references(cls, sentences: Sequence[Sentence], language: str) -> "Outputs":
+        """The references in the place of outputs."""
+        texts = [each.reference for each in sentences]
+        return cls.one_each(
+            sentences, language, texts, [each.reference_words for each in sentences]
+        )
+
+    @cached_property
+    def first_texts(self) -> list[str]:
+        """Each sentence's first output."""
+        return list(map(self.text, self.first_rows.tolist()))
+
+    def mean_over_draws(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each row to one for each sentence."""
+        return mean_over_draws(values, self.first_rows, self.draws)
+
+    def mean_where_defined(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same, leaving NaN out; and 1 for each sentence that has a value, or else 0."""
+        draws = self.draws.reshape(-1, *[1] * (values.ndim - 1))
+        defined = ~np.isnan(values)
+        counts = np.add.reduceat(defined * draws, self.first_rows)
+        sums = np.add.reduceat(np.where(defined, values, 0) * draws, self.first_rows)
+        return sums / np.maximum(counts, 1), (counts > 0).astype(float)
+
+
+def _numbered(outputs: Iterable[list[str]]) -> Sequences:
+    ids: dict[str, int] = {}
+    return Sequences.of([[ids.setdefault(word, len(ids)) for word in words] for words in outputs])
+
+
+class Metric(NamedTuple):
+    """How one number follows from the sums of statistics over any set of sentences."""
+
+    needs: tuple[str, ...]  # the names of those statistics
+    # From their sums, each [sets, ...], and the sentences in each set, [sets], to a value for each.
+    value: Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]
+
+    @classmethod
+    def mean(cls, name: str) -> "Metric":
+        """A statistic's mean over the sentences."""
+        return cls((name,), lambda sums, sentences: divided(sums[name], sentences))
+
+    @classmethod
+    def ratio(cls, above: str, below: str) -> "Metric":
+        """One statistic's sum over another's."""
+        return cls((above, below), lambda sums, _: divided(sums[above], sums[below]))
+
+
+def divided(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """The quotient, and NaN where there is nothing to divide by."""
+    return np.asarray(above / np.where(below > 0, below, np.nan))
+
+
+class Measure(Component):
+    """Something to count in outputs. Override `statistics` and `metrics`."""
+
+    # Whether the references get it too, as the decoder `reference`.
+    describes_references: ClassVar[bool] = True
+
+    def statistics(self, outputs: Outputs) -> Statistics:
+        """Arrays with a row for each sentence, by name."""
+        raise self.fault("needs the method statistics")
+
+    def metrics(self) -> dict[str, Metric]:
+        """Its metrics, by name. A statistic that no metric needs is reported as its mean."""
+        return {}

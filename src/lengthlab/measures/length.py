@@ -1,0 +1,34 @@
+"""How long outputs are."""
+
+from typing import Literal
+
+import numpy as np
+
+from lengthlab.measures.interface import Measure, Metric, Outputs
+from lengthlab.measures.registry import measure
+from lengthlab.measures.statistics import Statistics
+
+
+@measure
+class Length(Measure):
+    """Words in each output, alone and over the reference's; and the share with none."""
+
+    kind: Literal["length"] = "length"
+
+    def statistics(self, outputs: Outputs) -> Statistics:
+        lengths = outputs.word_ids.lengths
+        reference_lengths = [len(each.reference_words) for each in outputs.sentences]
+        return {
+            "length": outputs.mean_over_draws(lengths),
+            "empty": outputs.mean_over_draws(lengths == 0),
+            "reference_words": np.array(reference_lengths, float),
+        }
+
+    def metrics(self) -> dict[str, Metric]:
+        return {
+            "length_ratio": Metric.ratio("length", "reference_words"),
+            "length": Metric.mean("length"),
+            "empty": Metric.mean("empty"),
+            # A study fills these two in, for the sentences that exact search covered.
+            "length_ratio_searched": Metric.ratio("searched_length", "searched_reference_words"),
+        }

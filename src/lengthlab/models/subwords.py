@@ -1,0 +1,91 @@
+"""The mapping between text and ids of the models that lengthlab builds on a corpus."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lengthlab.config.corpora import Tokenisation
+from lengthlab.corpus.encoded import Encoded, encode_pairs
+from lengthlab.corpus.lines import normalise
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.corpus.views.full import Full
+from lengthlab.corpus.views.interface import View
+from lengthlab.corpus.vocabulary import CONTINUES, Vocabulary
+
+_FULL = Full()
+
+
+@dataclass(frozen=True)
+class SubwordCodec:
+    """Text is cut into words, and words into the pieces of the corpus's vocabulary."""
+
+    vocabulary: Vocabulary
+    tokenisation: Tokenisation
+    view: View = _FULL
+
+    @cached_property
+    def _source_tokeniser(self) -> Tokeniser:
+        return Tokeniser(self.tokenisation, self.tokenisation.source)
+
+    @cached_property
+    def _target_tokeniser(self) -> Tokeniser:
+        return Tokeniser(self.tokenisation, self.tokenisation.target)
+
+    def encode_sources(self, texts: Sequence[str]) -> Sequences:
+        pairs = ((_tokenised(self._source_tokeniser, text), "") for text in texts)
+        return self.view.held_out(pairs, self.vocabulary).source
+
+    def encode_targets(self, texts: Sequence[str]) -> Sequences:
+        pairs = (("", _tokenised(self._target_tokeniser, text)) for text in texts)
+        return Encoded.joined(encode_pairs(pairs, self.vocabulary)).target
+
+    def text(self, ids: Sequence[int]) -> str:
+        return self._target_tokeniser.text(self.words(ids))
+
+    def words(self, ids: Sequence[int]) -> list[str]:
+        return self.vocabulary.words(ids)
+
+    def token(self, index: int) -> str:
+        return self.vocabulary.pieces[index].replace(CONTINUES, "@@")
+
+    def word_ids(self, outputs: Sequences) -> Sequences:
+        return self._numbering(outputs)
+
+    @cached_property
+    def _numbering(self) -> "_WordNumbering":
+        return _WordNumbering(self.vocabulary)
+
+
+def _tokenised(tokeniser: Tokeniser, text: str) -> str:
+    return " ".join(tokeniser.words(normalise(text)))
+
+
+class _WordNumbering:
+    """Undoes BPE in bulk. Two segmentations of one word get the same id."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.continues = np.array([piece.endswith(CONTINUES) for piece in vocabulary.pieces])
+        self.letters = np.array(
+            [piece.removesuffix(CONTINUES) for piece in vocabulary.pieces], object
+        )
+        self.ids: dict[str, int] = {}
+        self.piece_ids = np.array(
+            [self.ids.setdefault(each, len(self.ids)) for each in self.letters]
+        )
+
+    def __call__(self, pieces: Sequences) -> Sequences:
+        ends_word = ~self.continues[pieces.values]
+        ends_word[pieces.offsets[1:][pieces.lengths > 0] - 1] = True  # An output may end mid-word.
+        word_ends = np.flatnonzero(ends_word)
+        sizes = np.diff(word_ends, prepend=-1)  # the pieces in each word
+        # A word of one piece has its id already. Only the others need to be spelled out.
+        words = self.piece_ids[pieces.values[word_ends]]
+        if (is_split := sizes > 1).any():
+            letters = self.letters[pieces.values[np.repeat(is_split, sizes)]]
+            spelled = np.add.reduceat(letters, np.cumsum(sizes[is_split]) - sizes[is_split])
+            ids = dict(self.ids)  # A copy, so that memory does not grow with the samples.
+            words[is_split] = [ids.setdefault(word, len(ids)) for word in spelled]
+        return Sequences(words, np.searchsorted(word_ends, pieces.offsets))

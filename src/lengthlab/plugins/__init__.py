@@ -1,0 +1,1 @@
+"""How measures, decoders, views and losses are registered: ours and the user's alike."""

@@ -1,0 +1,141 @@
+"""`lengthlab.load`: a finished run, read from its folder alone."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lengthlab.config.base import unknown
+from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.corpus.pairs import read_pairs
+from lengthlab.errors import LengthlabError
+from lengthlab.models.interface import Model
+from lengthlab.results.filters import as_list, differences, matching
+from lengthlab.results.manifest import Manifest, StoredTest, System
+from lengthlab.results.outputs import OUTPUT_COLUMNS, output_frames
+from lengthlab.results.tables import read_csv
+
+_MODEL_COLUMNS = ("study", "corpus", "view", "recipe", "label_smoothing", "seed")
+
+
+def load(folder: str | PathLike[str]) -> "FinishedRun":
+    """Open `results/<name>` or a published folder, wherever it has been moved."""
+    return FinishedRun(Path(folder).expanduser().resolve())
+
+
+class FinishedRun:
+    """A run's tables, outputs and models.
+
+    Filters are the columns of scores.csv that name a system. Each takes a value or a list.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise LengthlabError(f"{folder}: no such folder")
+        if not (folder / "scores.csv").is_file():
+            raise LengthlabError(
+                f"{folder} holds no scores.csv: it is not a run's folder, or the run is unfinished"
+            )
+        self.folder = folder
+        # Read together, so that a later run in the same folder cannot set them at odds.
+        self.scores, self.claims = (self._table(name) for name in ("scores.csv", "claims.csv"))
+        manifest = folder / "manifest.json"
+        self._stored_manifest = Manifest.load(manifest) if manifest.is_file() else None
+
+    def __repr__(self) -> str:
+        return f"lengthlab.load({str(self.folder)!r})"
+
+    def _table(self, name: str) -> pd.DataFrame:
+        table = read_csv(self.folder / name)
+        # Before test sets had names, there was one.
+        return table if "test_set" in table else table.assign(test_set=PLAIN_TEST)
+
+    @cached_property
+    def _manifest(self) -> Manifest:
+        if self._stored_manifest:
+            return self._stored_manifest
+        if (self.folder / "decodes").is_dir():
+            raise LengthlabError(
+                f"{self.folder} has no manifest.json yet; run snakemake on its config once, "
+                "which trains and decodes nothing"
+            )
+        raise LengthlabError(f"{self.folder} is a published folder, with no outputs or models")
+
+    def outputs(self, **filters: Any) -> pd.DataFrame:
+        """A row for each distinct output of each system that passes the filters.
+
+        `slice` and `sentence`, which counts from 0, narrow the sentences.
+        """
+        tables = [
+            pd.concat(frames).sort_values("sentence", kind="stable")
+            for each_system in self._frames_by_system(**filters)
+            if (frames := list(each_system))
+        ]
+        if not tables:
+            columns = matching(self._manifest, {})[0][1].columns
+            return pd.DataFrame(columns=[*columns, *OUTPUT_COLUMNS])
+        return pd.concat(tables, ignore_index=True)
+
+    def iter_outputs(self, **filters: Any) -> Iterator[pd.DataFrame]:
+        """The rows of `outputs`, about 20,000 at a time, for decodes too large for memory.
+
+        A sentence's outputs from one system come in one table.
+        """
+        return (frame for frames in self._frames_by_system(**filters) for frame in frames)
+
+    def _frames_by_system(self, **filters: Any) -> list[Iterator[pd.DataFrame]]:
+        slices, numbers = filters.pop("slice", None), filters.pop("sentence", None)
+        systems = matching(self._manifest, filters)
+        known = list(dict.fromkeys(name for test, _ in systems for name in test.slices))
+        for name in as_list(slices) if slices is not None else ():
+            if name not in known:
+                raise LengthlabError(unknown("slice", str(name), known))
+        numbers = None if numbers is None else set(as_list(numbers))
+
+        def chosen(test: StoredTest) -> set[int] | None:
+            if slices is None:
+                return numbers
+            members = {each for name in as_list(slices) for each in test.slices.get(name, ())}
+            return _both(members, numbers)
+
+        return [self._frames(test, system, chosen(test)) for test, system in systems]
+
+    def _frames(
+        self, test: StoredTest, system: System, sentences: set[int] | None
+    ) -> Iterator[pd.DataFrame]:
+        pairs = list(read_pairs(self._existing(test.text)))
+        for decode in system.decodes:
+            files = self._manifest.models[decode.model]
+            self._existing(files.vocabulary)
+            path, codec = self._existing(decode.outputs), files.output_codec(self.folder)
+            for frame in output_frames(path, codec, pairs, _both(decode.sentences, sentences)):
+                yield frame.assign(**system.columns)[[*system.columns, *OUTPUT_COLUMNS]]
+
+    def model(self, *, device: str = "cpu", trust_code: bool = False, **filters: Any) -> Model:
+        """The one model that passes the filters.
+
+        `trust_code` lets it run a plug-in view's code, which is stored with it.
+        """
+        systems = matching(self._manifest, filters)
+        names = {decode.model for _, system in systems for decode in system.decodes}
+        if len(names) > 1:
+            choices = "; ".join(differences(systems, _MODEL_COLUMNS)) or "the view of one of them"
+            raise LengthlabError(f"{len(names)} models pass these filters; choose by {choices}")
+        files = self._manifest.models[names.pop()]
+        self._existing(files.folder)
+        return files.open(self.folder, device, trust_code=trust_code)
+
+    def _existing(self, relative: str) -> Path:
+        if not (path := self.folder / relative).exists():
+            raise LengthlabError(f"{path} is missing; it belongs in the run's folder")
+        return path
+
+
+def _both(first: Iterable[int] | None, second: set[int] | None) -> set[int] | None:
+    """The sentences in both, where None stands for all."""
+    if first is None:
+        return second
+    return set(first) if second is None else second.intersection(first)

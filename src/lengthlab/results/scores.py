@@ -1,0 +1,22 @@
+"""How scores.csv names its rows."""
+
+from typing import NamedTuple
+
+
+class Key(NamedTuple):
+    """A system: one model with one decoder."""
+
+    corpus: str
+    view: str
+    recipe: str
+    label_smoothing: float
+    seed: int
+    decoder: str
+
+
+# New columns go at the end, so that a program that counts columns keeps working.
+SCORE_COLUMNS = ["study", *Key._fields, "slice", "metric", "value", "n", "data", "test_set"]
+
+
+class MissingResultError(LookupError):
+    """The study has no such system or slice."""

@@ -1,0 +1,1 @@
+"""A probe: chosen models, decoded on their test sets as they are."""

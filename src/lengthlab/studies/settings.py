@@ -1,0 +1,102 @@
+"""The settings that every kind of study has."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
+
+from lengthlab.config.base import AnyOf, Name, Positive, Settings, Share, SomeOf
+from lengthlab.config.corpora import Corpus
+from lengthlab.config.recipes import Recipe
+from lengthlab.decoders.beam import Beam, BeamSize
+from lengthlab.decoders.exact import Exact
+from lengthlab.decoders.interface import Decoder
+from lengthlab.decoders.registry import decoder
+from lengthlab.decoders.sample import Sample, SampleCount
+from lengthlab.measures.interface import Measure
+from lengthlab.measures.metrics import Measures
+from lengthlab.measures.registry import measure
+from lengthlab.plugins.component import Component
+
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+AnyDecoder = Annotated[SerializeAsAny[Decoder], BeforeValidator(decoder.validate)]
+AnyMeasure = Annotated[SerializeAsAny[Measure], BeforeValidator(measure.validate)]
+
+
+def _exact(value: Any) -> Any:
+    if isinstance(value, Mapping) or value is None:
+        return value
+    if str(value).lower() not in ("true", "false"):
+        raise ValueError("allowed: true, false, or a mapping of the search's settings")
+    return {} if str(value).lower() == "true" else None
+
+
+def require_distinct_labels(components: Sequence[Component]) -> None:
+    """Results are told apart by these labels alone."""
+    labels = [each.label for each in components]
+    for label in labels:
+        if labels.count(label) > 1:
+            raise ValueError(f"two of them would be named {label!r} in the results")
+
+
+class Study(Settings):
+    """An entry of the `studies` section."""
+
+    kind: str
+    corpora: SomeOf[Name]
+    recipe: SomeOf[Name]
+    label_smoothing: AnyOf[Share] = ()
+    seeds: SomeOf[Seed] = (1,)
+    beams: SomeOf[BeamSize] = (4,)
+    samples: SampleCount = 0
+    sample_limit: Positive | None = None
+    exact: Annotated[Exact | None, BeforeValidator(_exact)] = None
+    remedies: dict[Name, AnyDecoder] = {}
+    measures: AnyOf[AnyMeasure] = ()
+    max_length: int | None = Field(None, ge=1, le=10_000)
+    decode_precision: Literal["float32", "bfloat16"] = "float32"
+    examples: AnyOf[Positive] = (1, 2, 3)
+
+    @field_validator("remedies")
+    @classmethod
+    def _names_are_free(cls, remedies: dict[str, Any]) -> dict[str, Any]:
+        for name in remedies:
+            plain_beam = name.startswith("beam-") and name.removeprefix("beam-").isdigit()
+            if plain_beam or name in ("sample", "exact", "reference", "forced"):
+                raise ValueError(f"{name!r} names a built-in decoder; any other name is allowed")
+        return remedies
+
+    @field_validator("measures")
+    @classmethod
+    def _measures_are_new(cls, measures: tuple[Measure, ...]) -> tuple[Measure, ...]:
+        for each in measures:
+            if not each.plugin:
+                raise ValueError(f"{each.kind} is always measured; list only your own here")
+        require_distinct_labels(measures)
+        Measures(measures)  # It refuses a metric whose name is taken.
+        return measures
+
+    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, Recipe]) -> None:
+        """Raise a ValueError, starting with the key at fault, if the study cannot use these."""
+
+    def components(self) -> list[Component]:
+        """The decoders, measures and views that the config gives it."""
+        return [*self.remedies.values(), *self.measures]
+
+    def beam_decoders(self) -> dict[str, Decoder]:
+        """The plain beams, by their names in scores.csv."""
+        return {f"beam-{size}": Beam(size=size) for size in sorted(self.beams)}
+
+    def plain_decoders(self) -> dict[str, Decoder]:
+        """The decoders that every model runs: all but the remedies."""
+        decoders = self.beam_decoders()
+        if self.samples:
+            decoders["sample"] = Sample(count=self.samples, limit=self.sample_limit)
+        if self.exact:
+            decoders["exact"] = self.exact
+        return decoders
+
+    @property
+    def main_beam(self) -> str:
+        """The decoder of figures that show only one: the papers' k = 4, or the nearest."""
+        return f"beam-{min(sorted(self.beams), key=lambda size: abs(size - 4))}"

@@ -1,0 +1,29 @@
+"""A loss written as a function of log-probabilities."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from lengthlab.plugins.functions import FromFunction, class_for
+from lengthlab.training.losses.interface import Batch, Loss
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class _FunctionLoss(Loss, FromFunction):
+    offered = ("log_probs", "targets", "real", "end_token", "label_smoothing")
+
+    @property
+    def applies_label_smoothing(self) -> bool:
+        return "label_smoothing" in self.inputs
+
+    def per_token(self, log_probs: Tensor, batch: Batch) -> Tensor:
+        losses: Tensor = self.call(log_probs=log_probs, **batch._asdict())
+        return losses
+
+
+def loss_from(function: Callable[..., Any]) -> type[Loss]:
+    """The loss whose `per_token` is this function."""
+    return class_for(function, _FunctionLoss)

@@ -1,0 +1,58 @@
+"""What a loss is."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from lengthlab.plugins.component import Component
+from lengthlab.plugins.functions import shown
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+
+class Batch(NamedTuple):
+    """A training batch after the model's forward pass, just before its output layer."""
+
+    states: Tensor  # [sentences, positions, dim]
+    weight: Tensor  # of the output layer, [vocabulary, dim]
+    bias: Tensor  # [vocabulary]
+    targets: Tensor  # [sentences, positions]: the ids, then the end token, which also pads
+    real: Tensor  # [sentences, positions]: false on padding
+    real_indices: Tensor  # [tokens]: where `real`, flattened, is true
+    end_token: int
+    label_smoothing: float
+    dtype: torch.dtype  # to multiply in
+
+
+class Loss(Component):
+    """A training objective. Override `per_token`, or `backward` to derive the gradient by hand."""
+
+    @property
+    def applies_label_smoothing(self) -> bool:
+        """If it does not, a recipe that asks for smoothing is refused."""
+        return False
+
+    def per_token(self, log_probs: Tensor, batch: Batch) -> Tensor:
+        """[sentences, positions, vocabulary] to the loss at each of [sentences, positions]."""
+        raise self.fault("needs the method per_token")
+
+    def backward(self, batch: Batch, scale: float) -> Tensor:
+        """Add the gradient of `scale` times the summed loss; return the negative log-likelihood.
+
+        Learning curves show that likelihood whatever the loss, so that they stay comparable.
+        """
+        logits = batch.states.to(batch.dtype) @ batch.weight.to(batch.dtype).T
+        log_probs = (logits.float() + batch.bias).log_softmax(-1)
+        likelihoods = log_probs.detach().gather(2, batch.targets[..., None])[..., 0]
+        losses = self.per_token(log_probs, batch)
+        if getattr(losses, "shape", None) != batch.targets.shape:
+            raise self.fault(
+                f"returned {shown(losses)}, not a loss for each position: "
+                f"[sentences, positions], here {list(batch.targets.shape)}"
+            )
+        if not losses.requires_grad:
+            raise self.fault("returned a tensor with no gradient, so nothing would be learned")
+        (losses.masked_fill(~batch.real, 0).sum() * scale).backward()
+        return -likelihoods.masked_fill(~batch.real, 0).sum()

@@ -1,0 +1,58 @@
+"""lengthlab without the private names of Snakemake and torch."""
+
+import re
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from support.models import INPUTS, random_sequences, tiny_model
+from support.project import REPOSITORY
+
+from lengthlab.config.recipes import Recipe
+from lengthlab.models.transformer.predictor import TransformerPredictor
+from lengthlab.pipeline import snakemake_internals as internals
+from lengthlab.training.gradient import compute_dtype
+
+
+@pytest.mark.parametrize(("more", "is_main"), [([], True), (["--target-jobs", "train:"], False)])
+def test_a_snakemake_with_none_of_them(monkeypatch, more, is_main):
+    arguments = ["snakemake", "--resources", "gpu=2", "--configfile", "mine.yaml", *more]
+    monkeypatch.setattr(sys, "argv", arguments)
+    bare = object()
+    internals.set_gpu_slots(bare, 4)
+    internals.lift_local_rate_limit(bare)
+    assert internals.is_main_process(bare) == is_main
+    assert (internals.gpu_limit(bare), internals.config_files(bare)) == (2, ["mine.yaml"])
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+@torch.no_grad()
+def test_a_torch_with_none_of_them(monkeypatch):
+    model, sources = tiny_model(dim=256), random_sequences(20, INPUTS, seed=1)
+    fast = TransformerPredictor(model)
+    expected = fast.start(sources).log_probs(slice(0, 20))
+    monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace())
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
+    plain = TransformerPredictor(model)
+    assert (fast.logits.packed is None, plain.logits.packed is None) == (False, True)
+    torch.testing.assert_close(
+        plain.start(sources).log_probs(slice(0, 20)), expected, atol=1e-4, rtol=0
+    )
+    assert compute_dtype(Recipe(), torch.device("cpu")) == torch.float32
+
+
+@pytest.mark.parametrize(
+    ("pattern", "home"),
+    [
+        (r"\btorch(\.\w+)*\._[a-z]", "torch_internals.py"),
+        (r"\bworkflow\.(?!source_path)[a-z]", "snakemake_internals.py"),
+    ],
+)
+def test_they_are_used_in_one_file_each(pattern, home):
+    files = [
+        *REPOSITORY.glob("src/**/*.py"),
+        *REPOSITORY.glob("workflow/*/*.*"),
+        REPOSITORY / "Snakefile",
+    ]
+    assert [path.name for path in files if re.search(pattern, path.read_text())] == [home]
