@@ -193,6 +193,21 @@ def test_a_random_view_gives_a_source_the_same_change_every_time():
     assert training == held_out
 
 
+def test_a_view_draws_alike_in_every_job_and_leaves_the_callers_generators_alone():
+    source = """
+        import numpy as np
+        ORDER = np.random.permutation(30) % 3
+        @lengthlab.view
+        def mine(source): return ["abc"[at] for at in ORDER]
+    """
+    found = []
+    for seed in (1, 2):
+        np.random.seed(seed)
+        found.append(as_text(parsed(lengthlab.view, source).held_out(PAIRS, VOCABULARY)))
+        assert np.random.random() == np.random.RandomState(seed).random()
+    assert found[0] == found[1]
+
+
 def test_a_view_that_returns_text_is_refused():
     view = parsed(lengthlab.view, "@lengthlab.view\ndef mine(source): return ' '.join(source)")
     with pytest.raises(LengthlabError, match=r"line 3: .* 'a b c', not a list of words"):

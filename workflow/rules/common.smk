@@ -34,6 +34,8 @@ GPU = int(PLAN.config.device != "cpu" and RUN.gpus != 0)
 ENVIRONMENT = "../../envs/environment.yaml"
 # Lets a job in the conda environment import the very library that made the plan.
 os.environ["LENGTHLAB_LIBRARY"] = str(Path(lengthlab.__file__).parents[1])
+# A plug-in that loops over a set of words then sees the same order in every job.
+os.environ.setdefault("PYTHONHASHSEED", "0")
 # Otherwise glibc returns each freed tensor to the system, and page faults take a tenth of the time.
 os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
 os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))

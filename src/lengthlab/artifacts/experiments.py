@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from pydantic import ValidationError
 
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
-from lengthlab.artifacts.preparation import CorpusPlan, TestSet, TrainingArrays, ViewArrays
+from lengthlab.artifacts.corpus import CorpusPlan, TestSet
+from lengthlab.artifacts.preparation import TrainingArrays, ViewArrays
 from lengthlab.config.base import describe_faults
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.config.recipes import Recipe

@@ -7,41 +7,50 @@ from typing import Any
 
 import numpy as np
 
-from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.sequences import Sequences, in_chunks
 from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded, Hypothesis
 from lengthlab.models.interface import Model
-from lengthlab.plugins.functions import FromFunction, class_for, seed_global_generators, shown
+from lengthlab.plugins.functions import FromFunction, class_for, shown
+from lengthlab.plugins.seeding import seed_global_generators
+
+# Outputs are scored, and so reported as progress, this many at a time.
+_CHUNK_SENTENCES = 100
 
 
 class _FunctionDecoder(Decoder, FromFunction):
     offered = ("model", "source_ids", "max_length", "next_log_probs", "decode")
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
+        from lengthlab.models.teacher_forcing import teacher_forced
+
+        for chunk in in_chunks(np.arange(len(task.sources)), _CHUNK_SENTENCES):
+            written = [self._write(task, index) for index in chunk.tolist()]
+            # The model scores the outputs itself, so a plug-in cannot store a wrong probability.
+            pairs = task.sources.take(chunk), Sequences.of(written)
+            scores = teacher_forced(task.model.predictor, *pairs)
+            for index, tokens, own in zip(chunk.tolist(), written, scores, strict=True):
+                capped = len(tokens) == self.max_length
+                counted = own[:-1] if capped else own  # The last row is the end token's.
+                yield index, [Hypothesis(tokens, float(counted[:, 0].sum()), capped)]
+
+    def _write(self, task: DecodeTask, index: int) -> tuple[int, ...]:
         import torch
 
         from lengthlab.decoders.search.stepping import NextLogProbs
-        from lengthlab.models.teacher_forcing import teacher_forced
 
-        model, written = task.model, []
-        for index, source in enumerate(task.sources):
-            seeds = np.random.default_rng([task.seed, index])
-            seed_global_generators(int(seeds.integers(2**31)))
-            with torch.inference_mode():
-                result = self.call(
-                    model=model,
-                    source_ids=list(source),
-                    max_length=self.max_length,
-                    next_log_probs=NextLogProbs(model.predictor, source),
-                    decode=partial(self._decode, model, source, seeds),
-                )
-            written.append(self._checked_ids(result, model))
-        # The model scores the outputs itself, so a plug-in cannot store a wrong probability.
-        scores = teacher_forced(model.predictor, task.sources, Sequences.of(written))
-        for index, (tokens, own) in enumerate(zip(written, scores, strict=True)):
-            capped = len(tokens) == self.max_length
-            log_prob = float(own[: len(tokens) if capped else None, 0].sum())
-            yield index, [Hypothesis(tokens, log_prob, capped)]
+        model, source = task.model, task.sources[index]
+        seeds = np.random.default_rng([task.seed, index])
+        seed_global_generators(int(seeds.integers(2**31)))
+        with torch.inference_mode():
+            result = self.call(
+                model=model,
+                source_ids=list(source),
+                max_length=self.max_length,
+                next_log_probs=NextLogProbs(model.predictor, source),
+                decode=partial(self._decode, model, source, seeds),
+            )
+        return self._checked_ids(result, model)
 
     def _decode(
         self,

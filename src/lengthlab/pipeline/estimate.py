@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lengthlab.artifacts.artifact import Artifact
+from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.experiments import Decode, TrainedModel
-from lengthlab.artifacts.preparation import CorpusPlan
 from lengthlab.config.corpora import EditingPart, GeneratedPart, Part, Remote
 from lengthlab.pipeline.plan import Plan
 

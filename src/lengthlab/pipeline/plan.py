@@ -7,9 +7,10 @@ from typing import Any
 
 from lengthlab import __version__
 from lengthlab.artifacts.artifact import Artifact
+from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.digests import own_digests
 from lengthlab.artifacts.experiments import Decode, TrainedModel
-from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS, CorpusPlan
+from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
 from lengthlab.artifacts.summaries import Summary
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.errors import LengthlabError

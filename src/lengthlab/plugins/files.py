@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from lengthlab.errors import LengthlabError
+from lengthlab.plugins.seeding import restoring_global_generators, seed_global_generators
 from lengthlab.plugins.slicing import DEFINITIONS, digest_of, needed_by, statements_of
 
 ROLES = ("measure", "decoder", "view", "loss")
@@ -48,7 +49,9 @@ class Plugin:
         # Tracebacks must quote the text that runs, whatever the file holds by now.
         linecache.cache[self.path] = (0, None, self.source.splitlines(True), self.path)
         try:
-            exec(compile(ast.Module(self.code, []), self.path, "exec"), vars(module))
+            with restoring_global_generators():
+                seed_global_generators(0)  # A table drawn as the file loads is one in every job.
+                exec(compile(ast.Module(self.code, []), self.path, "exec"), vars(module))
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise LengthlabError(f"{place_in_plugin(error)}{cause}") from error

@@ -1,13 +1,10 @@
 """A plain function as a component: its parameters with defaults become its settings."""
 
 import inspect
-import random
 import reprlib
-import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-import numpy as np
 from pydantic import create_model
 
 from lengthlab.plugins.component import Component
@@ -61,14 +58,6 @@ def _setting_type(parameter: inspect.Parameter) -> Any:
         return parameter.annotation
     by_default = {bool: bool, int: int | float, float: float, str: str}
     return by_default.get(type(parameter.default), Any)
-
-
-def seed_global_generators(seed: int) -> None:
-    """Make a plug-in's random choices repeatable, whichever library it draws from."""
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
 
 
 def shown(value: Any) -> str:

@@ -41,7 +41,7 @@ def needed_by(name: str, statements: list[Statement]) -> list[ast.stmt]:
     variables = {
         variable
         for each in statements
-        if isinstance(each.node, _ASSIGNMENTS)
+        if isinstance(each.node, (*_ASSIGNMENTS, ast.ClassDef))
         for variable in each.defines
     }
     kept = {each for each in statements if not each.defines}
@@ -104,7 +104,9 @@ def _global_names(node: ast.stmt) -> set[str]:
         }
         return own.union(*map(inside, scope.get_children()))
 
-    return inside(symtable.symtable(ast.unparse(node), "", "exec"))
+    # Every name counts outside a definition, where versions of Python differ on what is local.
+    names = inside(symtable.symtable(ast.unparse(node), "", "exec"))
+    return names if isinstance(node, DEFINITIONS) else names | _names_in([node])
 
 
 def _names_in_calls(node: ast.stmt) -> set[str]:
@@ -132,6 +134,11 @@ def _as_data(node: Any) -> Any:
         return [_as_data(item) for item in node if not _is_docstring(item)]
     if not isinstance(node, ast.AST):
         return repr(node)
+    if isinstance(node, ast.JoinedStr):  # Some versions of Python put empty parts in an f-string.
+        return [
+            "JoinedStr",
+            _as_data([each for each in node.values if getattr(each, "value", 0) != ""]),
+        ]
     # Each version of Python adds fields, which stay empty in code that does not use them.
     fields = {name: value for name, value in ast.iter_fields(node) if value not in (None, [])}
     return [type(node).__name__, {name: _as_data(fields[name]) for name in sorted(fields)}]

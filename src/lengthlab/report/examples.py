@@ -3,8 +3,8 @@
 from itertools import islice
 from pathlib import Path
 
+from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.experiments import Score
-from lengthlab.artifacts.preparation import TestSet
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.decoders.outputs import read_outputs
 from lengthlab.models.interface import Codec

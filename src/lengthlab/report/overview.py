@@ -8,8 +8,8 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
+from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.experiments import TrainedModel
-from lengthlab.artifacts.preparation import CorpusPlan
 from lengthlab.corpus.cleaning import REASONS
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.measures.quality import signatures

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.experiments import TrainedModel
-from lengthlab.artifacts.preparation import TestSet
 from lengthlab.report.html import render
 from lengthlab.results.tables import read_csv, where
 from lengthlab.results.verdicts import PART_COLUMNS, Claim

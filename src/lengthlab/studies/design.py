@@ -9,8 +9,8 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.experiments import Decode, PlannedModel, Score, TrainedModel
-from lengthlab.artifacts.preparation import TestSet
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded

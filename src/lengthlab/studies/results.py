@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lengthlab.artifacts.preparation import TestSet
+from lengthlab.artifacts.corpus import TestSet
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.measures.interface import Outputs
 from lengthlab.measures.metrics import Measures

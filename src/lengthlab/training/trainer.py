@@ -16,7 +16,7 @@ from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
 from lengthlab.models.memory import Splitter
 from lengthlab.models.transformer.network import Transformer
-from lengthlab.plugins.functions import seed_global_generators
+from lengthlab.plugins.seeding import seed_global_generators
 from lengthlab.training.checkpoint import Checkpoint, Weights
 from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
 from lengthlab.training.losses.interface import Loss
@@ -134,11 +134,9 @@ class Trainer:
             self.model.train()
         # Seeding each update spares the checkpoint the state of every generator.
         seed = int(np.random.SeedSequence([self.seed, progress.step]).generate_state(1)[0])
-        torch.default_generator.manual_seed(seed)
+        seed_global_generators(seed)
         if self.model.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        if self.loss.plugin:
-            seed_global_generators(seed)
         self.loss_sum += self.splitter.run(
             lambda parts: set_gradient(self.model, self.loss, batch, self.dtype, parts), len(batch)
         )

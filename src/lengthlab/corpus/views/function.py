@@ -1,12 +1,16 @@
 """A view written as a function of words."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from zlib import crc32
 
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.pairs import TextPair
 from lengthlab.corpus.views.interface import View, Words
-from lengthlab.plugins.functions import FromFunction, class_for, seed_global_generators, shown
+from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.plugins.functions import FromFunction, class_for, shown
+from lengthlab.plugins.seeding import restoring_global_generators, seed_global_generators
 
 
 class _WordFunction(View, FromFunction):
@@ -19,6 +23,10 @@ class _WordFunction(View, FromFunction):
 
 
 class _SourceFunction(_WordFunction):
+    def held_out(self, pairs: Iterable[TextPair], vocabulary: Vocabulary) -> Encoded:
+        with restoring_global_generators():
+            return super().held_out(pairs, vocabulary)
+
     def change_source(self, source: Words) -> Words:
         changed = self._called_on(source, [])
         if not _is_words(changed):

@@ -14,7 +14,7 @@ from lengthlab.decoders.outputs import Decoded, in_output_chunks, write_outputs
 from lengthlab.pipeline.devices import device_for
 from lengthlab.pipeline.jobs.dev_set import DevSet
 from lengthlab.pipeline.runner import Job
-from lengthlab.plugins.functions import seed_global_generators
+from lengthlab.plugins.seeding import seed_global_generators
 from lengthlab.storage import write_json
 
 logger = logging.getLogger(__name__)

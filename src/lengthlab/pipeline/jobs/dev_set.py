@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lengthlab.artifacts.preparation import CorpusPlan
+from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.corpus.pairs import read_pairs
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.interface import Decoder, DecodeTask
