@@ -1,5 +1,7 @@
 """A mistake in a plug-in is named by its file and line."""
 
+import re
+
 import pytest
 from support.plugins import parsed, plugins_of
 
@@ -23,6 +25,16 @@ MINE = "def mine(output):\n    return 1\n"
         ("print(1 / 0)\n" + DECORATED + MINE, "line 2: ZeroDivisionError"),
         (DECORATED + "def mine(hyp): return 1", "line 3: .* 'hyp'; allowed: output, reference"),
         (DECORATED + "def mine(output, label=1): return 1", "line 3: .* setting named 'label'"),
+        (DECORATED + "def mine(source='de'): return 1", "line 3: .* gives source a default"),
+        (
+            DECORATED + "class mine(lengthlab.Measure):\n def statistic(self): pass",
+            "line 3: .* needs the",
+        ),
+        (
+            DECORATED + "class mine(lengthlab.Measure):\n def __init__(self): pass",
+            "line 3: .* __init__",
+        ),
+        ("import io\n" + DECORATED + "def mine(a: io.StringIO = None): return 1", "line 4: "),
         ("@lengthlab.measure()\n" + MINE, "line 3: .* no brackets"),
         (DECORATED + MINE + MINE, "line 3: .* defines twice"),
         ("if True:\n  @lengthlab.measure\n  def mine(output): return 1", "line 4: .* top level"),
@@ -60,11 +72,25 @@ def test_a_faulty_use_stops_the_plan(source, study, recipe, message):
         plan(source, study, recipe)
 
 
-def test_a_setting_is_one_value_however_yaml_delivers_it():
+@pytest.mark.parametrize("default", ["1", "1.0"])
+def test_a_setting_is_one_value_however_yaml_delivers_it(default):
+    source = LOSS.replace("1.0", default)
     spellings = ({"kind": "mine", "gamma": each} for each in (2, 2.0, "2e0"))
-    assert len({plan(LOSS, recipe={"loss": each}) for each in spellings}) == 1
-    default = {"kind": "mine", "gamma": 1}
-    assert plan(LOSS, recipe={"loss": default}) == plan(LOSS, recipe={"loss": "mine"})
+    assert len({plan(source, recipe={"loss": each}) for each in spellings}) == 1
+    explicit = {"kind": "mine", "gamma": 1}
+    assert plan(source, recipe={"loss": explicit}) == plan(source, recipe={"loss": "mine"})
+
+
+def test_other_settings_get_another_label_and_a_set_has_one_order():
+    def measure(**settings):
+        source = DECORATED + "def mine(mark='.', words: set[str] = frozenset()): return 1"
+        return parsed(lengthlab.measure, source, {"kind": "mine", **settings})
+
+    marks = ["?", "!", "ü", "../a", "a" * 99, "a" * 98]
+    labels = {measure(mark=mark).label for mark in marks}
+    assert len(labels) == len(marks)
+    assert all(re.fullmatch(r"mine-mark-[\w.-]{1,55}", label, re.ASCII) for label in labels)
+    assert measure(words=list("zyxwvutsr")).identity()["words"] == sorted("zyxwvutsr")
 
 
 @pytest.mark.parametrize(
@@ -98,5 +124,11 @@ def test_a_neighbouring_module_and_a_name_in_two_files_are_refused(tmp_path, mon
     (tmp_path / "one.py").write_text("def f():\n    from two import mine\n")
     with pytest.raises(LengthlabError, match=r"one\.py, line 2: edits to your module two"):
         Plugins.read(["one.py"])
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/util.py").touch()
+    for line in ("from lib import util", "import sys; sys.path.insert(0, 'lib')"):
+        (tmp_path / "one.py").write_text(line)
+        with pytest.raises(LengthlabError, match=r"one\.py, line 1: .* would rerun nothing"):
+            Plugins.read(["one.py"])
     with pytest.raises(LengthlabError, match=r"plugins: three\.py: No such file"):
         Plugins.read(["three.py"])

@@ -97,6 +97,55 @@ def test_the_hash_changes_exactly_when_running_the_whole_file_gives_another_valu
     assert [one != other for one, other in zip(before, after, strict=True)] == [matters, matters]
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "from functools import singledispatch\n@singledispatch\ndef f(x): return 0\n"
+        "@f.register\ndef _(x: str): return VALUE\ndef value(): return f('')",
+        "class Rules:\n  all = []\n  add = all.append\n"
+        "@Rules.add\ndef one(): return VALUE\ndef value(): return Rules.all[0]()",
+        "class Rule: pass\nclass One(Rule):\n  w = VALUE\n"
+        "def value(): return Rule.__subclasses__()[0].w",
+        "import io\nwith io.StringIO('0 1 2 3') as f:\n  ROWS = f.read().split()\n"
+        "HEAD = [ROWS.pop(0) for _ in range(VALUE)]\ndef value(): return int(ROWS[0])",
+        "W = 0\ndef setup(w):\n  global W\n  W = w\nREADY = setup(VALUE)\ndef value(): return W",
+        "N = 0\nM = (N := VALUE) + 1\ndef value(): return N",
+        "A = []\nB = A\nB += [VALUE]\ndef value(): return A[0]",
+        "import os\nif True:\n  X = 0\n  os.environ['LENGTHLAB_TEST'] = 'VALUE'\n"
+        "def value(): return int(os.environ.pop('LENGTHLAB_TEST'))",
+    ],
+)
+def test_code_that_acts_at_a_distance_is_run_and_hashed(start):
+    digests = set()
+    for value in (1, 2):
+        source = (
+            start.replace("VALUE", str(value)) + "\n@lengthlab.measure\ndef mine(): return value()"
+        )
+        plugin = plugins_of(source).of("measure")["mine"]
+        assert plugin.definition() == value
+        digests.add(plugin.digest)
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "try:\n  import nltk\nexcept ImportError:\n  nltk = None",
+        "with open('stop.txt') as file:\n  STOP = set(file)",
+        "STOP = {'a'}\nSTOP |= {'b'}",
+        "FLOOR = max(EPSILON, helper())",
+        "assert other() == 1",
+        "@lengthlab.measure\nclass Another(lengthlab.Measure):\n  by: int = 1",
+    ],
+)
+def test_code_added_for_a_measure_leaves_a_loss_alone(added):
+    source = (
+        "EPSILON = 1e-6\ndef helper(): return 1\n@lengthlab.measure\ndef other(): return 1\n"
+        "@lengthlab.loss\ndef mine(): return EPSILON + helper()\n"
+    )
+    assert len({plugins_of(source + each).of("loss")["mine"].digest for each in ("", added)}) == 1
+
+
 def test_code_outside_the_hash_cannot_be_reached_in_secret():
     source = """
         HIDDEN = 1

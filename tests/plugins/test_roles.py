@@ -19,7 +19,7 @@ from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.outputs import Hypothesis, OutputChunk, first_outputs
 from lengthlab.measures.decodes import decode_statistics
-from lengthlab.measures.interface import Sentence
+from lengthlab.measures.interface import Outputs, Sentence
 from lengthlab.measures.metrics import Measures
 from lengthlab.models.subwords import SubwordCodec
 from lengthlab.plugins.files import Plugins
@@ -66,20 +66,44 @@ def test_a_measure_that_returns_no_number_is_refused(body):
         measured(parsed(lengthlab.measure, f"@lengthlab.measure\ndef mine(output): return {body}"))
 
 
-def test_a_measure_class_chooses_its_aggregation():
-    source = """
-        @lengthlab.measure
-        class mine(lengthlab.Measure):
-            def statistics(self, outputs):
-                return {
-                    "letters": [len(text) for text in outputs.first_texts],
-                    "wanted": [len(each.reference) for each in outputs.sentences],
-                }
-            def metrics(self):
-                return {"letter_ratio": lengthlab.Metric.ratio("letters", "wanted")}
-    """
-    scores = measured(parsed(lengthlab.measure, source))
+LETTERS = """
+    @lengthlab.measure
+    class mine(lengthlab.Measure):
+        sign: int = 1
+        def statistics(self, outputs):
+            return {
+                "letters": [len(text) for text in outputs.first_texts],
+                "wanted": [self.sign * len(each.reference) for each in outputs.sentences],
+            }
+        def metrics(self):
+            return {"letter_ratio": lengthlab.Metric.ratio("letters", "wanted")}
+"""
+
+
+def test_a_measure_class_chooses_its_aggregation_and_its_settings_name_its_metrics():
+    scores = measured(parsed(lengthlab.measure, LETTERS))
     assert (scores["letter_ratio"], "letters" in scores) == ((1 + 3) / (3 + 1), False)
+    scores = measured(parsed(lengthlab.measure, LETTERS, {"kind": "mine", "sign": -2}))
+    [(name, value)] = [each for each in scores.items() if "letter" in each[0]]
+    assert (name.startswith("letter_ratio-sign-"), value) == (True, -0.5)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [('"wanted")', '"want")', "needs 'want'"), ("len(text) for", "float('nan') for", "finite")],
+)
+def test_a_measure_class_whose_metric_would_vanish_is_refused(old, new, cause):
+    with pytest.raises(LengthlabError, match=f"line 3: .*{cause}"):
+        measured(parsed(lengthlab.measure, LETTERS.replace(old, new)))
+
+
+def test_the_sentences_that_a_measure_leaves_out_are_not_counted():
+    source = "@lengthlab.measure\ndef mine(output): return 1 if output else None"
+    measures, test = Measures([parsed(lengthlab.measure, source)]), [Sentence("", "a", ["a"])] * 3
+    statistics = measures.statistics(
+        Outputs.one_each(test, "en", ["a", "", "b"], [["a"], [], ["b"]])
+    )
+    assert [measures.sentences_counted(statistics, name) for name in ("mine", "bleu")] == [2, 3]
 
 
 ROWS, SOURCES = sources(12)
@@ -122,6 +146,31 @@ def test_a_decoder_may_build_on_a_built_in_one_and_go_back_on_a_prefix():
     ]
 
 
+def test_an_output_that_an_inner_decoder_cut_off_stays_capped():
+    source = "@lengthlab.decoder\ndef mine(decode): return decode('beam', size=1, max_length=2)[0]"
+    mine, expected = decoded(parsed(lengthlab.decoder, source)), decoded(Beam(size=1, max_length=2))
+    assert [each.capped for each in mine] == [each.capped for each in expected] != [False] * 12
+    assert [each.log_prob for each in mine] == pytest.approx([each.log_prob for each in expected])
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        [],
+        [Hypothesis((1,), -1.0)] * 2,
+        [Hypothesis((1, EOS), -1.0)],
+        [Hypothesis((1,), 3.0)],
+        [Hypothesis((1,), float("nan"))],
+    ],
+)
+def test_a_decoder_class_may_not_store_what_no_model_could_write(outputs):
+    source = "@lengthlab.decoder\nclass mine(lengthlab.Decoder):\n def search(self): pass"
+    decoder = parsed(lengthlab.decoder, source)
+    decoder.check([Hypothesis((1,), -1.0), Hypothesis((), -2.0)], TABLE)
+    with pytest.raises(LengthlabError, match="line 3: the decoder mine"):
+        decoder.check(outputs, TABLE)
+
+
 def test_a_decoders_random_choices_follow_the_seed_and_the_sentence():
     source = """
         import random, torch
@@ -140,7 +189,7 @@ def test_a_decoders_random_choices_follow_the_seed_and_the_sentence():
     [
         ("'text'", "not a list of ids"),
         ("None", "not a list of ids"),
-        (f"[1, {EOS}, 1]", "after the end token"),
+        (f"[1, {EOS}, 1]", "the end token among"),
         ("[-1]", "the id -1"),
         ("[1] * 301", "over max_length"),
     ],
@@ -215,7 +264,10 @@ def test_a_view_that_returns_text_is_refused():
 
 
 def test_a_view_class_is_never_the_full_data_even_if_it_changes_nothing():
-    view = parsed(lengthlab.view, "@lengthlab.view\nclass mine(lengthlab.View): pass")
+    view = parsed(
+        lengthlab.view,
+        "@lengthlab.view\nclass mine(lengthlab.View):\n def change_source(self, s): return s",
+    )
     assert (view.label, view.is_whole_corpus) == ("mine", False)
 
 

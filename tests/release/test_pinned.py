@@ -9,6 +9,7 @@ import yaml
 from snakemake.utils import update_config
 from support.project import REPOSITORY
 
+import lengthlab
 from lengthlab.config.base import Settings
 from lengthlab.config.builtin import BUILTIN_CORPORA
 from lengthlab.config.recipes import BASE_RECIPES
@@ -18,6 +19,8 @@ PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 
 
 RENAMED = {"View": "Full"}
+# A built-in kind's file is imported only when something asks for it.
+BUILT_IN = [lengthlab.decoder.built_in, lengthlab.view.built_in]
 
 
 def as_json(value):

@@ -133,6 +133,7 @@ def test_streaming_and_choosing_sentences_give_the_same_rows(run):
         (lambda run: run.outputs(decodr="sample"), "did you mean 'decoder'"),
         (lambda run: run.outputs(decoder=["sample", "beam-5"]), "unknown decoder 'beam-5'"),
         (lambda run: run.outputs(recipe="focal", decoder="sample"), "those have: beam-4"),
+        (lambda run: run.outputs(sentence=[0, 12]), "sentence 12; allowed: 0 to 11"),
         (lambda run: run.outputs(slice="long"), "allowed: all"),
         (lambda run: run.model(recipe="plain"), r"2 models .* view \(full, backwards\)"),
         (lambda run: run.model(view="backwards"), "trust_code=True"),
@@ -179,11 +180,14 @@ def test_an_edited_measure_only_rescores_and_its_error_names_the_line(project):
     assert re.search(r"failed: my ideas\.py, line 9: ZeroDivisionError.*\n$", output)
 
 
-def test_a_view_that_changes_nothing_is_named_before_training_and_in_the_report(project):
+def test_a_view_that_changes_nothing_and_a_measure_that_returns_nothing_are_warned_of(project):
     probe = {"kind": "probe", "corpora": "talks", "recipe": "plain", "beams": 4}
-    project.config["studies"] = {"s": {**probe, "views": ["full", "idle"]}}
+    project.config["studies"] = {"s": {**probe, "views": ["full", "idle"], "measures": "cut_short"}}
+    edit(project, "return len(output_words)", "len(output_words)")
     warning = "The view idle of talks changes no training pair"
     before_training, _ = project.run().split("rule train:")
     assert warning in before_training
-    assert warning in (project.results / "report.html").read_text()
+    page = (project.results / "report.html").read_text()
+    assert warning in page
+    assert "The metric cut_short has no value" in page
     assert set(project.scores()["view"]) == {"full", "idle"}

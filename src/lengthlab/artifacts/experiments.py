@@ -72,7 +72,7 @@ class TrainedModel(Artifact):
             raise LengthlabError(f"config: {describe_faults(error, key)}") from None
         except ValueError as error:
             raise LengthlabError(f"config: {key}: {error}") from None
-        if self.label_smoothing and not loss.applies_label_smoothing:
+        if self.label_smoothing and loss.applies_label_smoothing is not True:
             raise loss.fault(
                 f"would ignore the label smoothing of {self.label_smoothing:g} that "
                 f"{self.recipe_name} is to train with; give it the parameter label_smoothing, "

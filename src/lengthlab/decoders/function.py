@@ -27,14 +27,13 @@ class _FunctionDecoder(Decoder, FromFunction):
         for chunk in in_chunks(np.arange(len(task.sources)), _CHUNK_SENTENCES):
             written = [self._write(task, index) for index in chunk.tolist()]
             # The model scores the outputs itself, so a plug-in cannot store a wrong probability.
-            pairs = task.sources.take(chunk), Sequences.of(written)
+            pairs = task.sources.take(chunk), Sequences.of([each.tokens for each in written])
             scores = teacher_forced(task.model.predictor, *pairs)
-            for index, tokens, own in zip(chunk.tolist(), written, scores, strict=True):
-                capped = len(tokens) == self.max_length
-                counted = own[:-1] if capped else own  # The last row is the end token's.
-                yield index, [Hypothesis(tokens, float(counted[:, 0].sum()), capped)]
+            for index, output, own in zip(chunk.tolist(), written, scores, strict=True):
+                counted = own[:-1] if output.capped else own  # The last row is the end token's.
+                yield index, [output._replace(log_prob=float(counted[:, 0].sum()))]
 
-    def _write(self, task: DecodeTask, index: int) -> tuple[int, ...]:
+    def _write(self, task: DecodeTask, index: int) -> Hypothesis:
         import torch
 
         from lengthlab.decoders.search.stepping import NextLogProbs
@@ -50,7 +49,9 @@ class _FunctionDecoder(Decoder, FromFunction):
                 next_log_probs=NextLogProbs(model.predictor, source),
                 decode=partial(self._decode, model, source, seeds),
             )
-        return self._checked_ids(result, model)
+        output = self._as_output(result, model.end_token)
+        self.check([output], model.predictor)
+        return output
 
     def _decode(
         self,
@@ -68,24 +69,19 @@ class _FunctionDecoder(Decoder, FromFunction):
         [(_, outputs)] = built_in.run(task)
         return outputs
 
-    def _checked_ids(self, result: Any, model: Model) -> tuple[int, ...]:
+    def _as_output(self, result: Any, end_token: int) -> Hypothesis:
+        """It has no log-probability yet."""
+        if isinstance(result, Hypothesis):
+            return Hypothesis(tuple(result.tokens), 0.0, result.capped)
         try:
-            ids = list(
-                map(operator.index, result.tokens if isinstance(result, Hypothesis) else result)
-            )
+            ids = tuple(map(operator.index, result))
         except TypeError:
             raise self.fault(
                 f"returned {shown(result)}, not a list of ids or one of decode's outputs"
             ) from None
-        if ids[-1:] == [model.end_token]:
-            ids.pop()
-        if model.end_token in ids:
-            raise self.fault("wrote more tokens after the end token")
-        if unknown := [each for each in ids if not 0 <= each < model.predictor.vocabulary_size]:
-            raise self.fault(f"wrote the id {unknown[0]}, which the model cannot write")
-        if len(ids) > self.max_length:
-            raise self.fault(f"wrote {len(ids)} tokens, over max_length ({self.max_length})")
-        return tuple(ids)
+        if ids[-1:] == (end_token,):
+            return Hypothesis(ids[:-1], 0.0)
+        return Hypothesis(ids, 0.0, capped=len(ids) == self.max_length)
 
 
 def decoder_from(function: Callable[..., Any]) -> type[Decoder]:

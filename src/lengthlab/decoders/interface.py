@@ -10,7 +10,7 @@ from pydantic import Field
 from lengthlab.config.base import Positive
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.decoders.outputs import Decoded, OutputChunk
+from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
 from lengthlab.models.interface import Model, Predictor
 from lengthlab.plugins.component import Component
 
@@ -34,6 +34,7 @@ class Decoder(Component):
     limit: Positive | None = None
     max_length: int = Field(300, ge=1, le=10_000)
 
+    one_needed = ("search", "run")
     # The settings that are the recipe's unless the config gives them.
     from_recipe: ClassVar[tuple[str, ...]] = ("max_length",)
     # False if its outputs are not the model's own, so that no measure applies to them.
@@ -45,7 +46,23 @@ class Decoder(Component):
 
     def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
         """The same, from the next-token interface alone."""
-        raise self.fault("needs the method search or run")
+        raise NotImplementedError
+
+    def check(self, outputs: list[Hypothesis], predictor: Predictor) -> None:
+        """Refuse a sentence's outputs if the model could not have written them."""
+        if not outputs or len({tuple(each.tokens) for each in outputs}) < len(outputs):
+            raise self.fault(
+                "must give each sentence some distinct outputs; `draws` counts repeats"
+            )
+        for tokens, log_prob, _, draws, *_ in outputs:
+            if predictor.end_token in tokens:
+                raise self.fault("wrote the end token among an output's tokens")
+            if unknown := [each for each in tokens if not 0 <= each < predictor.vocabulary_size]:
+                raise self.fault(f"wrote the id {unknown[0]}, which the model cannot write")
+            if len(tokens) > self.max_length:
+                raise self.fault(f"wrote {len(tokens)} tokens, over max_length ({self.max_length})")
+            if not (log_prob <= 0 and draws >= 1):
+                raise self.fault(f"gave an output the log-probability {log_prob} and {draws} draws")
 
     def statistics(self, chunk: OutputChunk) -> dict[str, np.ndarray]:
         """A number for each sentence of the chunk, by name. The mean of each is a metric."""

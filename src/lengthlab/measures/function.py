@@ -29,7 +29,7 @@ class _FunctionMeasure(Measure, FromFunction):
                 )
                 values.append(math.nan if value is None else self._checked(value, outputs, row))
         means, defined = outputs.mean_where_defined(np.array(values))
-        return {f"{self.label}/value": means, f"{self.label}/defined": defined}
+        return {f"{self.kind}/value": means, f"{self.kind}/defined": defined}
 
     def _checked(self, value: Any, outputs: Outputs, row: int) -> float:
         is_one_number = isinstance(value, SupportsFloat) and not getattr(value, "ndim", 0)
@@ -41,7 +41,8 @@ class _FunctionMeasure(Measure, FromFunction):
         return float(value)
 
     def metrics(self) -> dict[str, Metric]:
-        return {self.label: Metric.ratio(f"{self.label}/value", f"{self.label}/defined")}
+        defined = f"{self.kind}/defined"
+        return {self.kind: Metric.ratio(f"{self.kind}/value", defined)._replace(counted=defined)}
 
 
 def measure_from(function: Callable[..., Any]) -> type[Measure]:

@@ -83,6 +83,8 @@ class Metric(NamedTuple):
     needs: tuple[str, ...]  # the names of those statistics
     # From their sums, each [sets, ...], and the sentences in each set, [sets], to a value for each.
     value: Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]
+    # The statistic that is 1 for the sentences that it counts, if it leaves some out.
+    counted: str | None = None
 
     @classmethod
     def mean(cls, name: str) -> "Metric":
@@ -94,21 +96,31 @@ class Metric(NamedTuple):
         """One statistic's sum over another's."""
         return cls((above, below), lambda sums, _: divided(sums[above], sums[below]))
 
+    def with_suffix(self, suffix: str) -> "Metric":
+        """The same metric, of statistics whose names all end in `suffix`."""
+
+        def value(sums: Mapping[str, np.ndarray], sentences: np.ndarray) -> np.ndarray:
+            return self.value({name: sums[name + suffix] for name in self.needs}, sentences)
+
+        needs = tuple(name + suffix for name in self.needs)
+        return Metric(needs, value, self.counted and self.counted + suffix)
+
 
 def divided(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     """The quotient, and NaN where there is nothing to divide by."""
-    return np.asarray(above / np.where(below > 0, below, np.nan))
+    return np.asarray(above / np.where(below != 0, below, np.nan))
 
 
 class Measure(Component):
     """Something to count in outputs. Override `statistics` and `metrics`."""
 
+    one_needed = ("statistics",)
     # Whether the references get it too, as the decoder `reference`.
     describes_references: ClassVar[bool] = True
 
     def statistics(self, outputs: Outputs) -> Statistics:
         """Arrays with a row for each sentence, by name."""
-        raise self.fault("needs the method statistics")
+        raise NotImplementedError
 
     def metrics(self) -> dict[str, Metric]:
         """Its metrics, by name. A statistic that no metric needs is reported as its mean."""

@@ -24,19 +24,16 @@ class Measures:
         self.measures = [*map(role.parse, role.built_in), *own]
         self.metrics: dict[str, Metric] = {}
         for each in self.measures:
-            _add_new(self.metrics, each.metrics(), each)
+            # With its settings in their names, two uses of one measure can never be confused.
+            metrics = {name: one.with_suffix(each.suffix) for name, one in each.metrics().items()}
+            _add_new(self.metrics, metrics, each)
 
     def statistics(self, outputs: Outputs, of_references: bool = False) -> Statistics:
         """Every measure's numbers for each sentence."""
         found: Statistics = {}
         for each in self.measures:
             if each.describes_references or not of_references:
-                arrays = {
-                    name: np.asarray(v, float) for name, v in each.statistics(outputs).items()
-                }
-                if any(values.shape[:1] != (len(outputs.sentences),) for values in arrays.values()):
-                    raise each.fault("must give arrays with a row for each sentence")
-                _add_new(found, arrays, each)
+                _add_new(found, _checked_statistics(each, outputs), each)
         return found
 
     def available(self, statistics: Statistics) -> list[str]:
@@ -54,6 +51,11 @@ class Measures:
         sums = {needed: weights @ statistics[needed] for needed in metric.needs}
         return metric.value(sums, weights.sum(1))
 
+    def sentences_counted(self, statistics: Statistics, name: str) -> int:
+        """How many of these sentences a metric rests on."""
+        counted = self.metrics[name].counted if name in self.metrics else None
+        return int(statistics[counted].sum()) if counted else size(statistics)
+
     def scores(self, statistics: Statistics) -> dict[str, float]:
         """Every metric that these sentences define."""
         once_each = np.ones((1, size(statistics)))
@@ -64,8 +66,20 @@ class Measures:
         return {name: float(value) for name, value in values.items() if not np.isnan(value)}
 
 
+def _checked_statistics(measure: Measure, outputs: Outputs) -> Statistics:
+    arrays = {name: np.asarray(each, float) for name, each in measure.statistics(outputs).items()}
+    for name, values in arrays.items():
+        if values.shape[:1] != (len(outputs.sentences),) or not np.isfinite(values).all():
+            raise measure.fault(f"must give {name!r} a row of finite numbers for each sentence")
+    if measure.plugin:  # A study fills in some statistics of the built-in metrics.
+        needed = {name for metric in measure.metrics().values() for name in metric.needs}
+        for name in sorted(needed - arrays.keys()):
+            raise measure.fault(f"has a metric that needs {name!r}, and no such statistic")
+    return arrays
+
+
 def _add_new(found: dict, more: dict, measure: Measure) -> None:
-    for name in more:
-        if name in found or (measure.plugin and name in METRICS):
+    for name, value in more.items():
+        if name + measure.suffix in found or (measure.plugin and name in METRICS):
             raise measure.fault(f"gives {name!r}, a name that is taken; give it another")
-    found |= more
+        found[name + measure.suffix] = value

@@ -45,7 +45,13 @@ def provenance(plan: Plan) -> dict[str, Any]:
         },
         "code_sha256": _code_digest(),
         "plugins": [
-            {"role": each.role, "name": each.name, "file": each.path, "code_sha256": each.digest}
+            {
+                "role": each.role,
+                "name": each.name,
+                "file": each.path,
+                "lines": each.lines,
+                "code_sha256": each.digest,
+            }
             for each in plan.plugins_used()
         ],
         "corpora": corpora,

@@ -1,13 +1,16 @@
 """What every measure, decoder, view and loss has in common."""
 
 import re
+from hashlib import sha256
 from typing import Any, ClassVar
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from lengthlab.config.base import Settings
 from lengthlab.errors import LengthlabError
 from lengthlab.plugins.files import Plugin
 
-_LONGEST_LABEL = 80
+_LONGEST_SUFFIX = 50
 
 
 class Component(Settings):
@@ -16,12 +19,28 @@ class Component(Settings):
     kind: str
     plugin: ClassVar[Plugin | None] = None  # None if it is built in
 
+    # A subclass must define one of these methods. A misspelt one then fails before any training.
+    one_needed: ClassVar[tuple[str, ...]]
+
+    @model_serializer(mode="wrap")
+    def _sets_in_order(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A set's own order differs between processes, and so would the fingerprint."""
+        return {
+            key: sorted(value, key=str)
+            if isinstance(getattr(self, key), set | frozenset)
+            else value
+            for key, value in dump(self).items()
+        }
+
     @property
     def label(self) -> str:
         """Its name in tables and folders: `noisy`, or `noisy-rate-0.2` off its defaults."""
-        settings = (f"{key}-{value}" for key, value in self.departures().items())
-        label = re.sub(r"[^\w.-]+", "-", "-".join([self.kind, *settings]), flags=re.ASCII)
-        return label.rstrip("-")[:_LONGEST_LABEL]
+        return _safe(self.kind) + self.suffix
+
+    @property
+    def suffix(self) -> str:
+        """The part of its label that gives its settings."""
+        return _safe("".join(f"-{key}-{value}" for key, value in self.departures().items()))
 
     def identity(self) -> dict[str, Any]:
         """All that it adds to a fingerprint."""
@@ -31,3 +50,9 @@ class Component(Settings):
     def fault(self, cause: str) -> LengthlabError:
         """An error that names it, and a plug-in's file and line."""
         return self.plugin.fault(cause) if self.plugin else LengthlabError(f"{self.kind} {cause}")
+
+
+def _safe(text: str) -> str:
+    """The text, fit for a folder's name. Where that loses anything, a hash keeps it distinct."""
+    safe = re.sub(r"[^\w.]+", "-", text, flags=re.ASCII)[:_LONGEST_SUFFIX]
+    return text if safe == text else f"{safe.rstrip('-')}-{sha256(text.encode()).hexdigest()[:6]}"

@@ -36,6 +36,11 @@ class Plugin:
         """What stands for it in fingerprints."""
         return digest_of(self.code)
 
+    @property
+    def lines(self) -> list[int]:
+        """The first line of each statement that the digest covers."""
+        return sorted({node.lineno for node in self.code})
+
     def fault(self, cause: str) -> LengthlabError:
         """An error that points at its definition."""
         return LengthlabError(f"{self.path}, line {self.line}: the {self.role} {self.name} {cause}")
@@ -151,7 +156,13 @@ def _refuse_neighbours(path: str, source: str, folder: Path) -> None:
         if isinstance(node, ast.Import):
             modules = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            modules = [node.module or node.names[0].name]
+            package = [node.module] if node.module else []
+            modules = [*package, *(".".join([*package, alias.name]) for alias in node.names)]
+        elif isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.path":
+            raise LengthlabError(
+                f"{path}, line {node.lineno}: edits to a module found through sys.path would "
+                "rerun nothing; move what you need from it into this file"
+            )
         else:
             continue
         for module in modules:

@@ -3,11 +3,14 @@
 import inspect
 import reprlib
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import create_model
+from pydantic import AfterValidator, create_model
 
 from lengthlab.plugins.component import Component
+
+# For a setting whose default is a whole number: it may be given a fraction, and 2.0 is 2.
+_Number = Annotated[int | float, AfterValidator(lambda n: int(n) if n == int(n) else n)]
 
 
 class FromFunction(Component):
@@ -34,7 +37,12 @@ def class_for(function: Callable[..., Any], wrapper: type[Wrapper]) -> type[Wrap
     fields: dict[str, Any] = {}
     for name, parameter in parameters.items():
         if name in wrapper.offered:
-            continue
+            if parameter.default is parameter.empty or parameter.default is None:
+                continue
+            raise ValueError(
+                f"gives {name} a default, but lengthlab supplies that input; "
+                "remove the default, or give your own setting another name"
+            )
         if parameter.default is parameter.empty:
             raise ValueError(
                 f"has the parameter {name!r}; allowed: {', '.join(wrapper.offered)}, "
@@ -56,7 +64,7 @@ def _setting_type(parameter: inspect.Parameter) -> Any:
     """Without a type, YAML's 1e-3 would arrive as text."""
     if parameter.annotation is not parameter.empty:
         return parameter.annotation
-    by_default = {bool: bool, int: int | float, float: float, str: str}
+    by_default = {bool: bool, int: _Number, float: float, str: str}
     return by_default.get(type(parameter.default), Any)
 
 

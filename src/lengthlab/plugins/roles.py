@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
-from pydantic import ValidationInfo, create_model
+from pydantic import PydanticUserError, ValidationInfo, create_model
 
 from lengthlab.config.base import kind_of
 from lengthlab.plugins.component import Component
@@ -56,7 +56,11 @@ class Role(Generic[Kind]):
         own = plugins.of(self.name)
         for name in own.keys() & self.built_in.keys():
             raise own[name].fault("has the name of a built-in one; give it another")
-        kind = kind_of(data, [*self.built_in, *own])
+        try:
+            kind = kind_of(data, [*self.built_in, *own])
+        except ValueError as error:
+            advice = f"One of your own needs @lengthlab.{self.name}, and its file under `plugins`"
+            raise ValueError(f"{error}. {advice}") from None
         chosen = self._plugin_class(own[kind]) if kind in own else self.built_in[kind]
         return chosen.model_validate(data)
 
@@ -65,10 +69,15 @@ class Role(Generic[Kind]):
         return self.parse(data, info.context or NO_PLUGINS)
 
     def _load(self, plugin: Plugin) -> type[Kind]:
+        definition, base = plugin.definition, self.base
         try:
-            loaded = self._as_class(plugin.definition, plugin.name)
-        except (ValueError, TypeError) as error:
+            loaded = self._as_class(definition, plugin.name)
+        except (ValueError, TypeError, PydanticUserError) as error:
             raise plugin.fault(str(error).splitlines()[0]) from error
+        if loaded.__init__ is not base.__init__:
+            raise plugin.fault("cannot have an __init__; write its settings as annotated fields")
+        if all(getattr(loaded, name) is getattr(base, name) for name in base.one_needed):
+            raise plugin.fault(f"needs the method {' or '.join(base.one_needed[:2])}")
         loaded.plugin = plugin
         return loaded
 

@@ -7,13 +7,13 @@ a measure and a loss, and editing the measure retrains nothing.
 import ast
 import json
 import symtable
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
-_ASSIGNMENTS = (ast.Assign, ast.AnnAssign)
+_IMPORTS = (ast.Import, ast.ImportFrom)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,37 +21,33 @@ class Statement:
     """A top-level statement, and the global names that tie it to the others."""
 
     node: ast.stmt
-    defines: set[str]  # empty for one that runs only for its effect, such as TABLE.append(1)
+    defines: set[str]
     uses: set[str]
-    calls_with: set[str]  # the names in the calls that it makes as the file loads
+    acts_on: set[str]  # the names that it may change through a call, as the file loads
+    always_counts: bool  # Its effect has no name, as with `sys.setrecursionlimit(9000)`.
 
 
 def statements_of(tree: ast.Module) -> list[Statement]:
-    """The file's statements, with one for each imported name."""
+    """The file's statements, with one for each imported name. Its own checks are left out."""
     return [
-        Statement(node, _defined_names(node), _global_names(node), _names_in_calls(node))
+        _statement(node)
         for whole in tree.body
-        if not _is_docstring(whole) and not _is_main_guard(whole)
+        if not (_is_docstring(whole) or _is_main_guard(whole) or isinstance(whole, ast.Assert))
         for node in _one_import_each(whole)
     ]
 
 
 def needed_by(name: str, statements: list[Statement]) -> list[ast.stmt]:
     """The statements that define `name`, what they use, and whatever could change any of it."""
-    variables = {
-        variable
-        for each in statements
-        if isinstance(each.node, (*_ASSIGNMENTS, ast.ClassDef))
-        for variable in each.defines
-    }
-    kept = {each for each in statements if not each.defines}
+    changeable = {name for each in statements for name in _changeable_names(each)}
+    kept = {each for each in statements if each.always_counts}
     while True:
         needed = _reachable({name}.union(*(each.uses for each in kept)), statements)
         # `LAST = TABLE.pop()` matters to whoever reads TABLE, even if nothing reads LAST.
         more = {
             each
             for each in set(statements) - kept
-            if each.defines & needed or _reachable(each.calls_with, statements) & needed & variables
+            if each.defines & needed or _reachable(each.acts_on, statements) & needed & changeable
         }
         if not more:
             return [each.node for each in statements if each in kept]
@@ -81,19 +77,67 @@ def _one_import_each(node: ast.stmt) -> Iterator[ast.stmt]:
         yield node
 
 
-def _defined_names(node: ast.stmt) -> set[str]:
+def _statement(node: ast.stmt) -> Statement:
+    on_load = list(_run_on_load(node, into_classes=True))
+    defines = {name for part in _run_on_load(node, into_classes=False) for name in _bound(part)}
+    names = {part.id for part in on_load if isinstance(part, ast.Name)}
+    return Statement(
+        node=node,
+        defines=defines,
+        uses=_global_names(node),
+        acts_on=names if any(map(_makes_a_call, on_load)) else set(),
+        always_counts=not defines or any(map(_has_a_nameless_effect, on_load)),
+    )
+
+
+def _run_on_load(node: ast.AST, into_classes: bool) -> Iterator[ast.AST]:
+    """The node and all in it, but for the bodies of functions, and perhaps of classes."""
+    yield node
+    for field, value in ast.iter_fields(node):
+        has_own_scope = isinstance(node, ast.FunctionDef) or (
+            isinstance(node, ast.ClassDef) and not into_classes
+        )
+        is_loop_variable = field == "target" and isinstance(node, ast.comprehension)
+        if not (is_loop_variable or (field == "body" and has_own_scope)):
+            for child in value if isinstance(value, list) else [value]:
+                if isinstance(child, ast.AST):
+                    yield from _run_on_load(child, into_classes)
+
+
+def _bound(node: ast.AST) -> list[str]:
     if isinstance(node, DEFINITIONS):
-        return {node.name}
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        [alias] = node.names
-        affects_everything = alias.name == "*" or getattr(node, "module", "") == "__future__"
-        return set() if affects_everything else {alias.asname or alias.name.split(".")[0]}
-    if isinstance(node, _ASSIGNMENTS):
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        parts = [part for target in targets for part in ast.walk(target)]
-        if not any(isinstance(part, ast.Attribute | ast.Subscript) for part in parts):
-            return _names_in(targets)
-    return set()
+        return [node.name]
+    if isinstance(node, ast.alias):
+        return [node.asname or node.name.split(".")[0]]
+    return [node.id] if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load) else []
+
+
+def _makes_a_call(node: ast.AST) -> bool:
+    """A decorator or a base class may register what it is given, and `+=` may work in place."""
+    hidden = getattr(node, "decorator_list", None) or getattr(node, "bases", None)
+    return isinstance(node, ast.Call | ast.AugAssign) or bool(hidden)
+
+
+def _has_a_nameless_effect(node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute | ast.Subscript):
+        return not isinstance(node.ctx, ast.Load)
+    if isinstance(node, ast.ImportFrom):
+        return node.module == "__future__" or node.names[0].name == "*"
+    return isinstance(node, ast.Expr) and not _is_docstring(node)
+
+
+def _changeable_names(statement: Statement) -> set[str]:
+    """What it defines, unless that is a module, a plain function or a literal such as 1e-6."""
+    node = statement.node
+    rebound = {
+        name for part in ast.walk(node) if isinstance(part, ast.Global) for name in part.names
+    }
+    is_fixed = (
+        isinstance(node, _IMPORTS)
+        or (isinstance(node, ast.FunctionDef) and not node.decorator_list)
+        or (isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Constant))
+    )
+    return rebound if is_fixed else rebound | statement.defines
 
 
 def _global_names(node: ast.stmt) -> set[str]:
@@ -104,20 +148,11 @@ def _global_names(node: ast.stmt) -> set[str]:
         }
         return own.union(*map(inside, scope.get_children()))
 
-    # Every name counts outside a definition, where versions of Python differ on what is local.
     names = inside(symtable.symtable(ast.unparse(node), "", "exec"))
-    return names if isinstance(node, DEFINITIONS) else names | _names_in([node])
-
-
-def _names_in_calls(node: ast.stmt) -> set[str]:
     if isinstance(node, DEFINITIONS):
-        return _names_in(node.decorator_list)
-    makes_a_call = any(isinstance(part, ast.Call) for part in ast.walk(node))
-    return _names_in([node]) - _defined_names(node) if makes_a_call else set()
-
-
-def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
-    return {part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)}
+        return names
+    # Every name counts outside a definition, where versions of Python differ on what is local.
+    return names | {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
 def _is_docstring(node: Any) -> bool:
@@ -125,8 +160,8 @@ def _is_docstring(node: Any) -> bool:
 
 
 def _is_main_guard(node: ast.stmt) -> bool:
-    guards = isinstance(node, ast.If) and not node.orelse
-    return guards and ast.unparse(node).startswith("if __name__ == '__main__':")
+    guards = ("__name__ == '__main__'", "'__main__' == __name__")
+    return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) in guards
 
 
 def _as_data(node: Any) -> Any:

@@ -12,6 +12,8 @@ from lengthlab.results.tables import where
 
 _SYSTEM = ["corpus", "view", "recipe", "label_smoothing", "decoder"]
 _PANELS_IN_A_ROW = 3
+# A panel with more points than this grows taller.
+_POINTS_IN_A_PANEL, _GREATEST_HEIGHT = 28, 4.0
 _MARKERS = "osD^vP*X<>ph"
 
 
@@ -21,17 +23,21 @@ def comparison_table(name: str, what: str, scores: pd.DataFrame, metrics: list[s
     systems = rows.groupby(_SYSTEM, sort=False).agg(n=("n", "max"), seeds=("seed", "nunique"))
     means = rows.groupby([*_SYSTEM, "metric"])["value"].mean().unstack("metric")
     table = systems.join(means[[each for each in metrics if each in means]]).reset_index()
-    return Table(name, f"{what}, on n test sentences; mean over the seeds that ran it", table)
+    return Table(
+        name, f"{what}, on at most n test sentences; mean over the seeds that ran it", table
+    )
 
 
 def comparison_figure(
     name: str, what: str, scores: pd.DataFrame, metrics: list[str], titles: Mapping[str, str]
 ) -> Figure:
     """A panel for each corpus and metric, with a point for each model and decoder."""
-    rows = []
+    rows, height = [], 1.0
     for corpus, title in titles.items():
         own = where(scores, corpus=corpus, slice="all", metric=metrics)
         own = own.assign(model=_model_names(own))
+        points = len(own.query("decoder != 'reference'").groupby(["model", "decoder"]))
+        height = max(height, points / _POINTS_IN_A_PANEL)
         panels = [
             _panel(own, metric, title) for metric in metrics if (own["metric"] == metric).any()
         ]
@@ -42,7 +48,7 @@ def comparison_figure(
         f"{what}, for each model and decoder. A dotted line is the references' own value. "
         "A decoder with a limit covers fewer sentences; the table has each count."
     )
-    return Figure(name, caption, rows)
+    return Figure(name, caption, rows, min(height, _GREATEST_HEIGHT))
 
 
 def _model_names(rows: pd.DataFrame) -> pd.Series:
@@ -71,6 +77,9 @@ def _panel(rows: pd.DataFrame, metric: str, title: str) -> Panel:
             err_kws={"linewidth": 1},
             ax=ax,
         )
+        for place in range(1, systems["model"].nunique(), 2):
+            ax.axhspan(place - 0.5, place + 0.5, color="0.94", zorder=0)
+        ax.set_ylim(systems["model"].nunique() - 0.5, -0.5)
         reference = where(rows, decoder="reference", metric=metric)["value"]
         draw_reference(ax, float(reference.iloc[0]) if len(reference) else None, vertical=True)
         ax.set(title=title, xlabel=METRIC_TITLES.get(metric, metric), ylabel="")

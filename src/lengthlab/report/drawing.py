@@ -37,7 +37,10 @@ def save_figure(figure: Figure, stem: Path, settings: Plots) -> None:
     # Type 42 fonts are what publishers' PDF checks accept.
     sns.set_theme("paper", "whitegrid", settings.palette, rc={"pdf.fonttype": 42})
     columns = max(map(len, figure.rows))
-    size = (settings.panel_width * columns, settings.panel_height * len(figure.rows))
+    size = (
+        settings.panel_width * columns,
+        settings.panel_height * figure.height * len(figure.rows),
+    )
     canvas = matplotlib_figure.Figure(size, layout="constrained")
     grid = canvas.subplots(len(figure.rows), columns, squeeze=False)
     for panels, axes in zip(figure.rows, grid, strict=True):

@@ -25,3 +25,4 @@ class Figure:
     name: str
     caption: str
     rows: list[list[Panel]]
+    height: float = 1.0  # of a panel, as a multiple of the usual one

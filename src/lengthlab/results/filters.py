@@ -1,5 +1,6 @@
 """Choosing systems by the columns of scores.csv."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -51,5 +52,5 @@ def _values(systems: list[tuple[StoredTest, System]], column: str) -> list[str]:
 
 def _compared(column: str, value: Any) -> Any:
     if column in ("seed", "label_smoothing"):
-        return value
+        return float(value) if re.fullmatch(r"\d+(\.\d*)?", str(value)) else value
     return _SAME_VIEW.get(value, value) if column == "view" else str(value)

@@ -94,6 +94,9 @@ class FinishedRun:
             if name not in known:
                 raise LengthlabError(unknown("slice", str(name), known))
         numbers = None if numbers is None else set(as_list(numbers))
+        count = max(len(test.slices["all"]) for test, _ in systems)
+        for number in (numbers or set()) - set(range(count)):
+            raise LengthlabError(f"unknown sentence {number!r}; allowed: 0 to {count - 1}")
 
         def chosen(test: StoredTest) -> set[int] | None:
             if slices is None:

@@ -22,6 +22,12 @@ def caveats(results: Results) -> Iterator[str]:
     for (corpus, view), gap in gaps.items():
         yield f"{corpus}, {view} is shown as a gap: {gap}."
     yield from mixed_precisions(design)
+    yield from design.caveats()
+    reported = set(results.scores["metric"])
+    for measure in design.study.measures:
+        for metric in measure.metrics():
+            if metric + measure.suffix not in reported:
+                yield f"The metric {metric}{measure.suffix} has no value for any output."
     capped = where(results.scores, metric="capped", slice="all")
     if len(over := capped[capped["value"] > _CAPPED_SHARE]):
         worst = over.loc[over["value"].idxmax()]

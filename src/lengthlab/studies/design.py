@@ -60,6 +60,10 @@ class Design(ABC, Generic[StudySettings]):
         """Why a model is left out of the results, if it is."""
         return model.gap()
 
+    def caveats(self) -> Iterator[str]:
+        """Warnings that only this kind of study needs."""
+        return iter(())
+
     def routes(self, decoded: Collection[Key], tests: dict[str, Encoded]) -> dict[Key, Route]:
         """Systems put together from the decodes of others."""
         return {}

@@ -86,8 +86,10 @@ class Results:
         for name, mask in self.slices[key.corpus].items():
             rows = np.flatnonzero(mask[: size(statistics)])
             if len(rows) >= (1 if name == "all" else design.smallest_slice):
-                for metric, value in self.measures.scores(select(statistics, rows)).items():
-                    yield design.name, *key, name, metric, value, len(rows), data, design.test_set
+                chosen = select(statistics, rows)
+                for metric, value in self.measures.scores(chosen).items():
+                    n = self.measures.sentences_counted(chosen, metric)
+                    yield design.name, *key, name, metric, value, n, data, design.test_set
 
     def resampled(
         self,

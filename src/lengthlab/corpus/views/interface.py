@@ -17,6 +17,8 @@ _PAIRS_TO_INSPECT = 1_000
 class View(Component):
     """A pure change to the pairs. Override `change_source`, `change_pair`, or both."""
 
+    one_needed = ("change_source", "change_pair", "training_chunks")
+
     def change_source(self, source: Words) -> Words:
         """The change to every source: in train, dev and test, and in text to translate."""
         return source

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lengthlab.artifacts.experiments import Decode
 from lengthlab.corpus.pairs import read_pairs
-from lengthlab.decoders.interface import DecodeTask
+from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded, in_output_chunks, write_outputs
 from lengthlab.pipeline.devices import device_for
 from lengthlab.pipeline.jobs.dev_set import DevSet
@@ -46,16 +46,19 @@ def decode(artifact: Decode, job: Job) -> None:
         )
         seed_global_generators(planned.seed)
         started = time.monotonic()
-        outputs = _reported(decoder.run(task), len(sources))
+        outputs = _watched(decoder, task)
         write_outputs(job.output / "outputs.npz", in_output_chunks(outputs))
     seconds = round(time.monotonic() - started, 2)
     write_json(job.output / "decode.json", {**task.notes, "seconds": seconds})
 
 
-def _reported(outputs: Iterator[Decoded], total: int) -> Iterator[Decoded]:
+def _watched(decoder: Decoder, task: DecodeTask) -> Iterator[Decoded]:
+    """Run the decoder, check a plug-in's outputs, and report progress."""
     reported = time.monotonic()
-    for done, output in enumerate(outputs, 1):
+    for done, (index, outputs) in enumerate(decoder.run(task), 1):
+        if decoder.plugin:
+            decoder.check(outputs, task.model.predictor)
         if time.monotonic() - reported >= _REPORT_SECONDS:
-            logger.info("%d of %d sentences", done, total, extra={"console": True})
+            logger.info("%d of %d sentences", done, len(task.sources), extra={"console": True})
             reported = time.monotonic()
-        yield output
+        yield index, outputs

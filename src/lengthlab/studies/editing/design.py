@@ -26,6 +26,14 @@ class EditingDesign(Design[EditingStudy]):
             recipe = full.recipe.amended({"max_epochs": epochs}) if epochs else full.recipe
             yield "full", replace(full, recipe=recipe)
 
+    def caveats(self) -> Iterator[str]:
+        limited = {key.decoder for key, score in self.systems.items() if score.decode.decoder.limit}
+        if limited:
+            yield (
+                "The test strings come bucket by bucket, the shortest first. So with a limit, "
+                f"{', '.join(sorted(limited))} may miss the longer buckets; compare by slice."
+            )
+
     def slices(self, test: Encoded) -> dict[str, np.ndarray]:
         lengths = test.word_sizes.lengths - HEADER_WORDS
         return {

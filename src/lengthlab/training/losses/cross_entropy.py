@@ -19,10 +19,7 @@ class CrossEntropy(Loss):
     """The loss of both papers. It skips padding, and never holds all the logits at once."""
 
     kind: Literal["cross_entropy"] = "cross_entropy"
-
-    @property
-    def applies_label_smoothing(self) -> bool:
-        return True
+    applies_label_smoothing = True
 
     def backward(self, batch: Batch, scale: float) -> Tensor:
         import torch

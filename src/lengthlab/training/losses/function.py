@@ -15,10 +15,6 @@ if TYPE_CHECKING:
 class _FunctionLoss(Loss, FromFunction):
     offered = ("log_probs", "targets", "real", "end_token", "label_smoothing")
 
-    @property
-    def applies_label_smoothing(self) -> bool:
-        return "label_smoothing" in self.inputs
-
     def per_token(self, log_probs: Tensor, batch: Batch) -> Tensor:
         losses: Tensor = self.call(log_probs=log_probs, **batch._asdict())
         return losses
@@ -26,4 +22,6 @@ class _FunctionLoss(Loss, FromFunction):
 
 def loss_from(function: Callable[..., Any]) -> type[Loss]:
     """The loss whose `per_token` is this function."""
-    return class_for(function, _FunctionLoss)
+    made = class_for(function, _FunctionLoss)
+    made.applies_label_smoothing = "label_smoothing" in made.inputs
+    return made

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from lengthlab.plugins.component import Component
 from lengthlab.plugins.functions import shown
@@ -29,14 +29,13 @@ class Batch(NamedTuple):
 class Loss(Component):
     """A training objective. Override `per_token`, or `backward` to derive the gradient by hand."""
 
-    @property
-    def applies_label_smoothing(self) -> bool:
-        """If it does not, a recipe that asks for smoothing is refused."""
-        return False
+    one_needed = ("per_token", "backward")
+    # Unless this is True, a recipe that asks for label smoothing is refused.
+    applies_label_smoothing: ClassVar[bool] = False
 
     def per_token(self, log_probs: Tensor, batch: Batch) -> Tensor:
         """[sentences, positions, vocabulary] to the loss at each of [sentences, positions]."""
-        raise self.fault("needs the method per_token")
+        raise NotImplementedError
 
     def backward(self, batch: Batch, scale: float) -> Tensor:
         """Add the gradient of `scale` times the summed loss; return the negative log-likelihood.
