@@ -37,6 +37,13 @@ def test_it_plans_no_preparation_training_decoding_or_scoring(project):
     assert not set(project.planned()) & {*stages, "train", "decode"}
 
 
+def test_it_plans_no_training_or_decoding_even_with_its_text_deleted(project):
+    shutil.rmtree(project.results / "text")
+    planned = set(project.planned())
+    assert "read" in planned
+    assert not planned & {"train", "decode"}
+
+
 def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(project):
     stored, released = stored_bytes(project), tables(project)
     figures = {path.relative_to(project.results) for path in project.results.glob("figures/*/*")}

@@ -62,6 +62,15 @@ def needs(stage):
     return inputs
 
 
+def decode_needs(wildcards):
+    """Snakemake would redo a finished decode if the text that it read had to be made again."""
+    decode = PLAN.artifacts[PLAN.root / "decodes" / wildcards.job]
+    finished = Path(decode.path).exists()
+    return as_inputs(
+        each for each in decode.needs() if not (finished and isinstance(each, Prepared))
+    )
+
+
 def decode_gpus(wildcards):
     return GPU * PLAN.artifacts[PLAN.root / "decodes" / wildcards.job].model.uses_gpu
 

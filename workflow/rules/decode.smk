@@ -1,6 +1,6 @@
 rule decode:
     input:
-        needs("decodes"),
+        decode_needs,
     output:
         f"{OUT}/decodes/{{job}}/outputs.npz",
     log:
