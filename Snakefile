@@ -26,7 +26,7 @@ rule all:
         rules.tabulate.output,
         rules.plot.output,
         rules.report.output,
-        made("models", "decodes", "scores"),
+        made("pretrained", "models", "decodes", "scores"),
 
 
 # Partial targets. With the markers, they too put outdated tables and figures out of sight.
@@ -38,7 +38,7 @@ rule corpora:
 
 rule models:
     input:
-        made("models"),
+        made("models", "pretrained"),
         MARKERS,
 
 

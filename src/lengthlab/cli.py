@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +17,32 @@ app = typer.Typer(
 )
 
 
+ModelName = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A name on the Hugging Face hub, or a folder that holds a model."
+    ),
+]
+Prompt = Annotated[str | None, typer.Option(help="What the model reads, with {source} in it.")]
+Chat = Annotated[
+    bool | None, typer.Option(help="Use the chat template. Default: if the model has one.")
+]
+Stop = Annotated[str | None, typer.Option(help="Text that ends an output, such as \\n.")]
+SourceTag = Annotated[str | None, typer.Option(help="The model's tag for the source language.")]
+TargetTag = Annotated[str | None, typer.Option(help="The model's tag for the output's language.")]
+Revision = Annotated[str | None, typer.Option(help="A branch, tag or commit on the hub.")]
+MaxLength = Annotated[
+    int | None, typer.Option(min=1, max=10_000, help="The most tokens in a sentence's output.")
+]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Run code that is stored with the model.")
+]
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Start a project in DIR, ready for `snakemake --cores 2`."""
@@ -28,19 +54,71 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 @app.command()
 def translate(
-    model: Annotated[Path, typer.Argument(help="A folder under results/NAME/models/.")],
+    model: ModelName,
     beam: Annotated[int, typer.Option(min=1, max=1_000, help="The beam size.")] = 4,
-    trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Run a plug-in view stored with the model.")
+    trust_code: TrustCode = False,
+    split: Annotated[
+        bool, typer.Option("--split", help="Translate a line's sentences one at a time.")
     ] = False,
+    src_lang: Annotated[str | None, typer.Option(help="The input's language, such as en.")] = None,
+    lang: Annotated[str | None, typer.Option(help="The output's language, such as de.")] = None,
+    prompt: Prompt = None,
+    chat: Chat = None,
+    stop: Stop = None,
+    source_tag: SourceTag = None,
+    target_tag: TargetTag = None,
+    revision: Revision = None,
+    max_length: MaxLength = None,
 ) -> None:
     """Translate standard input, one line out for each line in."""
     from lengthlab.corpus.lines import decode_lines
     from lengthlab.translation import translate_lines
 
     lines = decode_lines(sys.stdin.buffer, "standard input")
-    for output in translate_lines(model, lines, beam, trust_code):
+    settings = _given(prompt=prompt, chat=chat, stop=stop, revision=revision, max_length=max_length)
+    settings |= _given(source_tag=source_tag, target_tag=target_tag)
+    outputs = translate_lines(
+        model, lines, beam, trust_code, settings=settings, languages=(src_lang, lang), split=split
+    )
+    for output in outputs:
         sys.stdout.buffer.write(f"{output}\n".encode())
+
+
+@app.command()
+def probe(
+    model: ModelName,
+    src: Annotated[Path, typer.Option(help="The source, with a sentence on each line.")],
+    src_lang: Annotated[str, typer.Option(help="The source's language, such as en.")],
+    lang: Annotated[str, typer.Option(help="The output's language, such as de.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to work in.")],
+    ref: Annotated[Path | None, typer.Option(help="The reference, if there is one.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Use the first so many lines. Default: 160.")
+    ] = None,
+    join: Annotated[
+        list[int] | None,
+        typer.Option(min=1, max=1_000, help="Sentences at a time; repeat. Default: 1 2 4 8 16."),
+    ] = None,
+    prompt: Prompt = None,
+    chat: Chat = None,
+    stop: Stop = None,
+    source_tag: SourceTag = None,
+    target_tag: TargetTag = None,
+    revision: Revision = None,
+    max_length: MaxLength = None,
+    trust_code: TrustCode = False,
+    cores: Annotated[int, typer.Option(min=1, help="Jobs at once. Each loads the model.")] = 2,
+) -> None:
+    """Find where a model's output gets too short, too long or repetitive."""
+    from lengthlab.probing import command
+    from lengthlab.probing.project import Request
+
+    recipe = _given(prompt=prompt, chat=chat, stop=stop, revision=revision, max_length=max_length)
+    recipe |= _given(
+        source_tag=source_tag, target_tag=target_tag, trust_remote_code=trust_code or None
+    )
+    sizes = _given(limit=limit, joins=tuple(join) if join else None)
+    print(command.probe(Request(model, recipe, src, ref, (src_lang, lang), **sizes), out, cores))
 
 
 @app.command()

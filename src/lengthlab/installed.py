@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lengthlab.errors import LengthlabError
 
-_SNAKEFILE = """\
+SNAKEFILE = """\
 # The rules come from the installed package, so they always match its library.
 from lengthlab.installed import workflow_files
 
@@ -32,7 +32,12 @@ def init_project(folder: Path) -> None:
     if taken := [name for name in names if (folder / name).exists()]:
         raise LengthlabError(f"{folder} already holds {', '.join(taken)}; nothing was changed")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "Snakefile").write_text(_SNAKEFILE)
+    (folder / "Snakefile").write_text(SNAKEFILE)
     shutil.copyfile(workflow_files() / "config.yaml", folder / "config.yaml")
-    for name in ("configs", "profiles"):
-        shutil.copytree(workflow_files() / name, folder / name)
+    shutil.copytree(workflow_files() / "configs", folder / "configs")
+    copy_profiles(folder)
+
+
+def copy_profiles(folder: Path) -> None:
+    """Snakemake takes a project's defaults from profiles/default."""
+    shutil.copytree(workflow_files() / "profiles", folder / "profiles")

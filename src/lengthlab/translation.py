@@ -1,41 +1,126 @@
-"""Translate text with a stored model."""
+"""Translate text with a stored or a pretrained model."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import torch
+from pydantic import ValidationError
 
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.base import describe_faults
+from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.lines import Line, normalise
+from lengthlab.corpus.views.full import Full
+from lengthlab.corpus.views.stored import describe_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.outputs import first_outputs
-from lengthlab.models.opening import open_folder, read_description
+from lengthlab.errors import LengthlabError
+from lengthlab.models.opening import (
+    PRETRAINED,
+    ModelFiles,
+    pretrained_settings,
+    stored_files,
+    stored_recipe,
+)
+from lengthlab.models.pretrained.files import local_folder, model_files, require_extra
 
 logger = logging.getLogger(__name__)
 
 MAX_CHARACTERS = 10_000
 _CHUNK_LINES = 2_000
+_UNDETERMINED = "und"  # ISO 639's code for a language that was not given
 
 
 def translate_lines(
-    folder: Path, lines: Iterable[Line], beam_size: int, trust_code: bool = False
+    folder: Path | str,
+    lines: Iterable[Line],
+    beam_size: int,
+    trust_code: bool = False,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    languages: tuple[str | None, str | None] = (None, None),
+    split: bool = False,
 ) -> Iterator[str]:
-    """One output for each line. The model's view applies: a prefix model sees only the prefix."""
-    model = open_folder(folder, "cuda" if torch.cuda.is_available() else "cpu", trust_code)
-    beam = Beam(size=beam_size).completed_by(Recipe(**read_description(folder)["recipe"]))
+    """One output for each line. The model's view applies: a prefix model sees only the prefix.
+
+    `folder` may be a name on the hub. `settings` are keys of a recipe, such as `prompt`.
+    """
+    try:
+        root, files, recipe = _located(str(folder), settings or {}, languages, trust_code)
+    except ValidationError as error:
+        raise LengthlabError(describe_faults(error)) from None
+    model = files.open(root, "cuda" if torch.cuda.is_available() else "cpu", trust_code=trust_code)
+    beam = Beam(size=beam_size, split=split).completed_by(recipe)
     remaining = iter(lines)
     while chunk := [line.holding(normalise(line.text)) for line in islice(remaining, _CHUNK_LINES)]:
         for line in chunk:
             if len(line.text) > MAX_CHARACTERS:
                 raise line.fault(f"longer than the limit of {MAX_CHARACTERS:,} characters")
-        sources = model.codec.encode_sources([line.text for line in chunk])
-        outputs = first_outputs(beam.search(model.predictor, sources))
+        texts = [line.text for line in chunk]
+        sources = model.codec.encode_sources(texts)
+        task = DecodeTask(model, sources, texts=texts, language=files.tokenisation["source"])
+        outputs = first_outputs(beam.run_within_limits(task))
+        if task.notes.get("lacks_prompt") and chunk[0].number == 1:
+            logger.warning("warning: this model takes its task from a prompt; pass --prompt")
         for line, pieces, output in zip(chunk, sources, outputs, strict=True):
-            if Vocabulary.unknown_token in pieces:
+            if files.kind != PRETRAINED and Vocabulary.unknown_token in pieces:
                 logger.warning("line %d: text unseen in training was read as <unk>", line.number)
             if line.text and output.capped:
-                logger.warning("line %d: output cut off at %d pieces", line.number, beam.max_length)
+                message = "line %d: output cut off at %d pieces"
+                logger.warning(message, line.number, len(output.tokens))
             yield model.text(output.tokens) if line.text else ""
+
+
+def _located(
+    name: str,
+    settings: Mapping[str, Any],
+    languages: tuple[str | None, str | None],
+    trust_code: bool,
+) -> tuple[Path, ModelFiles, CommonRecipe]:
+    """The model's folder, how to open it, and its search settings."""
+    folder = local_folder(name)
+    if folder and "revision" in settings:
+        raise LengthlabError(f"{folder} is a folder, and only a model on the hub has a revision")
+    given = {side: code for side, code in zip(("source", "target"), languages, strict=True) if code}
+    if folder and (folder / "model.json").is_file():
+        return folder, *_trained_here(folder, settings, given)
+
+    recipe = PretrainedRecipe(pretrained=name, trust_remote_code=trust_code, **settings)
+    tokenisation = Tokenisation(**{"source": _UNDETERMINED, "target": _UNDETERMINED, **given})
+    if folder:
+        model_files(folder, trust_code)  # It says what a folder lacks.
+    else:
+        require_extra()
+        from lengthlab.models.pretrained.hub import fetch_snapshot
+
+        folder = fetch_snapshot(name, recipe.revision, trust_code)
+    files = ModelFiles(
+        folder=".",
+        vocabulary=None,
+        tokenisation=tokenisation.model_dump(),
+        view=describe_view(Full()),
+        **pretrained_settings(recipe),
+    )
+    return folder, files, recipe
+
+
+def _trained_here(
+    folder: Path, settings: Mapping[str, Any], languages: Mapping[str, str]
+) -> tuple[ModelFiles, CommonRecipe]:
+    files, recipe = stored_files(folder), stored_recipe(folder)
+    for side, code in languages.items():
+        if (own := files.tokenisation[side]) != code:
+            raise LengthlabError(f"{folder} was trained with the {side} language {own}, not {code}")
+    for key in settings.keys() - type(recipe).model_fields.keys():
+        raise LengthlabError(f"{folder} was trained from scratch, and takes no {key}")
+    recipe = recipe.amended(settings)
+    if isinstance(recipe, PretrainedRecipe):
+        files = replace(files, **pretrained_settings(recipe))
+    return files, recipe

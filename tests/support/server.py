@@ -7,15 +7,19 @@ from threading import Thread
 
 @contextmanager
 def serving(answer):
-    """Yields its address. `answer(request)` gives a status and a body."""
+    """Yields its address. `answer(request)` gives a status, a body and perhaps headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            status, body = answer(self)
+            self.wfile.write(self.do_HEAD())
+
+        def do_HEAD(self):
+            status, body, *more = answer(self)
             self.send_response(status)
-            self.send_header("Content-Length", str(len(body)))
+            for name, value in {"Content-Length": len(body), **dict(*more)}.items():
+                self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(body)
+            return body
 
         def log_message(self, *_):
             pass

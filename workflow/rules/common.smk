@@ -2,6 +2,7 @@ import atexit
 import sys
 
 import lengthlab
+from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.preparation import Download, Prepared
 from lengthlab.config.files import refuse_repeated_keys
 from lengthlab.pipeline import snakemake_internals as internals
@@ -46,12 +47,12 @@ envvars:
     "LENGTHLAB_LIBRARY",
 
 
+# These come out the same each time, so remaking one is no reason to train or decode again.
+REPEATABLE = (Download, Fetched, Prepared)
+
+
 def as_inputs(artifacts):
-    """Preparation is deterministic, so remaking it is no reason to train again."""
-    return [
-        ancient(artifact.path) if isinstance(artifact, (Download, Prepared)) else artifact.path
-        for artifact in artifacts
-    ]
+    return [ancient(each.path) if isinstance(each, REPEATABLE) else each.path for each in artifacts]
 
 
 def needs(stage):
@@ -62,13 +63,18 @@ def needs(stage):
     return inputs
 
 
-def decode_needs(wildcards):
-    """Snakemake would redo a finished decode if the text that it read had to be made again."""
-    decode = PLAN.artifacts[PLAN.root / "decodes" / wildcards.job]
-    finished = Path(decode.path).exists()
-    return as_inputs(
-        each for each in decode.needs() if not (finished and isinstance(each, Prepared))
-    )
+def needs_until_finished(stage):
+    """Snakemake would redo a finished job if something that it read had to be made again."""
+
+    def inputs(wildcards):
+        internals.lift_local_rate_limit(workflow)
+        artifact = PLAN.artifacts[PLAN.root / stage / wildcards.job]
+        finished = Path(artifact.path).exists()
+        return as_inputs(
+            each for each in artifact.needs() if not (finished and isinstance(each, REPEATABLE))
+        )
+
+    return inputs
 
 
 def decode_gpus(wildcards):

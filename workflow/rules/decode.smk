@@ -1,6 +1,6 @@
 rule decode:
     input:
-        decode_needs,
+        needs_until_finished("decodes"),
     output:
         f"{OUT}/decodes/{{job}}/outputs.npz",
     log:

@@ -1,6 +1,7 @@
 """The corpora and test sets of a run, and the way to their artifacts."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -17,7 +18,9 @@ from lengthlab.artifacts.preparation import (
     ViewArrays,
 )
 from lengthlab.config.corpora import PLAIN_TEST, Corpus, Split
-from lengthlab.corpus.pairs import read_pairs
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.pairs import TextPair, in_joins, read_pairs
+from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.interface import View
 from lengthlab.measures.interface import Sentence
 
@@ -44,9 +47,10 @@ class CorpusPlan:
 
     @cached_property
     def splits(self) -> dict[str, Split]:
-        """`train`, `dev`, and `test` or a `test-NAME` for each named test set."""
+        """`train` and `dev` if it has them, and `test` or a `test-NAME` for each named test set."""
         tests = {test.split: self.settings.test_sets[name] for name, test in self.tests.items()}
-        return {"train": self.settings.train, "dev": self.settings.dev, **tests}
+        splits = {"train": self.settings.train, "dev": self.settings.dev, **tests}
+        return {name: split for name, split in splits.items() if split}
 
     @cached_property
     def text(self) -> dict[str, Text]:
@@ -83,6 +87,7 @@ class TestSet:
 
     corpus: CorpusPlan
     name: str
+    join: int = 1  # how many consecutive sentences make one input
 
     @property
     def split(self) -> str:
@@ -101,6 +106,11 @@ class TestSet:
     def encoded(self) -> EncodedShard:
         return EncodedShard(self.corpus, self.split, 0)
 
+    @cached_property
+    def arrays(self) -> Encoded:
+        """Its pairs in the corpus's pieces, once they have been prepared."""
+        return Encoded.open(self.encoded.folder)
+
     @property
     def words(self) -> Tokenised:
         return self.encoded.words
@@ -109,9 +119,30 @@ class TestSet:
     def overlap(self) -> Overlap:
         return Overlap(self.corpus, self.split)
 
-    def sentences(self, limit: int | None = None) -> list[Sentence]:
-        """Its first sentences, once they have been prepared."""
-        pairs = zip(
-            read_pairs(Path(self.text.path)), read_pairs(Path(self.words.path)), strict=True
-        )
-        return [Sentence(*text, words[1].split()) for text, words in islice(pairs, limit)]
+    @property
+    def has_references(self) -> bool:
+        return self.corpus.splits[self.split].has_targets
+
+    def joined(self, join: int) -> "TestSet":
+        """The same sentences, `join` at a time."""
+        return self if join == self.join else replace(self, join=join)
+
+    def pairs(self) -> Iterator[TextPair]:
+        """Its inputs and their references, once they have been read."""
+        return in_joins(read_pairs(Path(self.text.path)), self.join)
+
+    def sentences(self, limit: int | None = None, cut_anew: bool = False) -> list[Sentence]:
+        """Its first inputs, once they have been prepared.
+
+        Our models write each of the joined sentences in that sentence's own words. A pretrained
+        model's output is cut into words as one text, and `cut_anew` does so to the reference.
+        """
+        words = in_joins(read_pairs(Path(self.words.path)), self.join)
+        settings = self.corpus.settings
+        tokeniser = Tokeniser(settings.tokenisation, settings.target)
+        found = []
+        for text, (source, target) in islice(zip(self.pairs(), words, strict=True), limit):
+            is_cut_anew = cut_anew and self.join > 1
+            reference_words = tokeniser.words(text[1]) if is_cut_anew else target.split()
+            found.append(Sentence(*text, reference_words, source.split(), self.has_references))
+        return found

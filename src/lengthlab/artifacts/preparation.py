@@ -1,6 +1,7 @@
 """The artifacts between raw text and token arrays."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.digests import digest_key
 from lengthlab.config.corpora import Part, Remote, SacrebleuPart, Split
+from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.vocabulary import Vocabulary
 
@@ -131,6 +133,11 @@ class Cleaned(Prepared):
 
     def needs(self) -> list[Artifact]:
         return [self.corpus.text["train"]]
+
+    def pairs(self) -> Iterator[TextPair]:
+        """The pairs that its job kept, in the order of the training arrays."""
+        for number in range(self.corpus.settings.shards):
+            yield from read_pairs(self.folder / f"shard-{number}.tsv")
 
 
 @dataclass(frozen=True)

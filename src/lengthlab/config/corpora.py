@@ -51,14 +51,14 @@ class Part(Settings):
     def locations(self) -> dict[str, str | Remote]:
         """The keys that name a file or folder, with their values."""
         keys = ("source", "target", "tsv", "iwslt", "czeng")
-        return {key: getattr(self, key) for key in keys if hasattr(self, key)}
+        return {key: getattr(self, key) for key in keys if getattr(self, key, None) is not None}
 
 
 class TextPart(Part):
-    """Two aligned files, with a sentence on each line."""
+    """Two aligned files, with a sentence on each line. A probe's test set needs no target."""
 
     source: Location
-    target: Location
+    target: Location | None = None
 
 
 class TsvPart(Part):
@@ -132,6 +132,20 @@ class Split(Settings):
     parts: tuple[Annotated[Part, BeforeValidator(_part)], ...] = Field(min_length=1)
     limit: Positive | None = None
 
+    @property
+    def has_targets(self) -> bool:
+        return not any(map(_lacks_target, self.parts))
+
+    @model_validator(mode="after")
+    def _targets_for_all_or_none(self) -> Self:
+        if len(set(map(_lacks_target, self.parts))) > 1:
+            raise ValueError("one part has no `target`; give every part one, or none")
+        return self
+
+
+def _lacks_target(part: Part) -> bool:
+    return isinstance(part, TextPart) and part.target is None
+
 
 def _names_data(split: Any) -> bool:
     keys = {*PART_FORMATS, "parts"}
@@ -183,8 +197,8 @@ class Corpus(Tokenisation):
     """An entry of the `corpora` section."""
 
     base: str | None = None
-    train: AnySplit
-    dev: AnySplit
+    train: AnySplit | None = None
+    dev: AnySplit | None = None
     test: AnySplit | None = None
     tests: dict[Name, AnySplit] = {}
     drop_copies: bool = True
@@ -226,6 +240,13 @@ class Corpus(Tokenisation):
             merged["tests"] = {name: inherited("test", given) for name, given in tests.items()}
         return merged
 
+    @field_validator("train", "dev")
+    @classmethod
+    def _has_both_sides(cls, split: Split | None) -> Split | None:
+        if split and not split.has_targets:
+            raise ValueError("needs the key 'target'; only a test set may do without")
+        return split
+
     @model_validator(mode="after")
     def _one_way_to_test(self) -> Self:
         if self.test and self.tests:
@@ -252,5 +273,5 @@ class Corpus(Tokenisation):
     def is_generated(self) -> bool:
         """Whether a program wrote any of its text."""
         splits = [self.train, self.dev, *self.test_sets.values()]
-        parts = (part for split in splits for part in split.parts)
+        parts = (part for split in splits if split for part in split.parts)
         return any(isinstance(part, GeneratedPart | EditingPart) for part in parts)

@@ -1,11 +1,13 @@
 """A recipe: the model's shape, how it is trained, and its usual beam search."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from lengthlab.config.base import Count, Positive, Settings, Share, unknown
+
+DevMetric = Literal["bleu", "perplexity"]
 
 
 def _with_kind(value: Any) -> Any:
@@ -37,15 +39,11 @@ class Architecture(Settings):
         return self
 
 
-class Recipe(Architecture):
-    """The defaults are the `without-tears` recipe. Fingerprints rely on their never changing."""
+class CommonRecipe(Settings):
+    """How any model is trained and searched. Fingerprints rely on the defaults never changing."""
 
-    base: str = Field("without-tears", exclude=True)
+    search_keys: ClassVar = ("max_length", "stop_rule", "length_penalty", "allow_empty")
 
-    dropout: Share = 0.3
-    attention_dropout: Share = 0.3
-    ff_dropout: Share = 0.3
-    word_dropout: Share = 0.1
     label_smoothing: Share = 0.0
     # Kept as plain data, so that a stored model opens without the plug-in that trained it.
     loss: Annotated[dict[str, Any], BeforeValidator(_with_kind)] = {"kind": "cross_entropy"}
@@ -55,7 +53,6 @@ class Recipe(Architecture):
     weight_decay: float = Field(0.0, ge=0)
     clip_norm: float = Field(1.0, ge=0)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    compile: bool = False
 
     learning_rate: float = Field(3e-4, gt=0)
     schedule: Literal["plateau", "inverse-sqrt", "linear"] = "plateau"
@@ -70,7 +67,7 @@ class Recipe(Architecture):
     max_checks: Positive | None = 200
     patience: Positive | None = None
     check_every: Positive | None = 1000
-    dev_metric: Literal["bleu", "perplexity"] = "bleu"
+    dev_metric: DevMetric = "bleu"
     dev_beam: Positive = 4
     keep: Literal["best", "last"] = "best"
 
@@ -78,6 +75,37 @@ class Recipe(Architecture):
     length_penalty: float = Field(0.0, ge=0)
     allow_empty: bool = True
     max_length: int = Field(300, ge=1, le=10_000)
+
+    @model_validator(mode="after")
+    def _schedule_fits(self) -> Self:
+        bounded = self.max_steps or self.max_epochs
+        if self.schedule == "linear" and not bounded:
+            raise ValueError("the linear schedule needs max_steps or max_epochs")
+        if self.schedule == "inverse-sqrt" and not self.warmup_steps:
+            raise ValueError("the inverse-sqrt schedule needs warmup_steps of at least 1")
+        if self.schedule == "plateau" and self.learning_rate < self.min_rate:
+            raise ValueError("learning_rate is under min_rate, so training would stop at once")
+        return self
+
+    @property
+    def trains(self) -> bool:
+        """Whether it has a budget for training."""
+        return bool(self.max_steps or self.max_epochs or self.max_checks or self.patience)
+
+    def amended(self, changes: Mapping[str, Any]) -> Self:
+        return self.model_validate({**self.model_dump(), **changes})
+
+
+class Recipe(CommonRecipe, Architecture):
+    """A Transformer to train from scratch. The defaults are the `without-tears` recipe."""
+
+    base: str = Field("without-tears", exclude=True)
+
+    dropout: Share = 0.3
+    attention_dropout: Share = 0.3
+    ff_dropout: Share = 0.3
+    word_dropout: Share = 0.1
+    compile: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -91,19 +119,9 @@ class Recipe(Architecture):
 
     @model_validator(mode="after")
     def _training_ends(self) -> Self:
-        bounded = self.max_steps or self.max_epochs
-        if self.schedule == "linear" and not bounded:
-            raise ValueError("the linear schedule needs max_steps or max_epochs")
-        if self.schedule == "inverse-sqrt" and not self.warmup_steps:
-            raise ValueError("the inverse-sqrt schedule needs warmup_steps of at least 1")
-        if self.schedule == "plateau" and self.learning_rate < self.min_rate:
-            raise ValueError("learning_rate is under min_rate, so training would stop at once")
-        if not (bounded or self.max_checks or self.patience):
+        if not self.trains:
             raise ValueError("training never ends; set max_steps, max_epochs or patience")
         return self
-
-    def amended(self, changes: Mapping[str, Any]) -> "Recipe":
-        return Recipe.model_validate({**self.model_dump(), **changes})
 
 
 BASE_RECIPES: dict[str, dict[str, Any]] = {

@@ -1,6 +1,7 @@
 """The workflow's own text format: one pair a line, the two sides separated by a tab."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 TextPair = tuple[str, str]
@@ -22,3 +23,16 @@ def read_pairs(path: Path) -> Iterator[TextPair]:
         for line in file:
             source, target = line.removesuffix("\n").split("\t")
             yield source, target
+
+
+def joined_pair(pairs: Iterable[TextPair]) -> TextPair:
+    """One pair from several, with a space between their sentences on both sides."""
+    sources, targets = zip(*pairs, strict=True)
+    return " ".join(filter(None, sources)), " ".join(filter(None, targets))
+
+
+def in_joins(pairs: Iterable[TextPair], join: int) -> Iterator[TextPair]:
+    """`join` consecutive pairs at a time. The last takes what is left, so that none is lost."""
+    remaining = iter(pairs)
+    while group := list(islice(remaining, join)):
+        yield joined_pair(group)

@@ -42,8 +42,11 @@ def read_split(split: corpora.Split, source: str, target: str, locate: Locate) -
 
 def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> Iterator[Pair]:
     match part:
-        case corpora.TextPart():
+        case corpora.TextPart() if part.target is not None:
             return read_texts(locate(part.source), locate(part.target))
+        case corpora.TextPart():
+            lines = without_trailing_blanks(file_lines(locate(part.source)))
+            return ((line, line.holding("")) for line in lines)
         case corpora.TsvPart():
             return read_tsv(locate(part.tsv), part, (source, target))
         case corpora.IwsltPart():

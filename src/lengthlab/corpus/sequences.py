@@ -1,6 +1,6 @@
 """Many sequences of integers in two flat arrays, in memory or mapped from disk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -83,6 +83,12 @@ def append_sequences(stem: Path, part: Sequences) -> None:
         shifted = part.offsets + values.tell() // VALUE.itemsize
         offsets.write((shifted[1:] if offsets.tell() else shifted).tobytes())
         values.write(part.values.tobytes())
+
+
+def numbered(outputs: Iterable[list[str]]) -> Sequences:
+    """Lists of words as lists of numbers, with equal words given equal numbers."""
+    ids: dict[str, int] = {}
+    return Sequences.of([[ids.setdefault(word, len(ids)) for word in words] for words in outputs])
 
 
 def within(lengths: np.ndarray, span: tuple[int, int]) -> np.ndarray:

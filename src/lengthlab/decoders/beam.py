@@ -7,10 +7,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from lengthlab.config.base import AnyOf, Count
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded
 from lengthlab.decoders.registry import decoder
+from lengthlab.decoders.splitting import by_sentence
 from lengthlab.models.interface import Predictor
 
 BeamSize = Annotated[int, Field(ge=1, le=1_000)]
@@ -29,8 +31,10 @@ class Beam(Decoder):
     tune_reward: AnyOf[float] = ()
     block_ngrams: Count = 0
     allow_empty: bool = True
+    split: bool = False
 
-    from_recipe = ("max_length", "stop_rule", "length_penalty", "allow_empty")
+    from_recipe = CommonRecipe.search_keys
+    uses_seed = False
 
     @model_validator(mode="after")
     def _one_reward(self) -> Self:
@@ -42,7 +46,14 @@ class Beam(Decoder):
     def needs_dev(self) -> bool:
         return bool(self.tune_reward)
 
+    def run_within_limits(self, task: DecodeTask) -> Iterator[Decoded]:
+        if self.split:
+            return by_sentence(self.model_copy(update={"split": False}), task)
+        return super().run_within_limits(task)
+
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
+        if self.split:
+            raise self.fault("can split sources only as a study's remedy")
         beam = self._tuned(task) if self.tune_reward else self
         return beam.search(task.model.predictor, task.sources)
 

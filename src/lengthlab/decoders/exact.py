@@ -22,6 +22,8 @@ class Exact(Decoder):
     start_beam: BeamSize = 4
     budget: int = Field(20_000, ge=1, le=1_000_000)
 
+    uses_seed = False
+
     def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
         from lengthlab.decoders.search.batching import row_budget, search_distinct
         from lengthlab.decoders.search.exact import exact_search

@@ -1,18 +1,22 @@
 """What a decoder is."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 
 from lengthlab.config.base import Positive
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
 from lengthlab.models.interface import Model, Predictor
 from lengthlab.plugins.component import Component
+
+_LONGEST_OUTPUT = 10_000
+# An output for joined sentences may have this many tokens for each of the longest source's.
+_JOINED_LENGTH_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -26,19 +30,59 @@ class DecodeTask:
     # Any decoder's tokenised BLEU on dev, for a decoder that `needs_dev`.
     dev_bleu: Callable[["Decoder"], float] | None = None
     notes: dict[str, Any] = field(default_factory=dict)  # What is put here goes into decode.json.
+    texts: Sequence[str] = ()  # the sources as typed
+    language: str = ""  # of the sources
+    join: int = 1  # how many test sentences each source holds
+
+    def take(self, rows: np.ndarray) -> "DecodeTask":
+        """The same task for just these sources."""
+        texts, references = (
+            [each[row] for row in rows] if each else () for each in (self.texts, self.references)
+        )
+        return replace(self, sources=self.sources.take(rows), texts=texts, references=references)
 
 
 class Decoder(Component):
     """A way to get outputs from a model. Override `search`, or `run` if it needs text."""
 
     limit: Positive | None = None
-    max_length: int = Field(300, ge=1, le=10_000)
+    max_length: int = Field(300, ge=1, le=_LONGEST_OUTPUT)
 
     one_needed = ("search", "run")
     # The settings that are the recipe's unless the config gives them.
     from_recipe: ClassVar[tuple[str, ...]] = ("max_length",)
     # False if its outputs are not the model's own, so that no measure applies to them.
     writes_outputs: ClassVar[bool] = True
+    # False if a built-in one draws no random number, so that seeds can share a decode.
+    uses_seed: ClassVar[bool] = True
+
+    def run_within_limits(self, task: DecodeTask) -> Iterator[Decoded]:
+        """`run`, with max_length raised for joined sentences and lowered to a model's positions."""
+        if task.texts:
+            task.notes.update(task.model.codec.reading_notes(task.texts))
+        max_length = self.max_length
+        if task.join > 1:
+            needed = _JOINED_LENGTH_FACTOR * int(task.sources.lengths.max())
+            max_length = max(max_length, min(needed, task.join * max_length, _LONGEST_OUTPUT))
+            task.notes["max_length"] = max_length
+        room = task.model.codec.room(task.sources)
+        limits = (
+            np.full(len(task.sources), max_length) if room is None else room.clip(1, max_length)
+        )
+        for number, limit in enumerate(np.unique(limits)[::-1].tolist()):
+            rows = np.flatnonzero(limits == limit)
+            # Sources are numbered afresh in each group, so each needs random numbers of its own.
+            group = replace(task.take(rows), seed=task.seed + number * 2**31)
+            for index, outputs in self.model_copy(update={"max_length": limit})._run_checked(group):
+                yield int(rows[index]), outputs
+
+    def _run_checked(self, task: DecodeTask) -> Iterator[Decoded]:
+        for index, outputs in self.run(task):
+            if self.plugin:
+                if not 0 <= index < len(task.sources):
+                    raise self.fault(f"gave outputs for the sentence {index}, which does not exist")
+                self.check(outputs, task.model.predictor)
+            yield index, outputs
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
         """Yield each sentence's index and its distinct outputs once, in any order."""
@@ -81,7 +125,7 @@ class Decoder(Component):
         """The most that it stores, for the plan's estimate of the disk."""
         return 1
 
-    def completed_by(self, recipe: Recipe) -> Self:
+    def completed_by(self, recipe: CommonRecipe) -> Self:
         """Take the search settings that were left out from the recipe."""
         left_out = set(self.from_recipe) - self.model_fields_set
         return self.model_copy(update={key: getattr(recipe, key) for key in left_out})

@@ -47,4 +47,6 @@ class _FunctionMeasure(Measure, FromFunction):
 
 def measure_from(function: Callable[..., Any]) -> type[Measure]:
     """The measure whose metric is this function's mean over sentences."""
-    return class_for(function, _FunctionMeasure)
+    made = class_for(function, _FunctionMeasure)
+    made.needs_references = bool({"reference", "reference_words"} & set(made.inputs))
+    return made

@@ -3,14 +3,14 @@
 Slices, routed systems and the bootstrap therefore need no text.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.sequences import Sequences, numbered
 from lengthlab.decoders.outputs import mean_over_draws
 from lengthlab.measures.statistics import Statistics
 from lengthlab.plugins.component import Component
@@ -22,6 +22,8 @@ class Sentence(NamedTuple):
     source: str
     reference: str
     reference_words: list[str]
+    source_words: Sequence[str] = ()
+    has_reference: bool = True
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Outputs:
         """One output for each sentence."""
         rows, draws = np.arange(len(texts)), np.ones(len(texts))
         return cls(
-            sentences, language, texts.__getitem__, words.__getitem__, _numbered(words), rows, draws
+            sentences, language, texts.__getitem__, words.__getitem__, numbered(words), rows, draws
         )
 
     @classmethod
@@ -70,11 +72,6 @@ class Outputs:
         counts = np.add.reduceat(defined * draws, self.first_rows)
         sums = np.add.reduceat(np.where(defined, values, 0) * draws, self.first_rows)
         return sums / np.maximum(counts, 1), (counts > 0).astype(float)
-
-
-def _numbered(outputs: Iterable[list[str]]) -> Sequences:
-    ids: dict[str, int] = {}
-    return Sequences.of([[ids.setdefault(word, len(ids)) for word in words] for words in outputs])
 
 
 class Metric(NamedTuple):
@@ -117,6 +114,8 @@ class Measure(Component):
     one_needed = ("statistics",)
     # Whether the references get it too, as the decoder `reference`.
     describes_references: ClassVar[bool] = True
+    # Unless this is False, it is left out for a test set that has no references.
+    needs_references: ClassVar[bool] = True
 
     def statistics(self, outputs: Outputs) -> Statistics:
         """Arrays with a row for each sentence, by name."""

@@ -11,13 +11,20 @@ from lengthlab.measures.statistics import Statistics
 
 @measure
 class Length(Measure):
-    """Words in each output, alone and over the reference's; and the share with none."""
+    """Words in each output, alone and over the reference's; and the share with none.
+
+    Where there are no references, the source's length stands in.
+    """
 
     kind: Literal["length"] = "length"
+    needs_references = False
 
     def statistics(self, outputs: Outputs) -> Statistics:
         lengths = outputs.word_ids.lengths
-        reference_lengths = [len(each.reference_words) for each in outputs.sentences]
+        reference_lengths = [
+            len(each.reference_words if each.has_reference else each.source_words)
+            for each in outputs.sentences
+        ]
         return {
             "length": outputs.mean_over_draws(lengths),
             "empty": outputs.mean_over_draws(lengths == 0),

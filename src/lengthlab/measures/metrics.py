@@ -31,7 +31,10 @@ class Measures:
     def statistics(self, outputs: Outputs, of_references: bool = False) -> Statistics:
         """Every measure's numbers for each sentence."""
         found: Statistics = {}
+        has_references = all(sentence.has_reference for sentence in outputs.sentences)
         for each in self.measures:
+            if each.needs_references and not has_references:
+                continue
             if each.describes_references or not of_references:
                 _add_new(found, _checked_statistics(each, outputs), each)
         return found

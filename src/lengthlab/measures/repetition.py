@@ -17,6 +17,7 @@ class Repetition(Measure):
     """Unique n-grams, averaged over the outputs that have an n-gram."""
 
     kind: Literal["repetition"] = "repetition"
+    needs_references = False
 
     def statistics(self, outputs: Outputs) -> Statistics:
         unique, has_ngram = outputs.mean_where_defined(unique_shares(outputs.word_ids))

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
     import torch
     from torch import Tensor
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
 ROW_MULTIPLE = 64
 # So many log-probabilities stay in a CPU's cache.
 _CPU_BLOCK = 2**19
+# The most log-probabilities to hold at once. It limits the rows only of a large vocabulary.
+_MOST_LOG_PROBS = {"cpu": 2**27, "cuda": 2**29}
 
 
 class Codec(Protocol):
-    """A model's mapping between text and ids. No sequence of ids holds the end token."""
+    """A model's mapping between text and ids. No output or target holds the end token."""
 
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         """The sources as the model reads them, through its view."""
@@ -43,6 +46,15 @@ class Codec(Protocol):
 
     def token(self, index: int) -> str:
         """One id as the model's vocabulary spells it."""
+
+    def joined(self, outputs: Sequence[Sequence[int]]) -> list[int]:
+        """One output that reads as these do, one after another."""
+
+    def room(self, sources: Sequences) -> np.ndarray | None:
+        """For each source, the longest output that the model has positions for; None if any."""
+
+    def reading_notes(self, texts: Sequence[str]) -> dict[str, Any]:
+        """What a decode should record about how the model read these sources."""
 
 
 class Prefixes(Protocol):
@@ -109,8 +121,14 @@ class Model:
         return pd.DataFrame(rows, columns=columns)
 
 
+def most_rows(predictor: Predictor) -> int:
+    """How many rows' log-probabilities fit in memory together."""
+    return max(1, _MOST_LOG_PROBS[predictor.device.type] // predictor.vocabulary_size)
+
+
 def row_blocks(predictor: Predictor, rows: int) -> Iterator[slice]:
     """The rows, cut into the blocks whose log-probabilities are worth computing at once."""
     multiples = max(1, _CPU_BLOCK // predictor.vocabulary_size // ROW_MULTIPLE)
-    size = ROW_MULTIPLE * multiples if predictor.device.type == "cpu" else 8192
+    on_gpu = min(8192, max(1, most_rows(predictor) // 2))
+    size = ROW_MULTIPLE * multiples if predictor.device.type == "cpu" else on_gpu
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

@@ -1,19 +1,28 @@
 """Where a model's files are, and how each kind of model is opened from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.pretrained import PretrainedRecipe, Prompting
+from lengthlab.config.recipes import CommonRecipe, Recipe
+from lengthlab.corpus.views.full import Full
+from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.stored import restore_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Codec, Model, Predictor
+from lengthlab.models.pretrained.files import require_extra
 from lengthlab.models.subwords import SubwordCodec
 from lengthlab.storage import read_json
 
+if TYPE_CHECKING:
+    from lengthlab.models.pretrained.codec import PretrainedCodec
+
 BASELINES = ("truth", "unigram")
+PRETRAINED = "pretrained"
 
 
 @dataclass(frozen=True)
@@ -22,24 +31,57 @@ class ModelFiles:
 
     kind: str
     folder: str  # of the weights, or of a baseline's training pairs
-    vocabulary: str
+    vocabulary: str | None  # the corpus's; a pretrained model has none until it is tuned
     tokenisation: dict[str, Any]
     view: dict[str, Any]
+    prompting: dict[str, Any] | None = None  # of a pretrained model
+    runs_own_code: bool = False  # whether its recipe allowed that
 
-    def output_codec(self, root: Path) -> Codec:
-        """Enough to turn outputs into text. It needs neither torch nor a plug-in."""
-        return SubwordCodec(
-            Vocabulary.load(root / self.vocabulary), Tokenisation(**self.tokenisation)
-        )
+    def output_codec(self, root: Path, trust_code: bool = False) -> Codec:
+        """Enough to turn outputs into text. It needs neither the weights nor a plug-in."""
+        if self.kind == PRETRAINED:
+            return self.pretrained_codec(root, Full(), trust_code)
+        return self._subword_codec(root, Full())
 
     def open(
         self, root: Path, device: str = "cpu", precision: str = "float32", trust_code: bool = False
     ) -> Model:
         """The model, ready to decode and score. The baselines always run on the CPU."""
-        view = restore_view(self.view, trust_code)
+        view, folder = restore_view(self.view, trust_code), root / self.folder
+        if self.kind != PRETRAINED:
+            subwords = self._subword_codec(root, view)
+            return Model(subwords, _PREDICTORS[self.kind](folder, subwords, device, precision))
+        codec = self.pretrained_codec(root, view, trust_code)
+        from lengthlab.models.pretrained.opening import open_predictor
+
+        trusted = trust_code and self.runs_own_code
+        return Model(codec, open_predictor(folder, codec.framing, device, precision, trusted))
+
+    def pretrained_codec(self, root: Path, view: View, trust_code: bool) -> "PretrainedCodec":
+        """A pretrained model's codec, reading sources through this view."""
+        require_extra()
+        from lengthlab.models.pretrained.codec import PretrainedCodec
+        from lengthlab.models.pretrained.opening import open_framing
+
+        tokenisation, prompting = Tokenisation(**self.tokenisation), self.prompting or {}
+        trusted = trust_code and self.runs_own_code
+        framing = open_framing(root / self.folder, Prompting(**prompting), tokenisation, trusted)
+        vocabulary = Vocabulary.load(root / self.vocabulary) if self.vocabulary else None
+        return PretrainedCodec(framing, tokenisation, view, vocabulary)
+
+    def _subword_codec(self, root: Path, view: View) -> SubwordCodec:
+        assert self.vocabulary
         vocabulary = Vocabulary.load(root / self.vocabulary)
-        codec = SubwordCodec(vocabulary, Tokenisation(**self.tokenisation), view)
-        return Model(codec, _PREDICTORS[self.kind](root / self.folder, codec, device, precision))
+        return SubwordCodec(vocabulary, Tokenisation(**self.tokenisation), view)
+
+
+def pretrained_settings(recipe: PretrainedRecipe) -> dict[str, Any]:
+    """The fields of ModelFiles that follow from a pretrained recipe."""
+    return {
+        "kind": PRETRAINED,
+        "prompting": recipe.prompting.departures(),
+        "runs_own_code": recipe.trust_remote_code,
+    }
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -52,13 +94,36 @@ def read_description(folder: Path) -> dict[str, Any]:
     return description
 
 
+def stored_recipe(folder: Path) -> CommonRecipe:
+    """The recipe that trained the model in this folder."""
+    stored = read_description(folder)["recipe"]
+    return PretrainedRecipe(**stored) if PRETRAINED in stored else Recipe(**stored)
+
+
+def stored_prompting(folder: Path) -> dict[str, Any]:
+    """The prompt, and the like, that the model in this folder was fine-tuned with."""
+    recipe = stored_recipe(folder)
+    return recipe.prompting.departures() if isinstance(recipe, PretrainedRecipe) else {}
+
+
+def stored_files(root: Path, folder: str = ".") -> ModelFiles:
+    """How to open the trained model in root/folder, by that folder's own record."""
+    stored, recipe = read_description(root / folder), stored_recipe(root / folder)
+    files = ModelFiles(
+        kind="transformer",
+        folder=folder,
+        vocabulary=f"{folder}/vocabulary.json",
+        tokenisation=stored["tokenisation"],
+        view=stored["view"],
+    )
+    if isinstance(recipe, PretrainedRecipe):
+        return replace(files, **pretrained_settings(recipe))
+    return files
+
+
 def open_folder(folder: Path, device: str, trust_code: bool = False) -> Model:
     """A trained model from its folder alone."""
-    stored = read_description(folder)
-    files = ModelFiles(
-        "transformer", ".", "vocabulary.json", stored["tokenisation"], stored["view"]
-    )
-    return files.open(folder, device, trust_code=trust_code)
+    return stored_files(folder).open(folder, device, trust_code=trust_code)
 
 
 # Each imports torch only when it is called.

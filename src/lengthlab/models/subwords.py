@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +54,15 @@ class SubwordCodec:
 
     def word_ids(self, outputs: Sequences) -> Sequences:
         return self._numbering(outputs)
+
+    def joined(self, outputs: Sequence[Sequence[int]]) -> list[int]:
+        return [token for output in outputs for token in output]
+
+    def room(self, sources: Sequences) -> None:
+        return None
+
+    def reading_notes(self, texts: Sequence[str]) -> dict[str, Any]:
+        return {}
 
     @cached_property
     def _numbering(self) -> "_WordNumbering":

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.models.interface import Predictor
+from lengthlab.models.interface import Predictor, most_rows
 
 _BATCH_TOKENS = 4_000
 
@@ -39,7 +39,10 @@ def teacher_forced(
 ) -> list[np.ndarray]:
     """For each target, [tokens + 1, 2]: each token's log-probability, and that of ending there."""
     found: dict[int, np.ndarray] = {}
-    for batch in sorted_batches(np.maximum(sources.lengths, targets.lengths) + 1, _BATCH_TOKENS):
+    # Each pair counts as at least so many tokens, which bounds the rows of a batch.
+    least = -(-2 * _BATCH_TOKENS // most_rows(predictor))
+    sizes = np.maximum(np.maximum(sources.lengths, targets.lengths) + 1, least)
+    for batch in sorted_batches(sizes, _BATCH_TOKENS):
         own = targets.take(batch)
         scores = torch.zeros(len(batch), int(own.lengths.max()) + 1, 2)
         steps = along_targets(predictor, sources.take(batch), own)

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from lengthlab.config.base import (
     AnyOf,
@@ -17,7 +24,8 @@ from lengthlab.config.base import (
 from lengthlab.config.builtin import BUILTIN_CORPORA
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.plots import Plots
-from lengthlab.config.recipes import BASE_RECIPES, Recipe
+from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import BASE_RECIPES, CommonRecipe, Recipe
 from lengthlab.config.resources import Resources
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import BASELINES
@@ -32,6 +40,14 @@ class _PluginPaths(Settings):
     plugins: AnyOf[str] = ()
 
 
+def _recipe(data: Any) -> CommonRecipe:
+    if not (isinstance(data, Mapping) and "pretrained" in data):
+        return Recipe.model_validate(data)
+    for key in sorted(set(data) & set(Recipe.model_fields) - set(PretrainedRecipe.model_fields)):
+        raise ValueError(f"{key} is a setting of a new Transformer; a pretrained model has its own")
+    return PretrainedRecipe.model_validate(data)
+
+
 class Config(_PluginPaths):
     """A run's whole config. docs/config.md explains each key."""
 
@@ -39,7 +55,7 @@ class Config(_PluginPaths):
     run: SomeOf[Name] | None = None
     mirror: str | None = None
     corpora: dict[Name, Corpus] = {}
-    recipes: dict[Name, Recipe] = {}
+    recipes: dict[Name, Annotated[SerializeAsAny[CommonRecipe], BeforeValidator(_recipe)]] = {}
     studies: dict[Name, Annotated[Study, BeforeValidator(parse_study)]] = Field(min_length=1)
     plots: Plots = Plots()
     resources: Resources = Resources()
@@ -82,10 +98,10 @@ class Config(_PluginPaths):
             try:
                 require_known("corpora", "corpus", study.corpora, corpora)
                 require_known("recipe", "recipe", study.recipe, recipes)
-                study.check_fit(
-                    {each: self.corpus(each) for each in study.corpora},
-                    {each: self.recipe(each) for each in study.recipe},
-                )
+                own_corpora = {each: self.corpus(each) for each in study.corpora}
+                own_recipes = {each: self.recipe(each) for each in study.recipe}
+                study.check_data(own_corpora, own_recipes)
+                study.check_fit(own_corpora, own_recipes)
             except ValueError as error:
                 raise ValueError(f"studies.{name}.{error}") from error
         return self
@@ -99,7 +115,7 @@ class Config(_PluginPaths):
         """The user's corpus of that name, or else the built-in one."""
         return self.corpora.get(name) or Corpus.model_validate({"base": name})
 
-    def recipe(self, name: str) -> Recipe:
+    def recipe(self, name: str) -> CommonRecipe:
         """The user's recipe of that name, or else the built-in one."""
         return self.recipes.get(name) or Recipe.model_validate({"base": name})
 

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import CorpusPlan
-from lengthlab.artifacts.experiments import Decode, TrainedModel
+from lengthlab.artifacts.experiments import Decode
+from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.corpora import EditingPart, GeneratedPart, Part, Remote
+from lengthlab.config.recipes import Recipe
 from lengthlab.pipeline.plan import Plan
 
 # Training and test pairs of the built-in downloads; any other download is taken to be IWSLT's size.
@@ -25,7 +27,7 @@ def describe(plan: Plan) -> str:
     """The line that a run prints first: what is left to do, and a rough size on disk."""
     decodes = plan.decodes
     disk = {
-        "corpora": sum(_corpus_bytes(plan, corpus) for corpus in plan.corpora.values()),
+        "corpora": sum(_corpus_bytes(plan, corpus) for corpus in plan.trained_corpora),
         "models": sum(4 * _parameters(model) for model in plan.models),
         "decodes": sum(_BYTES_AN_OUTPUT * _outputs(decode) for decode in decodes),
     }
@@ -34,6 +36,7 @@ def describe(plan: Plan) -> str:
     return (
         f"Plan for {plan.root}: {_count(plan.models, 'models')}, {_count(decodes, 'decodes')}; "
         f"roughly {_size(sum(disk.values()))} on disk ({parts})"
+        + (", and a copy of each pretrained or fine-tuned model" if plan.fetched else "")
         + (f"\nLeft out, as `run` does not list them: {', '.join(idle)}" if idle else "")
     )
 
@@ -49,6 +52,8 @@ def _size(size: float) -> str:
 
 def _parameters(model: TrainedModel) -> int:
     recipe = model.recipe
+    if not isinstance(recipe, Recipe):
+        return 0  # A pretrained model's size is unknown until it has been fetched.
     tables = 1 if recipe.embeddings == "shared-unit" else 2
     layer_pair = 12 * recipe.dim**2 + 4 * recipe.dim * recipe.ff_dim
     return recipe.layers * layer_pair + tables * (model.corpus.settings.merges + 300) * recipe.dim
@@ -56,6 +61,7 @@ def _parameters(model: TrainedModel) -> int:
 
 def _outputs(decode: Decode) -> int:
     decoder, sentences = decode.decoder, _pairs(decode.model.corpus, decode.test.split)
+    sentences = -(-sentences // decode.test.join)
     return decoder.outputs_per_sentence * min(sentences, decoder.limit or sentences)
 
 

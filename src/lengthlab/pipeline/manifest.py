@@ -1,6 +1,7 @@
 """A run's manifest, from its plan and its results."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -30,19 +31,19 @@ def stored_tests(results: Results) -> Iterator[StoredTest]:
     decodes = {key: [stored(key)] for key in design.systems if key not in results.gaps}
     for key, route in results.routes.items():
         decodes[key] = [stored(*part) for part in route.items()]
-    for corpus, test in design.tests.items():
+    for (corpus, test), join in product(design.tests.items(), design.joins_tested):
         shared = {"data": results.data(corpus), "test_set": design.test_set}
         systems = [
             System({"study": design.name, **key._asdict(), **shared}, own)
             for key, own in decodes.items()
-            if key.corpus == corpus
+            if (key.corpus, key.join) == (corpus, join)
         ]
         slices = {
             name: np.flatnonzero(mask).tolist()
-            for name, mask in results.slices[corpus].items()
+            for name, mask in results.slices_of(corpus, join).items()
             if mask.any()
         }
-        yield StoredTest(_relative(test.text), slices, systems)
+        yield StoredTest(_relative(test.text), slices, systems, join)
 
 
 def _relative(artifact: Artifact) -> str:

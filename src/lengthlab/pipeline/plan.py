@@ -9,12 +9,16 @@ from lengthlab import __version__
 from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.digests import own_digests
-from lengthlab.artifacts.experiments import Decode, TrainedModel
+from lengthlab.artifacts.experiments import Decode
+from lengthlab.artifacts.fetched import Fetched, folder_digests, folder_key
+from lengthlab.artifacts.models import TrainedModel
 from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
 from lengthlab.artifacts.summaries import Summary
 from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.config import load_config, read_plugins
+from lengthlab.pipeline.existing import check_existing
 from lengthlab.plugins.files import Plugin, Plugins
 from lengthlab.studies.design import Design
 from lengthlab.studies.kinds import STUDY_KINDS
@@ -39,7 +43,9 @@ class Plan:
         self.state = self.root / ".state"
         self.published = RESULTS / "published" / config.name
         names = sorted({name for study in config.active_studies.values() for name in study.corpora})
-        self.digests = self._hash_own_files(names) if digests is None else digests
+        if digests is None:
+            digests = self._hash_own_files(names) | self._hash_model_folders()
+        self.digests = digests
         self.corpora = {
             name: CorpusPlan(name, config.corpus(name), self.root, self.digests) for name in names
         }
@@ -50,14 +56,27 @@ class Plan:
         for name in corpora:
             corpus = self.config.corpus(name)
             splits = {"train": corpus.train, "dev": corpus.dev}
-            for test, split in corpus.test_sets.items():
-                splits[PLAIN_TEST if corpus.test else f"tests.{test}"] = split
+            for test, test_set in corpus.test_sets.items():
+                splits[PLAIN_TEST if corpus.test else f"tests.{test}"] = test_set
             for key, split in splits.items():
                 try:
-                    for part in split.parts:
+                    for part in split.parts if split else ():
                         digests |= own_digests(part, DIGEST_CACHE)
                 except (LengthlabError, OSError) as error:
                     raise LengthlabError(f"config: corpora.{name}.{key}: {error}") from None
+        return digests
+
+    def _hash_model_folders(self) -> dict[str, str]:
+        digests: dict[str, str] = {}
+        for study in self.config.active_studies.values():
+            for name in study.recipe:
+                if isinstance(recipe := self.config.recipe(name), PretrainedRecipe):
+                    try:
+                        check_existing(recipe, map(self.config.corpus, study.corpora))
+                        if folder_key(recipe) not in digests:
+                            digests |= folder_digests(recipe, DIGEST_CACHE)
+                    except (LengthlabError, OSError) as error:
+                        raise LengthlabError(f"config: recipes.{name}: {error}") from None
         return digests
 
     def _designs(self, name: str) -> Iterator[Design[Any]]:
@@ -76,6 +95,17 @@ class Plan:
         return list({model.folder: model for model in trained}.values())
 
     @cached_property
+    def fetched(self) -> dict[str, Fetched]:
+        """The model that each pretrained recipe names, by the recipe's name."""
+        return {name: each for design in self.designs for name, each in design.fetched.items()}
+
+    @cached_property
+    def trained_corpora(self) -> list[CorpusPlan]:
+        """Those that some model is trained on. The others' training text is never read."""
+        names = {model.corpus.name for model in self.models}
+        return [corpus for name, corpus in self.corpora.items() if name in names]
+
+    @cached_property
     def decodes(self) -> list[Decode]:
         """Each decode, once."""
         decodes = (score.decode for design in self.designs for score in design.systems.values())
@@ -84,11 +114,14 @@ class Plan:
     @cached_property
     def results(self) -> list[Artifact]:
         """What the tables, figures and report read."""
-        found: list[Artifact] = []
-        for corpus in self.corpora.values():
+        found: list[Artifact] = [*self.fetched.values()]
+        for corpus in self.trained_corpora:
             found += [corpus.train, corpus.subwords, corpus.dev]
-            for test in corpus.tests.values():
-                found += [test.encoded, test.overlap, test.words, test.text]
+            found += [
+                each for test in corpus.tests.values() for each in (test.encoded, test.overlap)
+            ]
+        for corpus in self.corpora.values():
+            found += [each for test in corpus.tests.values() for each in (test.words, test.text)]
         found += [*self.models, *(model.data for model in self.models), *self.decodes]
         found += [score for design in self.designs for score in design.systems.values()]
         return list({artifact.folder: artifact for artifact in found}.values())

@@ -4,6 +4,7 @@ import platform
 from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from lengthlab.measures.quality import signatures
 from lengthlab.pipeline.plan import Plan
 from lengthlab.storage import read_json
 
-_PACKAGES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt")
+_PACKAGES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "sentencex")
+_OPTIONAL_PACKAGES = ("transformers", "tokenizers")
 
 
 def _code_digest() -> str:
@@ -32,7 +34,13 @@ def provenance(plan: Plan) -> dict[str, Any]:
         }
         for name, corpus in plan.corpora.items()
     }
-    recipes = {name: recipe for design in plan.designs for name, recipe in design.recipes.items()}
+    recipes = {
+        name: recipe.model_dump(mode="json")
+        for design in plan.designs
+        for name, recipe in design.recipes.items()
+    }
+    for name, fetched in plan.fetched.items():  # A path would mean nothing on another machine.
+        recipes[name]["pretrained"] = fetched.title()
     models = {model.name: read_json(model.folder / "model.json") for model in plan.models}
     return {
         "name": plan.config.name,
@@ -42,6 +50,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
         "packages": {
             "lengthlab": lengthlab.__version__,
             **{name: version(name) for name in _PACKAGES},
+            **{name: version(name) for name in _OPTIONAL_PACKAGES if find_spec(name)},
         },
         "code_sha256": _code_digest(),
         "plugins": [
@@ -55,7 +64,8 @@ def provenance(plan: Plan) -> dict[str, Any]:
             for each in plan.plugins_used()
         ],
         "corpora": corpora,
-        "recipes": {name: recipe.model_dump(mode="json") for name, recipe in recipes.items()},
+        "recipes": recipes,
+        "pretrained": {name: each.origin() for name, each in plan.fetched.items()},
         "studies": {
             # A decoder takes settings from its recipe, so only each decode's own record is whole.
             design.name: design.study.model_dump(

@@ -24,7 +24,7 @@ logger = logging.getLogger("lengthlab")
 
 # Each rule's body is the function of its name. Only the module needed is imported: torch is slow.
 _MODULES = {
-    **{rule: rule for rule in ("train", "decode", "score", "publish")},
+    **{rule: rule for rule in ("fetch", "train", "decode", "score", "publish")},
     **dict.fromkeys(("make_tables", "draw_figures", "write_report"), "summarise"),
     **dict.fromkeys(("retire", "tabulate", "plot", "report"), "fixed_names"),
 }

@@ -126,6 +126,11 @@ def draw_reference(ax: Axes, value: float | None, vertical: bool = False) -> Non
         (ax.axvline if vertical else ax.axhline)(value, label="reference", **_GUIDE)
 
 
+def draw_reference_curve(ax: Axes, values: pd.Series) -> None:
+    """The same line, where the references' value changes along the axis."""
+    ax.plot(values, label="reference", **_GUIDE)
+
+
 def shades(labels: list[str]) -> dict[str, Any]:
     """Colours for labels that have an order."""
     return dict(zip(labels, sns.color_palette("viridis", len(labels)), strict=True))

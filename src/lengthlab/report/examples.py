@@ -27,7 +27,7 @@ class Examples:
             return []
         decode, model = score.decode, score.decode.model
         if model.name not in self._codecs:
-            self._codecs[model.name] = model.files().output_codec(decode.root)
+            self._codecs[model.name] = model.files().output_codec(decode.root, trust_code=True)
         chunks = read_outputs(Path(decode.path), [number - 1])
         found = (ids for chunk in chunks for ids in chunk.sequences)
         return list(map(self._codecs[model.name].text, islice(found, most)))

@@ -9,7 +9,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from lengthlab.artifacts.corpus import CorpusPlan
-from lengthlab.artifacts.experiments import TrainedModel
+from lengthlab.artifacts.fetched import Fetched
+from lengthlab.artifacts.models import TrainedModel
 from lengthlab.corpus.cleaning import REASONS
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.measures.quality import signatures
@@ -18,15 +19,26 @@ from lengthlab.results.scores import Key
 from lengthlab.storage import read_json
 
 
-def tables(corpora: Sequence[CorpusPlan], models: Sequence[TrainedModel]) -> Iterator[Table]:
+def tables(
+    corpora: Sequence[CorpusPlan], models: Sequence[TrainedModel], fetched: Mapping[str, Fetched]
+) -> Iterator[Table]:
     """The tables of corpora, of models, and of sacreBLEU's signatures."""
+    trained_on = {model.corpus.name for model in models}
     yield Table(
         "corpora",
         "Training pairs read, dropped and kept, with a row for each test set. "
         "Dev and test lines are never dropped.",
-        pd.DataFrame(row for corpus in corpora for row in _corpus_rows(corpus)),
+        pd.DataFrame(
+            row for each in corpora if each.name in trained_on for row in _corpus_rows(each)
+        ),
     )
-    yield Table("models", "Every model", pd.DataFrame(map(_model, models)).convert_dtypes())
+    yield Table("models", "Every trained model", pd.DataFrame(map(_model, models)).convert_dtypes())
+    origins = [{"recipe": name, **each.origin()} for name, each in fetched.items()]
+    yield Table(
+        "pretrained",
+        "Each pretrained model: its name and revision on the hub, or its folder and hash",
+        pd.DataFrame(origins).fillna(""),
+    )
     rows = [
         (corpus.name, metric, signature)
         for corpus in corpora

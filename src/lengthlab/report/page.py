@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.experiments import TrainedModel
+from lengthlab.artifacts.models import TrainedModel
+from lengthlab.config.recipes import Recipe
 from lengthlab.report.html import render
 from lengthlab.results.tables import read_csv, where
 from lengthlab.results.verdicts import PART_COLUMNS, Claim
@@ -38,6 +39,7 @@ def report_page(name: str, sections: list[Section], with_tables: Path, with_figu
     verdicts = read_csv(with_tables / "claims.csv")
     parts = read_csv(with_tables / "tables" / OVERVIEW / "claim-parts.csv")
     caveats = read_csv(with_tables / "tables" / OVERVIEW / "caveats.csv")
+    findings = read_csv(with_tables / "tables" / OVERVIEW / "findings.csv")
     studies = []
     for section in sections:
         shown, own = figures[section.name], {"study": section.study, "test_set": section.test_set}
@@ -49,6 +51,7 @@ def report_page(name: str, sections: list[Section], with_tables: Path, with_figu
                 "name": section.name,
                 "seeds": section.seeds,
                 "claims": _claims(section, where(verdicts, **own), where(parts, **own), shown),
+                "findings": by_model(where(findings, **own)),
                 "figures": shown,
                 "tables": tables[section.name],
             }
@@ -69,16 +72,29 @@ def _scale(section: Section) -> list[tuple[Any, ...]]:
     rows = {}
     for model in section.models:
         if training := read_json(model.folder / "model.json").get("training"):
-            recipe = model.recipe
             rows[model.corpus.name, model.recipe_name] = (
                 section.study,
                 model.corpus.title,
                 read_json(model.corpus.train.folder / "summary.json")["pairs"],
-                f"{model.recipe_name}: {recipe.layers}+{recipe.layers} layers, width {recipe.dim}",
+                f"{model.recipe_name}: {_shape(model)}",
                 training["parameters"],
                 section.seeds,
             )
     return list(rows.values())
+
+
+def _shape(model: TrainedModel) -> str:
+    if model.fetched:
+        return f"{model.fetched.title()}, fine-tuned"
+    recipe = model.recipe
+    assert isinstance(recipe, Recipe)
+    return f"{recipe.layers}+{recipe.layers} layers, width {recipe.dim}"
+
+
+def by_model(findings: pd.DataFrame) -> dict[str, list[str]]:
+    """Rows of findings.csv as each model's sentences."""
+    groups = findings.groupby("model", sort=False)["finding"]
+    return {str(model): list(sentences) for model, sentences in groups}
 
 
 def _claims(

@@ -32,6 +32,7 @@ class StoredTest:
     text: str
     slices: dict[str, list[int]]  # the sentences in each
     systems: list[System]
+    join: int = 1
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,12 @@ class Manifest:
     @classmethod
     def load(cls, path: Path) -> "Manifest":
         def system(stored: dict[str, Any]) -> System:
-            return System(stored["columns"], [StoredDecode(**each) for each in stored["decodes"]])
+            columns = {**stored["columns"], "join": stored["columns"].get("join", 1)}
+            return System(columns, [StoredDecode(**each) for each in stored["decodes"]])
 
         content = read_json(path)
         tests = [
-            StoredTest(each["text"], each["slices"], list(map(system, each["systems"])))
+            StoredTest(**{**each, "systems": list(map(system, each["systems"]))})
             for each in content["tests"]
         ]
         return cls(tests, {name: ModelFiles(**each) for name, each in content["models"].items()})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from math import nan
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 
 from lengthlab.config.base import unknown
 from lengthlab.config.corpora import PLAIN_TEST
-from lengthlab.corpus.pairs import read_pairs
+from lengthlab.corpus.pairs import in_joins, read_pairs
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Model
 from lengthlab.results.filters import as_list, differences, matching
@@ -41,17 +42,18 @@ class FinishedRun:
             )
         self.folder = folder
         # Read together, so that a later run in the same folder cannot set them at odds.
-        self.scores, self.claims = (self._table(name) for name in ("scores.csv", "claims.csv"))
+        self.scores = self._table("scores.csv", test_set=PLAIN_TEST, join=1, low=nan, high=nan)
+        self.claims = self._table("claims.csv", test_set=PLAIN_TEST)
         manifest = folder / "manifest.json"
         self._stored_manifest = Manifest.load(manifest) if manifest.is_file() else None
 
     def __repr__(self) -> str:
         return f"lengthlab.load({str(self.folder)!r})"
 
-    def _table(self, name: str) -> pd.DataFrame:
+    def _table(self, name: str, **newer: Any) -> pd.DataFrame:
+        """`newer` are the columns that an older run lacks, with the values that it implies."""
         table = read_csv(self.folder / name)
-        # Before test sets had names, there was one.
-        return table if "test_set" in table else table.assign(test_set=PLAIN_TEST)
+        return table.assign(**{key: value for key, value in newer.items() if key not in table})
 
     @cached_property
     def _manifest(self) -> Manifest:
@@ -87,6 +89,7 @@ class FinishedRun:
         return (frame for frames in self._frames_by_system(**filters) for frame in frames)
 
     def _frames_by_system(self, **filters: Any) -> list[Iterator[pd.DataFrame]]:
+        trust_code = filters.pop("trust_code", False)
         slices, numbers = filters.pop("slice", None), filters.pop("sentence", None)
         systems = matching(self._manifest, filters)
         known = list(dict.fromkeys(name for test, _ in systems for name in test.slices))
@@ -104,23 +107,24 @@ class FinishedRun:
             members = {each for name in as_list(slices) for each in test.slices.get(name, ())}
             return _both(members, numbers)
 
-        return [self._frames(test, system, chosen(test)) for test, system in systems]
+        return [self._frames(test, system, chosen(test), trust_code) for test, system in systems]
 
     def _frames(
-        self, test: StoredTest, system: System, sentences: set[int] | None
+        self, test: StoredTest, system: System, sentences: set[int] | None, trust_code: bool
     ) -> Iterator[pd.DataFrame]:
-        pairs = list(read_pairs(self._existing(test.text)))
+        pairs = list(in_joins(read_pairs(self._existing(test.text)), test.join))
         for decode in system.decodes:
             files = self._manifest.models[decode.model]
-            self._existing(files.vocabulary)
-            path, codec = self._existing(decode.outputs), files.output_codec(self.folder)
+            self._existing(files.vocabulary or files.folder)
+            path = self._existing(decode.outputs)
+            codec = files.output_codec(self.folder, trust_code)
             for frame in output_frames(path, codec, pairs, _both(decode.sentences, sentences)):
                 yield frame.assign(**system.columns)[[*system.columns, *OUTPUT_COLUMNS]]
 
     def model(self, *, device: str = "cpu", trust_code: bool = False, **filters: Any) -> Model:
         """The one model that passes the filters.
 
-        `trust_code` lets it run a plug-in view's code, which is stored with it.
+        `trust_code` lets it run the code stored with it: a plug-in view's, or the model's own.
         """
         systems = matching(self._manifest, filters)
         names = {decode.model for _, system in systems for decode in system.decodes}

@@ -12,10 +12,14 @@ class Key(NamedTuple):
     label_smoothing: float
     seed: int
     decoder: str
+    join: int = 1  # how many test sentences it is given at a time
 
 
 # New columns go at the end, so that a program that counts columns keeps working.
-SCORE_COLUMNS = ["study", *Key._fields, "slice", "metric", "value", "n", "data", "test_set"]
+SCORE_COLUMNS = [
+    *("study", "corpus", "view", "recipe", "label_smoothing", "seed", "decoder"),
+    *("slice", "metric", "value", "n", "data", "test_set", "join", "low", "high"),
+]
 
 
 class MissingResultError(LookupError):

@@ -27,4 +27,9 @@ def write_csv(frame: pd.DataFrame, path: Path, from_corpus: bool = False) -> Non
 
 def read_csv(path: Path) -> pd.DataFrame:
     """A table in which names stay text: a corpus may be named `2017` or `null`."""
-    return pd.read_csv(path, dtype=dict.fromkeys(_NAME_COLUMNS, str), keep_default_na=False)
+    return pd.read_csv(
+        path,
+        dtype=dict.fromkeys(_NAME_COLUMNS, str),
+        keep_default_na=False,
+        na_values={"low": [""], "high": [""]},
+    )

@@ -22,6 +22,8 @@ def caveats(results: Results) -> Iterator[str]:
     for (corpus, view), gap in gaps.items():
         yield f"{corpus}, {view} is shown as a gap: {gap}."
     yield from mixed_precisions(design)
+    yield from missing_prompts(design)
+    yield from overlong_texts(design)
     yield from design.caveats()
     reported = set(results.scores["metric"])
     for measure in design.study.measures:
@@ -32,10 +34,12 @@ def caveats(results: Results) -> Iterator[str]:
     if len(over := capped[capped["value"] > _CAPPED_SHARE]):
         worst = over.loc[over["value"].idxmax()]
         decodes = "decodes" if design.test_set == PLAIN_TEST else f"decodes of {design.test_set}"
+        system = ", ".join(worst[["corpus", "view", "recipe", "decoder"]])
+        system += f", {worst['join']} sentences at a time" * int(worst["join"] > 1)
         yield (
             f"{len(over)} of {len(capped)} {decodes} have over {_CAPPED_SHARE:.0%} of their "
             "outputs cut off at max_length, so their lengths are too low. The worst is "
-            f"{', '.join(worst[['corpus', 'view', 'recipe', 'decoder']])}: {worst['value']:.0%}. "
+            f"{system}: {worst['value']:.0%}. "
             "See `capped` in scores.csv; a study's own max_length needs no new training."
         )
 
@@ -53,4 +57,40 @@ def mixed_precisions(design: Design[Any]) -> Iterator[str]:
             yield (
                 f"Recipe {recipe} was trained partly in {' and partly in '.join(sorted(used))}, "
                 "which may blur comparisons. See models.csv; `precision` fixes the choice."
+            )
+
+
+def missing_prompts(design: Design[Any]) -> Iterator[str]:
+    """T5 and language models learn their task from a prompt, unless they are fine-tuned."""
+    for key, score in design.systems.items():
+        is_as_it_was = key.recipe in design.fetched and key not in design.trained
+        if is_as_it_was and read_json(score.decode.folder / "decode.json").get("lacks_prompt"):
+            yield (
+                f"{key.corpus}, {key.recipe}: this model takes its task from a prompt, "
+                "and was given the source alone. Set `prompt`."
+            )
+
+
+def overlong_texts(design: Design[Any]) -> Iterator[str]:
+    """Inputs and training pairs that are longer than a pretrained model was made for."""
+    outcomes = {
+        "sources_cut": "were cut to fit its positions, so it never saw their ends",
+        "sources_over_stated_length": "are longer than its makers' limit, and were read whole",
+    }
+    for key, score in design.systems.items():
+        if key.recipe in design.fetched and key.decoder == design.study.main_beam:
+            notes = read_json(score.decode.folder / "decode.json")
+            inputs = "inputs" if key.join == 1 else f"inputs of {key.join} sentences"
+            for name, outcome in outcomes.items():
+                if count := notes.get(name):
+                    yield (
+                        f"{key.corpus}, {key.view}, {key.recipe}: {count} of "
+                        f"{notes['sentences']} {inputs} {outcome}."
+                    )
+    for key, model in design.trained.items():
+        training = read_json(model.folder / "model.json").get("training", {})
+        if count := training.get("pairs_too_long"):
+            yield (
+                f"{key.corpus}, {key.view}, {key.recipe}: {count} training pairs were left out, "
+                "as they pass the model's positions."
             )

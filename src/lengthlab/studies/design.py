@@ -10,10 +10,12 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.experiments import Decode, PlannedModel, Score, TrainedModel
+from lengthlab.artifacts.experiments import Decode, Score
+from lengthlab.artifacts.fetched import Fetched
+from lengthlab.artifacts.models import PlannedModel, TrainedModel
 from lengthlab.config.corpora import PLAIN_TEST
-from lengthlab.config.recipes import Recipe
-from lengthlab.corpus.encoded import Encoded
+from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.views.full import Full
 from lengthlab.decoders.interface import Decoder
 from lengthlab.plugins.files import Plugins
@@ -30,21 +32,27 @@ class Design(ABC, Generic[StudySettings]):
     """A study on one test set. With named test sets, each has a design, and they share models."""
 
     settings_class: ClassVar[type[Study]]
+    has_intervals: ClassVar[bool] = False  # whether it fills in `low` and `high` in scores.csv
 
     name: str
     study: StudySettings
     test_set: str
     tests: dict[str, TestSet]  # that test set of each corpus that has it, by the corpus's name
-    recipes: dict[str, Recipe]
+    recipes: dict[str, CommonRecipe]
     plugins: Plugins
 
     @abstractmethod
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         """Each model, after the name of its view in scores.csv."""
 
-    def slices(self, test: Encoded) -> dict[str, np.ndarray]:
+    def slices(self, test: TestSet) -> dict[str, np.ndarray]:
         """For each slice, which test sentences are in it."""
-        return {"all": np.ones(len(test), bool)}
+        return {"all": np.array([True for _ in test.pairs()])}
+
+    @property
+    def joins_tested(self) -> list[int]:
+        """How many test sentences its models are given at a time, the fewest first."""
+        return [1]
 
     @property
     def smallest_slice(self) -> int:
@@ -64,7 +72,7 @@ class Design(ABC, Generic[StudySettings]):
         """Warnings that only this kind of study needs."""
         return iter(())
 
-    def routes(self, decoded: Collection[Key], tests: dict[str, Encoded]) -> dict[Key, Route]:
+    def routes(self, decoded: Collection[Key]) -> dict[Key, Route]:
         """Systems put together from the decodes of others."""
         return {}
 
@@ -76,8 +84,9 @@ class Design(ABC, Generic[StudySettings]):
         return study.plain_decoders() | (dict(sorted(study.remedies.items())) if is_first else {})
 
     def full_models(self) -> Iterator[TrainedModel]:
-        """The all-data model for each corpus, recipe, smoothing and seed."""
-        for test, (name, recipe) in product(self.tests.values(), self.recipes.items()):
+        """The all-data model for each corpus, recipe that trains, smoothing and seed."""
+        training = {name: recipe for name, recipe in self.recipes.items() if recipe.trains}
+        for test, (name, recipe) in product(self.tests.values(), training.items()):
             for smoothing in sorted(self.study.label_smoothing) or [recipe.label_smoothing]:
                 smoothed = recipe.amended({"label_smoothing": smoothing})
                 for seed in sorted(self.study.seeds):
@@ -91,16 +100,39 @@ class Design(ABC, Generic[StudySettings]):
             max_length = study.max_length or model.recipe.max_length
             search = model.recipe.model_copy(update={"max_length": max_length})
             corpus, test = model.corpus.name, self.tests[model.corpus.name]
-            for name, decoder in self.decoders(model).items():
-                key = Key(corpus, view, model.recipe_name, model.label_smoothing, model.seed, name)
-                complete = decoder.completed_by(search)
-                decode = Decode(model, test, name, complete, study.decode_precision)
-                found[key] = Score(decode, study.measures)
+            setup = (corpus, view, model.recipe_name, model.label_smoothing, model.seed)
+            for join in self.joins_tested:
+                for name, decoder in self._decoders_at(join, model).items():
+                    complete = decoder.completed_by(search)
+                    decode = Decode(
+                        model, test.joined(join), name, complete, study.decode_precision
+                    )
+                    found[Key(*setup, name, join)] = Score(decode, study.measures)
         return found
+
+    def _decoders_at(self, join: int, model: PlannedModel) -> dict[str, Decoder]:
+        """Samples and exact search cost too much on long inputs. A limit counts sentences."""
+        if join == 1:
+            return self.decoders(model)
+        return {
+            name: each.model_copy(update={"limit": each.limit and -(-each.limit // join)})
+            for name, each in self.decoders(model).items()
+            if name not in ("sample", "exact")
+        }
+
+    @cached_property
+    def fetched(self) -> dict[str, Fetched]:
+        """The model that each pretrained recipe names, by the recipe's name."""
+        corpus = next(iter(self.tests.values())).corpus
+        return {
+            name: Fetched(corpus, recipe)
+            for name, recipe in self.recipes.items()
+            if isinstance(recipe, PretrainedRecipe)
+        }
 
     @cached_property
     def trained(self) -> dict[Key, TrainedModel]:
-        """The model of each system, baselines aside."""
+        """The model of each system, if it is one that trains."""
         models = {key: score.decode.model for key, score in self.systems.items()}
         return {key: model for key, model in models.items() if isinstance(model, TrainedModel)}
 

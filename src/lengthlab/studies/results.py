@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from lengthlab.artifacts.corpus import TestSet
-from lengthlab.corpus.encoded import Encoded
 from lengthlab.measures.interface import Outputs
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.statistics import Statistics, load_statistics, select, size
-from lengthlab.results.intervals import RESAMPLES, resampling_weights
+from lengthlab.results.intervals import RESAMPLES, interval, resampling_weights
 from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
 from lengthlab.studies.design import Design, Route
 
@@ -26,10 +26,7 @@ class Results:
 
     def __init__(self, design: Design[Any]) -> None:
         self.design, self.measures = design, Measures(design.study.measures)
-        self.tests = {
-            name: Encoded.open(each.encoded.folder) for name, each in design.tests.items()
-        }
-        self.slices = {name: design.slices(test) for name, test in self.tests.items()}
+        self.slices = {name: design.slices(test) for name, test in design.tests.items()}
         self.gaps = {
             key: gap
             for key, score in design.systems.items()
@@ -40,12 +37,20 @@ class Results:
             for key, score in design.systems.items()
             if key not in self.gaps
         }
-        self.routes = design.routes(decoded, self.tests)
-        references = {name: self._of_references(test) for name, test in design.tests.items()}
+        self.routes = design.routes(decoded)
+        references = {
+            (name, join): self._of_references(test.joined(join))
+            for (name, test), join in product(design.tests.items(), design.joins_tested)
+            if test.has_references
+        }
         self.statistics: dict[Key, Statistics] = {
             **decoded,
             **{key: _routed(route, decoded) for key, route in self.routes.items()},
-            **{key._replace(decoder="reference"): references[key.corpus] for key in decoded},
+            **{
+                key._replace(decoder="reference"): references[key.corpus, key.join]
+                for key in decoded
+                if (key.corpus, key.join) in references
+            },
         }
 
     def _of_references(self, test: TestSet) -> Statistics:
@@ -81,15 +86,26 @@ class Results:
         """`generated` or `real`."""
         return "generated" if self.design.tests[corpus].corpus.settings.is_generated else "real"
 
+    def slices_of(self, corpus: str, join: int) -> dict[str, np.ndarray]:
+        """For each slice, which inputs are in it. Joined inputs have only the slice `all`."""
+        slices = self.slices[corpus]
+        return slices if join == 1 else {"all": slices["all"][::join]}
+
     def _rows(self, key: Key, statistics: Statistics) -> Iterator[tuple[Any, ...]]:
         design, data = self.design, self.data(key.corpus)
-        for name, mask in self.slices[key.corpus].items():
+        *system, join = key
+        for name, mask in self.slices_of(key.corpus, join).items():
             rows = np.flatnonzero(mask[: size(statistics)])
             if len(rows) >= (1 if name == "all" else design.smallest_slice):
                 chosen = select(statistics, rows)
                 for metric, value in self.measures.scores(chosen).items():
                     n = self.measures.sentences_counted(chosen, metric)
-                    yield design.name, *key, name, metric, value, n, data, design.test_set
+                    bounds = (np.nan, np.nan)
+                    if design.has_intervals and n > 1:
+                        weights = resampling_weights(len(mask), RESAMPLES)[:, rows]
+                        bounds = interval(self.measures.weighted(chosen, metric, weights))
+                    measured = (name, metric, value, n, data, design.test_set)
+                    yield design.name, *system, *measured, join, *bounds
 
     def resampled(
         self,
@@ -106,7 +122,7 @@ class Results:
         values = []
         for seed in sorted(self.design.study.seeds):
             statistics = self.statistics.get(key._replace(seed=seed))
-            mask = self.slices[key.corpus].get(slice_name)
+            mask = self.slices_of(key.corpus, key.join).get(slice_name)
             if statistics is None or mask is None or not mask.any():
                 raise MissingResultError(key, slice_name)
             rows = np.flatnonzero(mask[: size(statistics)][:limit])
@@ -118,10 +134,10 @@ class Results:
     def setups(self) -> list[Key]:
         """One key for each corpus and recipe: its least smoothing, first seed and main beam."""
         found: dict[tuple[str, str], Key] = {}
-        for model in self.design.full_models():
-            smoothing, beam = model.recipe.label_smoothing, self.design.study.main_beam
-            key = Key(model.corpus.name, "full", model.recipe_name, smoothing, model.seed, beam)
-            found.setdefault((key.corpus, key.recipe), key)
+        for key in self.design.systems:  # They come in that order.
+            if key.recipe in self.design.recipes:
+                setup = key._replace(view="full", decoder=self.design.study.main_beam, join=1)
+                found.setdefault((key.corpus, key.recipe), setup)
         return list(found.values())
 
 

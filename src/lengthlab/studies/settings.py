@@ -1,13 +1,13 @@
 """The settings that every kind of study has."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
 from lengthlab.config.base import AnyOf, Name, Positive, Settings, Share, SomeOf
 from lengthlab.config.corpora import Corpus
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.decoders.beam import Beam, BeamSize
 from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.interface import Decoder
@@ -41,6 +41,9 @@ def require_distinct_labels(components: Sequence[Component]) -> None:
 
 class Study(Settings):
     """An entry of the `studies` section."""
+
+    # Whether its results come from training, and are judged against references.
+    is_about_training: ClassVar[bool] = True
 
     kind: str
     corpora: SomeOf[Name]
@@ -76,7 +79,29 @@ class Study(Settings):
         Measures(measures)  # It refuses a metric whose name is taken.
         return measures
 
-    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, Recipe]) -> None:
+    def check_data(
+        self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]
+    ) -> None:
+        """Raise a ValueError, starting with the key at fault, if a split or a budget is missing."""
+        for name, recipe in recipes.items():
+            if self.is_about_training and not recipe.trains:
+                raise ValueError(
+                    f"recipe: {name} is used as it is, and a {self.kind} study trains its models; "
+                    "give it max_steps or max_epochs, or use a probe"
+                )
+        trained = [f"the recipe {name} trains" for name, each in recipes.items() if each.trains]
+        tuned = [f"{name} is tuned on it" for name, each in self.remedies.items() if each.needs_dev]
+        for name, corpus in corpora.items():
+            for split, reasons in (("train", trained), ("dev", trained + tuned)):
+                if reasons and not getattr(corpus, split):
+                    raise ValueError(f"corpora: {name} needs the key {split!r}, as {reasons[0]}")
+            if self.is_about_training and not all(t.has_targets for t in corpus.test_sets.values()):
+                raise ValueError(
+                    f"corpora: a test set of {name} needs the key 'target'; "
+                    "only a probe can do without references"
+                )
+
+    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
         """Raise a ValueError, starting with the key at fault, if the study cannot use these."""
 
     def components(self) -> list[Component]:

@@ -10,6 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from lengthlab.errors import LengthlabError
+from lengthlab.models.trainable import Trainable
 from lengthlab.storage import FORMAT_VERSION, parse_json, replacing
 from lengthlab.training.schedule import Progress
 
@@ -27,7 +28,7 @@ class Checkpoint:
 
     def save(
         self,
-        model: torch.nn.Module,
+        model: Trainable,
         optimiser: torch.optim.Optimizer,
         best: Weights,
         progress: Progress,
@@ -46,7 +47,7 @@ class Checkpoint:
             scratch.write_bytes(save(tensors, {"state": json.dumps(state)}))
 
     def restore(
-        self, model: torch.nn.Module, optimiser: torch.optim.Optimizer
+        self, model: Trainable, optimiser: torch.optim.Optimizer
     ) -> tuple[Weights, Progress]:
         """Load the model and optimiser in place, if this very run left a checkpoint."""
         if not self.path.exists():
@@ -69,6 +70,7 @@ class Checkpoint:
         moments = {
             index: {moment: values[name] for moment, values in groups.items()}
             for index, (name, _) in enumerate(model.named_parameters())
+            if name in groups["step"]  # A weight that gets no gradient has no moments.
         }
         optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
         return best, Progress(dev_scores=state.pop(_DEV_SCORES_KEY), **state)

@@ -4,14 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.models.torch_internals import cpu_has_bfloat16
-from lengthlab.models.transformer.network import EOS, Padded, Transformer, sent_to
+from lengthlab.models.trainable import Trainable
+from lengthlab.models.transformer.network import sent_to
 from lengthlab.training.losses.interface import Batch, Loss
 
 
-def compute_dtype(recipe: Recipe, device: torch.device) -> torch.dtype:
+def compute_dtype(recipe: CommonRecipe, device: torch.device) -> torch.dtype:
     """What training multiplies in. `auto` is bfloat16 on hardware that has it natively."""
     if recipe.precision != "auto":
         return torch.bfloat16 if recipe.precision == "bfloat16" else torch.float32
@@ -28,7 +29,7 @@ def target_tokens(pairs: Encoded) -> int:
 
 
 def set_gradient(
-    model: Transformer, loss: Loss, pairs: Encoded, dtype: torch.dtype, parts: int = 1
+    model: Trainable, loss: Loss, pairs: Encoded, dtype: torch.dtype, parts: int = 1
 ) -> Tensor:
     """Set the gradient of the mean loss a token; return the summed negative log-likelihood.
 
@@ -43,22 +44,20 @@ def set_gradient(
     return torch.stack(totals).sum()
 
 
-def _forward(model: Transformer, pairs: Encoded, dtype: torch.dtype) -> Batch:
-    device, tables = model.device, model.tables()
-    on_host = Padded.of(pairs.target, torch.device("cpu"))
+def _forward(model: Trainable, pairs: Encoded, dtype: torch.dtype) -> Batch:
+    device = model.device
+    targets = torch.from_numpy(pairs.target.padded(model.end_token))
+    real = torch.arange(targets.size(1)) <= torch.from_numpy(pairs.target.lengths)[:, None]
     # Found on the host, so that a GPU is never waited for.
-    real_indices = sent_to(device, on_host.real.flatten().nonzero()[:, 0])
-    targets, real = sent_to(device, on_host.tokens), sent_to(device, on_host.real)
+    real_indices = real.flatten().nonzero()[:, 0]
     with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-        states = model(Padded.of(pairs.source, device), targets, tables)
+        prediction = model.predict(pairs.source, pairs.target)
     return Batch(
-        states=states,
-        weight=tables.weight,
-        bias=tables.bias,
-        targets=targets,
-        real=real,
-        real_indices=real_indices,
-        end_token=EOS,
+        *prediction,
+        targets=sent_to(device, targets),
+        real=sent_to(device, real),
+        real_indices=sent_to(device, real_indices),
+        end_token=model.end_token,
         label_smoothing=model.recipe.label_smoothing,
         dtype=dtype,
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import CommonRecipe
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Progress:
     platforms: list[dict[str, Any]] = field(default_factory=list)
 
 
-def share_done(recipe: Recipe, progress: Progress, epoch_batches: int) -> float:
+def share_done(recipe: CommonRecipe, progress: Progress, epoch_batches: int) -> float:
     """The share used of the tightest fixed limit; 0 when there is none."""
     limits = [recipe.max_steps]
     if recipe.max_checks:
@@ -38,7 +38,7 @@ def share_done(recipe: Recipe, progress: Progress, epoch_batches: int) -> float:
     return max(shares, default=0.0)
 
 
-def _plateau_rate(recipe: Recipe, dev_scores: list[float]) -> float:
+def _plateau_rate(recipe: CommonRecipe, dev_scores: list[float]) -> float:
     window = recipe.plateau_checks
     falls = sum(
         dev_scores[at] < min(dev_scores[at - window : at]) for at in range(window, len(dev_scores))
@@ -46,7 +46,7 @@ def _plateau_rate(recipe: Recipe, dev_scores: list[float]) -> float:
     return recipe.learning_rate * recipe.plateau_factor**falls
 
 
-def learning_rate(recipe: Recipe, progress: Progress, epoch_batches: int) -> float:
+def learning_rate(recipe: CommonRecipe, progress: Progress, epoch_batches: int) -> float:
     """The rate for the next update."""
     update = progress.step + 1
     warmth = min(1.0, update / recipe.warmup_steps) if recipe.warmup_steps else 1.0
@@ -58,7 +58,7 @@ def learning_rate(recipe: Recipe, progress: Progress, epoch_batches: int) -> flo
     return recipe.learning_rate * warmth * min(1.0, remaining)
 
 
-def stop_reason(recipe: Recipe, progress: Progress) -> str | None:
+def stop_reason(recipe: CommonRecipe, progress: Progress) -> str | None:
     """The recipe's key whose limit has been reached, or None to go on."""
     dev_scores = progress.dev_scores
     checks_since_best = len(dev_scores) - 1 - dev_scores.index(max(dev_scores)) if dev_scores else 0

@@ -15,6 +15,7 @@ from lengthlab.corpus.batches import epoch_batches, pair_sizes, sorted_batches
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
 from lengthlab.models.memory import Splitter
+from lengthlab.models.trainable import Trainable
 from lengthlab.models.transformer.network import Transformer
 from lengthlab.plugins.seeding import seed_global_generators
 from lengthlab.training.checkpoint import Checkpoint, Weights
@@ -35,11 +36,11 @@ class Trainer:
 
     def __init__(
         self,
-        model: Transformer,
+        model: Trainable,
         loss: Loss,
         data: Encoded,
         dev: Encoded,
-        dev_bleu: Callable[[Transformer], float],
+        dev_bleu: Callable[[Any], float],
         seed: int,
         checkpoint: Checkpoint,
     ) -> None:
@@ -47,7 +48,7 @@ class Trainer:
         self.data, self.dev, self.dev_bleu = data, dev, dev_bleu
         self.loss, self.checkpoint = loss, checkpoint
         self.dtype = compute_dtype(self.recipe, model.device)
-        if self.recipe.compile:
+        if isinstance(model, Transformer) and model.recipe.compile:
             from lengthlab.training.compiled import compile_layers  # slow to import
 
             compile_layers(model)

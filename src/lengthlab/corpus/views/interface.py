@@ -1,17 +1,33 @@
 """What a view is."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.pairs import TextPair
 from lengthlab.corpus.sequences import in_chunks
+from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.plugins.component import Component
+from lengthlab.plugins.seeding import restoring_global_generators
 
 Words = list[str]
 _PAIRS_TO_INSPECT = 1_000
+
+
+class TextTools(NamedTuple):
+    """What a view needs in order to change text, which is what a pretrained model reads."""
+
+    source: Tokeniser
+    target: Tokeniser
+    vocabulary: Vocabulary | None  # the corpus's, for a model that is trained on it
+
+    @property
+    def pieces(self) -> Vocabulary:
+        assert self.vocabulary is not None
+        return self.vocabulary
 
 
 class View(Component):
@@ -57,6 +73,33 @@ class View(Component):
         for source, target in zip(data.source, data.target, strict=True):
             yield self.change_source(vocabulary.words(source)), vocabulary.words(target)
 
+    def source_text(self, text: str, tools: TextTools) -> str:
+        """`change_source` for a pretrained model. Text that it leaves alone stays as typed."""
+        if not self.changes_held_out:
+            return text
+        words = tools.source.words(text)
+        with restoring_global_generators():
+            return _retyped(text, words, self.change_source(list(words)), tools.source)
+
+    def training_texts(
+        self, texts: Iterable[TextPair], data: Encoded, tools: TextTools
+    ) -> Iterator[TextPair]:
+        """`training_chunks` for a pretrained model. `texts` are the pairs of `data` as typed."""
+        if type(self).training_chunks is not View.training_chunks:
+            # Such a view works on pieces, so the text as typed cannot be followed through it.
+            for chunk in self.training_chunks(data, tools.pieces):
+                for ids in zip(chunk.source, chunk.target, strict=True):
+                    source, target = map(tools.pieces.words, ids)
+                    yield tools.source.text(source), tools.target.text(target)
+            return
+        for one, two in texts:
+            source, target = tools.source.words(one), tools.target.words(two)
+            if pair := self.change_pair(self.change_source(list(source)), list(target)):
+                yield (
+                    _retyped(one, source, pair[0], tools.source),
+                    _retyped(two, target, pair[1], tools.target),
+                )
+
     def caveats(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[str]:
         """What a reader should know about its effect on these training pairs."""
         first = data.take(np.arange(min(len(data), _PAIRS_TO_INSPECT)))
@@ -72,6 +115,10 @@ class View(Component):
     def summary(self, data: Encoded) -> dict[str, int]:
         """Counts of its own, for the summary of its training pairs."""
         return {}
+
+
+def _retyped(text: str, words: Words, changed: Words, tokeniser: Tokeniser) -> str:
+    return text if list(changed) == words else tokeniser.text(list(changed))
 
 
 class ArrayView(View):
@@ -95,3 +142,16 @@ class ArrayView(View):
     def training_chunks(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[Encoded]:
         for rows in in_chunks(self.training_rows(data)):
             yield self.applied(data.take(rows), len(vocabulary))
+
+    def training_texts(
+        self, texts: Iterable[TextPair], data: Encoded, tools: TextTools
+    ) -> Iterator[TextPair]:
+        for source, target in texts_at(texts, self.training_rows(data)):
+            yield self.source_text(source, tools), target
+
+
+def texts_at(texts: Iterable[TextPair], rising_rows: Iterable[int]) -> Iterator[TextPair]:
+    """The pairs in these rows, in one pass."""
+    numbered = enumerate(texts)
+    for wanted in rising_rows:
+        yield next(pair for row, pair in numbered if row == wanted)

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.views.interface import ArrayView
+from lengthlab.corpus.views.cutting import first_words
+from lengthlab.corpus.views.interface import ArrayView, TextTools
 from lengthlab.corpus.views.registry import view
 
 
@@ -37,3 +38,7 @@ class Prefix(ArrayView):
         running_total = np.concatenate([[0], np.cumsum(sizes.values)])
         pieces = np.diff(running_total[sizes.offsets])
         return Encoded(data.source.take(rows, pieces), data.target, sizes)
+
+    def source_text(self, text: str, tools: TextTools) -> str:
+        words = tools.source.words(text)
+        return first_words(text, words, kept_words(len(words), self.percent))

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 
 from lengthlab.config.base import Positive, SomeOf
-from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.views.interface import ArrayView
+from lengthlab.corpus.views.interface import ArrayView, TextTools
 from lengthlab.corpus.views.registry import view
 
 
@@ -31,5 +31,13 @@ class Tagged(ArrayView):
             values = np.insert(sequences.values, sequences.offsets[:-1], first)
             return Sequences.from_lengths(values, sequences.lengths + 1)
 
-        tags = vocabulary_size + np.searchsorted(sorted(self.edges)[:-1], data.source.lengths)
+        tags = vocabulary_size + self._buckets(data)
         return Encoded(prepended(data.source, tags), data.target, prepended(data.word_sizes, 1))
+
+    def source_text(self, text: str, tools: TextTools) -> str:
+        """A pretrained model has no ids to spare, so its tag is the bucket's edge: `20: ...`."""
+        [pair] = encode_pairs([(" ".join(tools.source.words(text)), "")], tools.pieces)
+        return f"{sorted(self.edges)[self._buckets(pair)[0]]}: {text}"
+
+    def _buckets(self, data: Encoded) -> np.ndarray:
+        return np.searchsorted(sorted(self.edges)[:-1], data.source.lengths)

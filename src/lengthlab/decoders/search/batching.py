@@ -8,7 +8,7 @@ import torch
 from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.outputs import Decoded, Hypothesis
-from lengthlab.models.interface import Predictor
+from lengthlab.models.interface import Predictor, most_rows
 from lengthlab.models.memory import Splitter
 
 _MOST_ROWS = {"cpu": 2_000, "cuda": 8_000}
@@ -17,7 +17,8 @@ _MOST_SOURCE_TOKENS = {"cpu": 4_000, "cuda": 16_000}
 
 def row_budget(predictor: Predictor, max_length: int) -> int:
     """How many hypotheses may be under way at once."""
-    return max(1, min(_MOST_ROWS[predictor.device.type], predictor.capacity // max_length))
+    limits = _MOST_ROWS[predictor.device.type], most_rows(predictor)
+    return max(1, min(*limits, predictor.capacity // max_length))
 
 
 def search_distinct(

@@ -5,6 +5,7 @@ that output's log-probability, the sentence's bound, rules it out.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,6 +21,18 @@ from lengthlab.models.interface import Predictor, row_blocks
 # One length may take this share of what is left of a sentence's budget. Keeping some back lets
 # the search reach the lengths at which outputs end, and so raise its bound.
 _BUDGET_SHARE = 0.5
+_MOST_LISTED = 2_000_000
+
+
+class _Extensions(NamedTuple):
+    """Each is [extensions]."""
+
+    parents: Tensor
+    tokens: Tensor
+    log_probs: Tensor  # of the whole prefix
+
+    def take(self, chosen: Tensor) -> "_Extensions":
+        return _Extensions(*(column[chosen] for column in self))
 
 
 def exact_search(predictor: Predictor, sources: Sequences, settings: Exact) -> list[Hypothesis]:
@@ -34,35 +47,42 @@ def exact_search(predictor: Predictor, sources: Sequences, settings: Exact) -> l
     budgets = torch.full_like(frontier.sentences, settings.budget)
     best_abandoned = torch.full_like(bounds, -math.inf)
     while len(frontier):
-        # 1. Try ending each prefix, and list its extensions. Each tensor is [extensions].
-        blocks = [
-            _expand(frontier, rows, best, bounds) for rows in row_blocks(predictor, len(frontier))
-        ]
-        parents, tokens, log_probs = (torch.cat(column) for column in zip(*blocks, strict=True))
-
-        # 2. Of those still above their bound, put each sentence's together, the best first.
-        sentences = frontier.sentences[parents]
-        order = (log_probs > bounds[sentences]).nonzero()[:, 0]
-        order = order[log_probs[order].argsort(descending=True)]
-        order = order[sentences[order].argsort(stable=True)]
-        sentences = sentences[order]
-
-        # 3. Keep as many as the budget allows, and remember the best of the rest.
         can_grow = frontier.length + 1 < settings.max_length
         allowances = (budgets * _BUDGET_SHARE).ceil() * can_grow
+
+        # 1. Try ending each prefix, and list its extensions. A long list is thinned as it grows.
+        # One more than the allowance stays, as the best of those left out decides the proof.
+        listed: list[_Extensions] = []
+        for rows in row_blocks(predictor, len(frontier)):
+            listed.append(_expand(frontier, rows, best, bounds))
+            if sum(len(each.parents) for each in listed) > _MOST_LISTED:
+                found, sentences = _best_first(listed, frontier, bounds)
+                listed = [found.take(ranks_within(sentences) <= allowances[sentences])]
+
+        # 2. Keep as many as the budget allows, and remember the best of the rest.
+        found, sentences = _best_first(listed, frontier, bounds)
         is_kept = ranks_within(sentences) < allowances[sentences]
-        kept, abandoned = order[is_kept], order[~is_kept]
-        best_abandoned.scatter_reduce_(0, sentences[~is_kept], log_probs[abandoned], "amax")
+        best_abandoned.scatter_reduce_(0, sentences[~is_kept], found.log_probs[~is_kept], "amax")
         budgets -= sentences[is_kept].bincount(minlength=len(sources))
-        frontier.extend(parents[kept], tokens[kept], log_probs[kept])
+        frontier.extend(*found.take(is_kept))
     proven = ((best_abandoned <= bounds) & (bounds > -math.inf)).tolist()
     return [each._replace(proven=sure) for each, sure in zip(best, proven, strict=True)]
 
 
-def _expand(
-    frontier: Frontier, rows: slice, best: list[Hypothesis], bounds: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The parents, tokens and log-probabilities of these rows' extensions above their bounds.
+def _best_first(
+    listed: list[_Extensions], frontier: Frontier, bounds: Tensor
+) -> tuple[_Extensions, Tensor]:
+    """Those still above their bound, and their sentences: each sentence's together, best first."""
+    found = _Extensions(*(torch.cat(column) for column in zip(*listed, strict=True)))
+    sentences = frontier.sentences[found.parents]
+    order = (found.log_probs > bounds[sentences]).nonzero()[:, 0]
+    order = order[found.log_probs[order].argsort(descending=True)]
+    order = order[sentences[order].argsort(stable=True)]
+    return found.take(order), sentences[order]
+
+
+def _expand(frontier: Frontier, rows: slice, best: list[Hypothesis], bounds: Tensor) -> _Extensions:
+    """These rows' extensions above their bounds.
 
     Where ending a row beats its sentence's bound, it first updates `best` and `bounds` in place.
     """
@@ -78,4 +98,5 @@ def _expand(
     next_log_probs[:, frontier.end_token] = -math.inf
     least_needed = (bounds[sentences] - so_far).float()[:, None]
     parents, tokens = (next_log_probs > least_needed).nonzero(as_tuple=True)
-    return parents + rows.start, tokens, so_far[parents] + next_log_probs[parents, tokens]
+    log_probs = so_far[parents] + next_log_probs[parents, tokens]
+    return _Extensions(parents + rows.start, tokens, log_probs)

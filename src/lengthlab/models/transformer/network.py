@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.models.trainable import Prediction
 from lengthlab.models.transformer.layers import Dropout, Layer, ScaleNorm, scaled_to
 from lengthlab.models.transformer.positions import sinusoids
 
@@ -46,6 +47,8 @@ class Tables(NamedTuple):
 
 class Transformer(nn.Module):
     """The source has `source_size` ids. The target has the first `target_size` of them."""
+
+    end_token = EOS
 
     def __init__(self, recipe: Recipe, source_size: int, target_size: int) -> None:
         super().__init__()
@@ -115,6 +118,14 @@ class Transformer(nn.Module):
         for layer in self.decoder:
             stream = layer(stream, causal_mask, memory)
         return self.decoder_norm(stream)
+
+    def predict(self, sources: Sequences, targets: Sequences) -> Prediction:
+        """The pass that a loss goes on from."""
+        with torch.autocast(self.device.type, enabled=False):
+            tables = self.tables()
+        target = Padded.of(targets, self.device).tokens
+        states = self(Padded.of(sources, self.device), target, tables)
+        return Prediction(states, tables.weight, tables.bias)
 
     def score(self, sources: Sequences, targets: Sequences) -> Tensor:
         """Teacher-forced log-probabilities, [batch, length], with EOS, and 0 for padding."""

@@ -5,10 +5,8 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
 from lengthlab.artifacts.experiments import Decode
-from lengthlab.corpus.pairs import read_pairs
 from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded, in_output_chunks, write_outputs
 from lengthlab.pipeline.devices import device_for
@@ -28,10 +26,9 @@ def decode(artifact: Decode, job: Job) -> None:
         write_outputs(job.output / "outputs.npz", [])
         write_json(job.output / "decode.json", {"gap": gap})
         return
-    pairs = islice(read_pairs(Path(artifact.test.text.path)), decoder.limit)
-    sources, references = zip(*pairs, strict=True)
+    sources, references = zip(*islice(artifact.test.pairs(), decoder.limit), strict=True)
     with device_for(job, planned.uses_gpu) as device:
-        # A plug-in view's code comes from this run's own plan.
+        # Any code that runs is a plug-in of this run's own plan, or allowed by its recipe.
         model = planned.files().open(
             artifact.root, str(device), artifact.precision, trust_code=True
         )
@@ -43,6 +40,9 @@ def decode(artifact: Decode, job: Job) -> None:
             references=references,
             dev_bleu=partial(dev.bleu, model) if dev else None,
             notes={"sentences": len(sources), "device": model.predictor.device.type},
+            texts=sources,
+            language=planned.corpus.settings.source,
+            join=artifact.test.join,
         )
         seed_global_generators(planned.seed)
         started = time.monotonic()
@@ -53,11 +53,9 @@ def decode(artifact: Decode, job: Job) -> None:
 
 
 def _watched(decoder: Decoder, task: DecodeTask) -> Iterator[Decoded]:
-    """Run the decoder, check a plug-in's outputs, and report progress."""
+    """Run the decoder, and report progress."""
     reported = time.monotonic()
-    for done, (index, outputs) in enumerate(decoder.run(task), 1):
-        if decoder.plugin:
-            decoder.check(outputs, task.model.predictor)
+    for done, (index, outputs) in enumerate(decoder.run_within_limits(task), 1):
         if time.monotonic() - reported >= _REPORT_SECONDS:
             logger.info("%d of %d sentences", done, len(task.sources), extra={"console": True})
             reported = time.monotonic()

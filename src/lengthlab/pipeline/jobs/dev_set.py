@@ -27,7 +27,7 @@ class DevSet:
 
     def bleu(self, model: Model, decoder: Decoder) -> float:
         """Tokenised BLEU, as Riley & Chiang's code uses."""
-        found = first_outputs(decoder.run(DecodeTask(model, self.sources)))
+        found = first_outputs(decoder.run_within_limits(DecodeTask(model, self.sources)))
         outputs = [" ".join(model.codec.words(each.tokens)) for each in found]
         counts = overlap_counts(scorers(self.language)["bleu_tokenised"], outputs, self.references)
         return Measures().scores({"bleu_tokenised": counts})["bleu_tokenised"]

@@ -7,6 +7,7 @@ from lengthlab.decoders.outputs import read_outputs
 from lengthlab.measures.decodes import decode_statistics
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.statistics import save_statistics
+from lengthlab.models.opening import PRETRAINED
 from lengthlab.pipeline.runner import Job
 from lengthlab.storage import write_text
 
@@ -17,12 +18,13 @@ def score(artifact: Score, job: Job) -> None:
     if model.gap():
         save_statistics(job.output / "statistics.npz", {})
         return
+    files = model.files()
     statistics, texts = decode_statistics(
         read_outputs(Path(decode.path)),
         decode.decoder,
-        model.files().output_codec(artifact.root),
+        files.output_codec(artifact.root, trust_code=True),
         Measures(artifact.measures),
-        decode.test.sentences(decode.decoder.limit),
+        decode.test.sentences(decode.decoder.limit, cut_anew=files.kind == PRETRAINED),
         model.corpus.settings.target,
     )
     if decode.decoder.writes_outputs:

@@ -21,7 +21,7 @@ from lengthlab.results.manifest import StoredTest
 from lengthlab.results.tables import read_csv, where, write_csv
 from lengthlab.storage import write_json, write_text
 from lengthlab.studies.caveats import caveats
-from lengthlab.studies.exhibits import study_figures, study_tables
+from lengthlab.studies.exhibits import study_figures, study_findings, study_tables
 from lengthlab.studies.judging import claims_of, judge_study
 from lengthlab.studies.results import Results
 
@@ -31,10 +31,11 @@ logger = logging.getLogger(__name__)
 def make_tables(summary: Summary, job: Job) -> None:
     """Write scores.csv, claims.csv, tables/ and manifest.json."""
     plan, folder = job.run.plan, job.output / "tables"
-    shared = overview.tables(list(plan.corpora.values()), plan.models)
+    shared = overview.tables(list(plan.corpora.values()), plan.models, plan.fetched)
     index = {OVERVIEW: _save_tables(shared, folder / OVERVIEW)}
     scores, judged = [], []
     notes: list[tuple[str, str]] = []
+    findings: list[tuple[str, ...]] = []
     tests: list[StoredTest] = []
     for design in plan.designs:
         results = Results(design)
@@ -43,6 +44,7 @@ def make_tables(summary: Summary, job: Job) -> None:
             if (design.name, note) not in notes:  # Test sets share their models' caveats.
                 notes.append((design.name, note))
                 logger.warning("warning: %s: %s", design.name, note)
+        findings += [(design.name, design.test_set, *each) for each in study_findings(results)]
         judged.append(judge_study(results))
         index[design.section] = _save_tables(study_tables(results), folder / design.section)
         tests += stored_tests(results)
@@ -51,6 +53,8 @@ def make_tables(summary: Summary, job: Job) -> None:
     write_csv(verdicts, job.output / "claims.csv")
     write_csv(parts, folder / OVERVIEW / "claim-parts.csv")
     write_csv(pd.DataFrame(notes, columns=["study", "caveat"]), folder / OVERVIEW / "caveats.csv")
+    columns = ["study", "test_set", "model", "finding"]
+    write_csv(pd.DataFrame(findings, columns=columns), folder / OVERVIEW / "findings.csv")
     write_json(folder / "index.json", {"studies": index})
     manifest_of(plan, tests).save(job.output / "manifest.json")
 

@@ -8,16 +8,14 @@ from typing import Any
 
 import torch
 
-from lengthlab.artifacts.experiments import TrainedModel
+from lengthlab.artifacts.models import TrainedModel
+from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.pairs import read_pairs
 from lengthlab.decoders.beam import Beam
-from lengthlab.models.interface import Model
-from lengthlab.models.subwords import SubwordCodec
-from lengthlab.models.transformer.predictor import TransformerPredictor
-from lengthlab.models.transformer.stored import load_transformer, new_transformer, save_transformer
 from lengthlab.pipeline.devices import device_for
 from lengthlab.pipeline.jobs.dev_set import DevSet
+from lengthlab.pipeline.jobs.trainees import new_trainee, pretrained_trainee
 from lengthlab.pipeline.runner import Job, resume_folder
 from lengthlab.storage import write_json
 from lengthlab.training.checkpoint import Checkpoint
@@ -29,21 +27,20 @@ logger = logging.getLogger(__name__)
 
 def train(model: TrainedModel, job: Job) -> None:
     """Write the model's folder. With no pair to train on, the folder only records a gap."""
-    data = Encoded.open(model.data.folder)
-    if not len(data):
+    if not len(Encoded.open(model.data.folder)):
         gap = "no training pair has this length"
         write_json(job.output / "model.json", {"gap": gap})
         (job.output / "weights.safetensors").touch()
         return
 
-    corpus, recipe = model.corpus, model.recipe
-    codec = SubwordCodec(corpus.subwords.load(), corpus.settings.tokenisation, model.view)
-    dev_pairs = model.view.held_out(read_pairs(Path(corpus.dev.words.path)), codec.vocabulary)
-    dev = DevSet(corpus, dev_pairs.source)
+    recipe = model.recipe
     torch.default_generator.manual_seed(model.seed)
-    transformer = new_transformer(recipe, codec)
-    if model.parent:
-        transformer.load_state_dict(load_transformer(model.parent.folder, codec).state_dict())
+    if isinstance(recipe, PretrainedRecipe):
+        trainee = pretrained_trainee(model, recipe)
+    else:
+        assert isinstance(recipe, Recipe)
+        trainee = new_trainee(model, recipe)
+    dev = DevSet(model.corpus, trainee.dev_sources)
     dev_beam = Beam(size=recipe.dev_beam).completed_by(recipe)
     checkpoint = Checkpoint(
         resume_folder(model) / "checkpoint.safetensors",
@@ -52,11 +49,11 @@ def train(model: TrainedModel, job: Job) -> None:
     )
     with device_for(job) as device:
         trainer = Trainer(
-            transformer.to(device),
+            trainee.network.to(device),
             model.loss,
-            data,
-            dev_pairs,
-            lambda current: dev.bleu(Model(codec, TransformerPredictor(current)), dev_beam),
+            trainee.data,
+            trainee.dev,
+            lambda _: dev.bleu(trainee.as_model(), dev_beam),
             model.seed,
             checkpoint,
         )
@@ -75,11 +72,11 @@ def train(model: TrainedModel, job: Job) -> None:
             "kept_update": progress.best_step if recipe.keep == "best" else progress.step,
             "target_tokens": progress.target_tokens,
             "seconds": round(progress.seconds, 1),
-            "parameters": sum(parameter.numel() for parameter in transformer.parameters()),
+            "parameters": sum(parameter.numel() for parameter in trainee.network.parameters()),
             **trainer.platform(),
             "platforms": progress.platforms,
         }
-        save_transformer(job.output, transformer.cpu(), codec, summary)
+        trainee.save(job.output, summary)
     _write_curve(job.output / "curve.csv", progress.curve)
 
 

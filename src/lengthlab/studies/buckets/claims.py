@@ -45,7 +45,7 @@ class Evidence:
         model = self.design.trained[self.setup._replace(view=bucket)]
         summary = read_json(model.data.folder / "summary.json")
         members = self.results.slices[self.setup.corpus][bucket]
-        test = self.results.tests[self.setup.corpus].target.lengths[members]
+        test = self.design.tests[self.setup.corpus].arrays.target.lengths[members]
         return summary["target_tokens"] / summary["pairs"], float(test.mean())
 
     def length_drift(self, side: str) -> np.ndarray:

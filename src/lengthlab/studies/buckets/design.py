@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from lengthlab.artifacts.experiments import PlannedModel, TrainedModel
+from lengthlab.artifacts.corpus import TestSet
+from lengthlab.artifacts.models import PlannedModel, TrainedModel
 from lengthlab.config.base import Span
-from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import within
 from lengthlab.corpus.views.bucket import Bucket, span_label
 from lengthlab.corpus.views.joined import Joined
@@ -86,24 +86,26 @@ class BucketDesign(Design[BucketStudy]):
         """The test sentences that some source bucket covers."""
         return span_label("source", (1, self.study.edges[-1]))
 
-    def slices(self, test: Encoded) -> dict[str, np.ndarray]:
+    def slices(self, test: TestSet) -> dict[str, np.ndarray]:
         spans = [(side, span) for side in ("target", "source") for span in self.study.spans]
         spans.append(("source", (1, self.study.edges[-1])))
-        members = {span_label(side, span): within(test.lengths(side), span) for side, span in spans}
+        members = {
+            span_label(side, span): within(test.arrays.lengths(side), span) for side, span in spans
+        }
         least = self.study.min_sentences
         # A slice too small to score stays, empty, so that figures can mark its place.
         return super().slices(test) | {
             name: mask & (mask.sum() >= least) for name, mask in members.items()
         }
 
-    def routes(self, decoded: Collection[Key], tests: dict[str, Encoded]) -> dict[Key, Route]:
+    def routes(self, decoded: Collection[Key]) -> dict[Key, Route]:
         """Each sentence goes to its source bucket's model, or else to the all-data model."""
         routes = {}
         all_data = [key for key in decoded if key.view == "full"]
         routed = ROUTED_SYSTEMS if "systems" in self.study.experiments else {}
         for key, (view, side) in product(all_data, routed.items()):
             specialists = {
-                specialist: within(tests[key.corpus].source.lengths, span)
+                specialist: within(self.tests[key.corpus].arrays.source.lengths, span)
                 for span in self.study.spans
                 if (specialist := key._replace(view=span_label(side, span))) in decoded
             }

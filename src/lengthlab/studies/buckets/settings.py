@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from lengthlab.config.base import AnyOf, Count, Positive, SomeOf, Span, describe_faults
 from lengthlab.config.corpora import Corpus
-from lengthlab.config.recipes import Architecture, Recipe
+from lengthlab.config.recipes import Architecture, CommonRecipe
 from lengthlab.studies.settings import Study
 
 Experiment = Literal["target", "joined", "source", "tuned", "systems"]
@@ -42,16 +42,17 @@ class BucketStudy(Study):
         if fixed := sorted(set(self.tuning) & set(Architecture.model_fields)):
             raise ValueError(f"tuning cannot change the model's shape: {', '.join(fixed)}")
         for key in ("bucket_training", "tuning"):
-            if fixed := sorted({"base", "label_smoothing"} & set(getattr(self, key))):
+            if fixed := sorted({"base", "pretrained", "label_smoothing"} & set(getattr(self, key))):
                 raise ValueError(f"{key} cannot change {fixed[0]}, which labels the results")
         return self
 
-    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, Recipe]) -> None:
+    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
         changes = {"bucket_training": self.bucket_changes, "tuning": self.tuning_changes}
         for key, change in changes.items():
             try:
                 for recipe in recipes.values():
-                    recipe.amended(change)
+                    if not recipe.amended(change).trains:
+                        raise ValueError(f"{key}: it leaves a recipe with no budget for training")
             except ValidationError as error:
                 raise ValueError(describe_faults(error, key)) from error
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lengthlab.artifacts.experiments import PlannedModel
+from lengthlab.artifacts.corpus import TestSet
+from lengthlab.artifacts.models import PlannedModel
 from lengthlab.corpus.editing import HEADER_WORDS, LENGTH_BUCKETS
-from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import within
 from lengthlab.studies.design import Design
 from lengthlab.studies.editing.settings import EditingStudy
@@ -34,8 +34,8 @@ class EditingDesign(Design[EditingStudy]):
                 f"{', '.join(sorted(limited))} may miss the longer buckets; compare by slice."
             )
 
-    def slices(self, test: Encoded) -> dict[str, np.ndarray]:
-        lengths = test.word_sizes.lengths - HEADER_WORDS
+    def slices(self, test: TestSet) -> dict[str, np.ndarray]:
+        lengths = test.arrays.word_sizes.lengths - HEADER_WORDS
         return {
             **super().slices(test),
             **{name: within(lengths, span) for name, span in BUCKET_SLICES.items()},

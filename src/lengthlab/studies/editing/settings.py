@@ -5,7 +5,7 @@ from typing import Literal
 
 from lengthlab.config.base import Name, Positive, require_known
 from lengthlab.config.corpora import Corpus, EditingPart
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.studies.settings import Study
 
 
@@ -15,7 +15,7 @@ class EditingStudy(Study):
     kind: Literal["editing"]
     task_epochs: dict[Name, Positive] = {}
 
-    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, Recipe]) -> None:
+    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
         for name, corpus in corpora.items():
             if corpus.test_formats != {EditingPart} or corpus.merges:
                 raise ValueError(f"corpora: {name} is not a string-editing task")

@@ -1,1 +1,1 @@
-"""A probe: chosen models, decoded on their test sets as they are."""
+"""A probe: chosen models, decoded on their test sets as they are and with sentences joined."""

@@ -1,25 +1,67 @@
-"""The models of a probe."""
+"""The models and test slices of a probe."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 
-from lengthlab.artifacts.experiments import PlannedModel
+import numpy as np
+
+from lengthlab.artifacts.corpus import TestSet
+from lengthlab.artifacts.models import PlannedModel, UntrainedModel
 from lengthlab.corpus.views.full import canonical
 from lengthlab.studies.design import Design
 from lengthlab.studies.probe.settings import ProbeStudy
 
+SLICE_PREFIX = "source-words-"
+
+
+def source_lengths(test: TestSet) -> np.ndarray:
+    """The words in each of its inputs."""
+    return np.array([len(each.source_words) for each in test.sentences()])
+
 
 class ProbeDesign(Design[ProbeStudy]):
-    """Each recipe trained on each view."""
+    """Each recipe trained on each view, or used as it is if it has no budget."""
 
     settings_class = ProbeStudy
+    has_intervals = True
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
+        as_they_are = {name: each.recipe for name, each in self.fetched.items()}
+        for test, name, seed in product(self.tests.values(), as_they_are, sorted(self.study.seeds)):
+            if not as_they_are[name].trains:
+                yield "full", UntrainedModel(test.corpus, name, as_they_are[name], seed)
         for full, view in product(self.full_models(), self.study.views):
             yield view.label, replace(full, view=canonical(view))
+
+    @property
+    def joins_tested(self) -> list[int]:
+        """Single sentences are what each join is compared with."""
+        return sorted({1, *self.study.joins})
+
+    def slices(self, test: TestSet) -> dict[str, np.ndarray]:
+        """By the source's words, which are the same for every model."""
+        lengths, edges = source_lengths(test), sorted(self.study.edges)
+        buckets = {
+            f"{SLICE_PREFIX}{low + 1}-{high}": (lengths > low) & (lengths <= high)
+            for low, high in pairwise([0, *edges])
+        }
+        longest = {f"{SLICE_PREFIX}{edges[-1] + 1}-up": lengths > edges[-1]}
+        return super().slices(test) | buckets | longest
+
+    @property
+    def smallest_slice(self) -> int:
+        return self.study.min_sentences
 
     @property
     def compares_decoders(self) -> bool:
         """That comparison is its main result."""
         return True
+
+    def caveats(self) -> Iterator[str]:
+        for test in self.tests.values():
+            if not test.has_references:
+                yield (
+                    f"{test.title} has no references, so its length ratios are to the source's "
+                    "length, and its quality is not measured."
+                )

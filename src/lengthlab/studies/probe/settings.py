@@ -1,11 +1,14 @@
 """The settings of a probe."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, SerializeAsAny, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
-from lengthlab.config.base import SomeOf
+from lengthlab.config.base import Positive, SomeOf
+from lengthlab.config.corpora import Corpus
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.registry import view
@@ -35,12 +38,22 @@ class ProbeStudy(Study):
     kind: Literal["probe"]
     beams: SomeOf[BeamSize] = (1, 4)
     views: SomeOf[AnyView] = (Full(),)
+    joins: SomeOf[Annotated[int, Field(ge=1, le=1_000)]] = (1,)
+    edges: SomeOf[Positive] = (10, 20, 40, 80)
+    min_sentences: Positive = 10
+
+    is_about_training = False
 
     @field_validator("views")
     @classmethod
     def _views_differ(cls, views: tuple[View, ...]) -> tuple[View, ...]:
         require_distinct_labels(views)
         return views
+
+    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
+        if not any(recipe.trains for recipe in recipes.values()):
+            for key in {"views", "label_smoothing"} & set(self.departures()):
+                raise ValueError(f"{key}: it changes training, and no recipe here has a budget")
 
     def components(self) -> list[Component]:
         return [*super().components(), *self.views]

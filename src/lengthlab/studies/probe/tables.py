@@ -1,15 +1,47 @@
 """The tables of a probe."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
 from lengthlab.report.examples import Examples
 from lengthlab.report.exhibits import Table
+from lengthlab.studies.probe.joins import LEAST_INPUTS, TOLERANCE, judged_joins, probed_systems
 from lengthlab.studies.results import Results
+
+_SYSTEM = ("corpus", "view", "recipe", "label_smoothing", "decoder")
 
 
 def tables(results: Results) -> Iterator[Table]:
+    """The results on joined sentences, and the examples."""
+    if len(results.design.joins_tested) > 1:
+        yield Table(
+            "safe-length",
+            "Each join's length ratio against that of single sentences, which it must stay "
+            f"within {TOLERANCE:.0%} of. `change` is the relative difference, with its 95% "
+            f"interval from low to high. A join of fewer than {LEAST_INPUTS} inputs is not judged",
+            pd.DataFrame(_join_rows(results)),
+        )
+    yield from _examples(results)
+
+
+def _join_rows(results: Results) -> Iterator[dict[str, Any]]:
+    for key in probed_systems(results):
+        for join in judged_joins(results, key):
+            yield {
+                **{name: getattr(key, name) for name in _SYSTEM},
+                "join": join.size,
+                "inputs": join.inputs,
+                "source words": join.source_words,
+                "length_ratio": join.ratio,
+                "change": join.change.estimate,
+                **dict(zip(("low", "high"), join.change.interval, strict=True)),
+                "status": join.status,
+            }
+
+
+def _examples(results: Results) -> Iterator[Table]:
     """The example sentences, as each view's model and each decoder write them."""
     design = results.design
     for setup in results.setups():
@@ -23,7 +55,8 @@ def tables(results: Results) -> Iterator[Table]:
         }
         rows = []
         for number, (source, reference) in examples.pairs.items():
-            rows += [(number, "", "source", source), (number, "", "reference", reference)]
+            rows.append((number, "", "source", source))
+            rows += [(number, "", "reference", reference)] * test.has_references
             for key, score in systems.items():
                 texts = examples.outputs(score, number)
                 rows += [(number, key.view, key.decoder, text) for text in texts]

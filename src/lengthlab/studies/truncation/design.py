@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from lengthlab.artifacts.experiments import Baseline, PlannedModel
+from lengthlab.artifacts.models import Baseline, PlannedModel
 from lengthlab.corpus.views.full import canonical
 from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.decoders.interface import Decoder

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from lengthlab.config.base import AnyOf, SomeOf
 from lengthlab.config.corpora import Corpus, GeneratedPart
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.decoders.beam import BeamSize
 from lengthlab.decoders.sample import SampleCount
 from lengthlab.studies.settings import Study
@@ -22,7 +22,7 @@ class TruncationStudy(Study):
     samples: SampleCount = 1000
     baselines: AnyOf[Literal["truth", "unigram"]] = ()
 
-    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, Recipe]) -> None:
+    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
         for name, corpus in corpora.items() if "truth" in self.baselines else ():
             whole_words = corpus.tokeniser == "spaces" and not corpus.merges
             if not (corpus.test_formats == {GeneratedPart} and whole_words):

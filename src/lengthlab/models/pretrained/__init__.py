@@ -1,0 +1,1 @@
+"""Hugging Face models behind the model interface. They need the extra `pretrained`."""

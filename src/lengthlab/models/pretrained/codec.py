@@ -1,0 +1,113 @@
+"""The mapping between text and ids of a pretrained model."""
+
+import logging
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from lengthlab.config.corpora import Tokenisation
+from lengthlab.corpus.lines import normalise
+from lengthlab.corpus.sequences import Sequences, numbered
+from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.corpus.views.interface import TextTools, View
+from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.errors import LengthlabError
+from lengthlab.models.pretrained.framing import Framing
+
+logger = logging.getLogger(__name__)
+
+# Scoring asks for an output's words several times, and cutting text into words is slow.
+_REMEMBERED_TEXTS = 30_000
+
+
+@dataclass(frozen=True)
+class PretrainedCodec:
+    """The model's tokeniser gives the ids. Words are the corpus's, so that models compare."""
+
+    framing: Framing
+    tokenisation: Tokenisation
+    view: View
+    vocabulary: Vocabulary | None = None  # the corpus's, for a view that counts pieces
+
+    @cached_property
+    def tools(self) -> TextTools:
+        """What its view works with."""
+        settings = self.tokenisation
+        sides = (Tokeniser(settings, language) for language in (settings.source, settings.target))
+        return TextTools(next(sides), next(sides), self.vocabulary)
+
+    def encode_sources(self, texts: Sequence[str]) -> Sequences:
+        viewed = self._viewed(texts)
+        rows, limit = list(map(self.framing.source_ids, viewed)), self.framing.positions
+        overlong = [index for index, ids in enumerate(rows) if limit and len(ids) > limit]
+        for index in overlong:
+            rows[index] = self._cut_to_fit(viewed[index])
+        if overlong:
+            message = "warning: %d of %d sources were cut to fit the model's %d positions"
+            logger.warning(message, len(overlong), len(rows), limit)
+        return Sequences.of(rows)
+
+    def _viewed(self, texts: Sequence[str]) -> list[str]:
+        return [self.view.source_text(normalise(text), self.tools) for text in texts]
+
+    def _cut_to_fit(self, source: str) -> list[int]:
+        """Only the source is cut, never its prompt. A decoder-only model keeps half for output."""
+        framing = self.framing
+        assert framing.positions
+        limit = framing.positions // 2 if framing.is_decoder_only else framing.positions
+        fitting = bisect_right(
+            range(len(source)), limit, key=lambda kept: len(framing.source_ids(source[:kept]))
+        )
+        if not fitting:
+            raise LengthlabError(f"the prompt alone is longer than the limit of {limit} tokens")
+        return framing.source_ids(source[: fitting - 1].rstrip())
+
+    def encode_targets(self, texts: Sequence[str]) -> Sequences:
+        return Sequences.of([self.framing.target_ids(normalise(text)) for text in texts])
+
+    def room(self, sources: Sequences) -> np.ndarray | None:
+        framing = self.framing
+        if not framing.positions:
+            return None
+        forced = np.full(len(sources), len(framing.forced_tokens))
+        return np.asarray(
+            framing.positions - (sources.lengths if framing.is_decoder_only else forced)
+        )
+
+    def reading_notes(self, texts: Sequence[str]) -> dict[str, Any]:
+        framing = self.framing
+        lengths = np.array([len(framing.source_ids(text)) for text in self._viewed(texts)])
+        is_cut = lengths > (framing.positions or np.inf)
+        return {
+            "prompt": framing.prompt,
+            "chat": framing.is_chat,
+            "lacks_prompt": framing.lacks_prompt,
+            "sources_cut": int(is_cut.sum()),
+            "sources_over_stated_length": int((~is_cut & (lengths > framing.stated_length)).sum()),
+        }
+
+    def text(self, ids: Sequence[int]) -> str:
+        written = self.framing.tokeniser.decode(list(ids), skip_special_tokens=True)
+        stop = self.framing.stop
+        return normalise(written.partition(stop)[0] if stop else written)
+
+    def words(self, ids: Sequence[int]) -> list[str]:
+        return list(self._words_of(self.text(ids)))
+
+    @cached_property
+    def _words_of(self) -> Any:
+        return lru_cache(_REMEMBERED_TEXTS)(self.tools.target.words)
+
+    def word_ids(self, outputs: Sequences) -> Sequences:
+        return numbered(map(self.words, outputs))
+
+    def token(self, index: int) -> str:
+        return str(self.framing.tokeniser.convert_ids_to_tokens(int(index)))
+
+    def joined(self, outputs: Sequence[Sequence[int]]) -> list[int]:
+        """Through their text, as an output's first token may lack the space before it."""
+        return self.encode_targets([" ".join(map(self.text, outputs))])[0]

@@ -1,0 +1,194 @@
+"""What stands around a source and an output: the prompt, forced first tokens and end tokens."""
+
+from collections.abc import Collection
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+from lengthlab.config.pretrained import SOURCE_SLOT, Prompting
+from lengthlab.errors import LengthlabError
+
+# Some chat templates write today's date into the prompt, so that no two days would agree.
+_TEMPLATE_DATE = date(2025, 1, 1)
+
+
+class Framing:
+    """One model's conventions, for one pair of languages."""
+
+    def __init__(
+        self,
+        tokeniser: Any,
+        config: Any,
+        generation: Any,
+        prompting: Prompting,
+        languages: tuple[str, str],
+    ) -> None:
+        self.tokeniser, self.config, self.generation = tokeniser, config, generation
+        self.stop = prompting.stop
+        self.is_decoder_only = not config.is_encoder_decoder
+        has_template = bool(tokeniser.chat_template)
+        if prompting.chat and not has_template:
+            raise LengthlabError("chat is true, but the model's tokeniser has no chat template")
+        self.is_chat = (
+            has_template and self.is_decoder_only if prompting.chat is None else prompting.chat
+        )
+        self.prompt = prompting.prompt or _default_prompt(config, languages)
+        takes_tasks = self.is_decoder_only or "t5" in config.model_type
+        self.lacks_prompt = takes_tasks and not prompting.prompt and self.prompt == SOURCE_SLOT
+        self.is_multilingual = hasattr(tokeniser, "src_lang")
+        self._set_language_tags(prompting, languages)
+
+    def _set_language_tags(self, prompting: Prompting, languages: tuple[str, str]) -> None:
+        tokeniser = self.tokeniser
+        if self.is_multilingual:  # M2M100, NLLB and mBART
+            codes = getattr(tokeniser, "lang_code_to_id", None) or [
+                token for token in tokeniser.get_added_vocab() if token[:1].isalpha()
+            ]
+            tokeniser.src_lang = _tag("source_tag", prompting.source_tag, languages[0], codes)
+            tokeniser.tgt_lang = _tag("target_tag", prompting.target_tag, languages[1], codes)
+        elif codes := getattr(tokeniser, "supported_language_codes", None):  # Marian
+            if not self.prompt.startswith(">>"):
+                codes = [code.strip("<>") for code in codes]
+                tag = _tag("target_tag", prompting.target_tag, languages[1], codes)
+                self.prompt = f">>{tag}<< {self.prompt}"
+        elif prompting.source_tag or prompting.target_tag:
+            raise LengthlabError(
+                "this model's tokeniser has no language tags; name the languages in the prompt"
+            )
+
+    def source_ids(self, source: str) -> list[int]:
+        """All that the model reads before it writes: the source, in its prompt."""
+        text = self.prompt.replace(SOURCE_SLOT, source)
+        if self.is_chat:
+            text = self._chat([{"role": "user", "content": text}], add_generation_prompt=True)
+        ids = self.tokeniser(text, add_special_tokens=not self.is_chat, verbose=False)["input_ids"]
+        # A model needs one token to start from.
+        return ids or [self._first_of("bos_token_id", "eos_token_id")]
+
+    def target_ids(self, target: str) -> list[int]:
+        """The ids that the model would write, after the forced tokens and before the end."""
+        if self.is_decoder_only:
+            ids = self._continuation(target)
+        else:
+            ids = self.tokeniser(text_target=target, verbose=False)["input_ids"]
+            forced = set(self.forced_tokens[1:] or self.forced_tokens[: self.is_multilingual])
+            ids = [each for each in ids if each not in forced]
+        if self.stop and not self._stop_tokens:
+            ids += self._after("x", self.stop)
+        return [each for each in ids if each not in self.end_tokens]
+
+    def _continuation(self, target: str) -> list[int]:
+        if self.is_chat or self.prompt[-1].isspace():
+            return self._after("\n", target)
+        return self._after("x", f" {target}") if target else []
+
+    def _after(self, context: str, text: str) -> list[int]:
+        """The ids of text in mid-stream. At its start, some tokenisers add a space of their own."""
+        before, both, alone = self.tokeniser(
+            [context, context + text, text], add_special_tokens=False, verbose=False
+        )["input_ids"]
+        return list(both[len(before) :] if both[: len(before)] == before else alone)
+
+    @cached_property
+    def forced_tokens(self) -> list[int]:
+        """What an encoder-decoder's output starts with. These cost no probability."""
+        if self.is_decoder_only:
+            return []
+        if self.is_multilingual:
+            empty = self.tokeniser(text_target="")["input_ids"]
+            [tag] = (each for each in empty if each != self.tokeniser.eos_token_id)
+            # The first mBART starts from the tag. Later models write it after a start token.
+            if self.config.model_type == "mbart" and empty[-1] == tag:
+                return [tag]
+        else:
+            tag = self.generation.forced_bos_token_id
+        start = self._first_of("decoder_start_token_id", "bos_token_id")
+        return [start] if tag is None else [start, tag]
+
+    @cached_property
+    def end_tokens(self) -> list[int]:
+        """Every id that ends an output. The first stands for them all."""
+        declared = self._ids("eos_token_id")
+        found = [*self._end_of_turn(), *declared, *self._stop_tokens]
+        if not found:
+            raise LengthlabError("this model names no end token; give the recipe a `stop` string")
+        return list(dict.fromkeys(found))
+
+    def _end_of_turn(self) -> list[int]:
+        """The special token that the chat template puts after an answer."""
+        if not self.is_chat:
+            return []
+        answer = "lengthlab"
+        turns = [{"role": "user", "content": "x"}, {"role": "assistant", "content": answer}]
+        after = self._chat(turns).rpartition(answer)[2].strip()
+        first = self.tokeniser(after, add_special_tokens=False)["input_ids"][:1]
+        return [each for each in first if each in self.tokeniser.added_tokens_decoder]
+
+    @cached_property
+    def _stop_tokens(self) -> list[int]:
+        """The tokens that begin with the stop string, and so add nothing to an output."""
+        if not self.stop:
+            return []
+        texts = self.tokeniser.batch_decode([[index] for index in range(len(self.tokeniser))])
+        return [index for index, text in enumerate(texts) if text.startswith(self.stop)]
+
+    def have_stopped(self, outputs: list[list[int]]) -> list[bool]:
+        """For each output, whether its last token completed the stop string."""
+        assert self.stop
+        # A token holds at least one byte, and one more keeps the first one's leading space.
+        tails = [ids[-len(self.stop.encode()) - 1 :] for ids in outputs]
+        return [self.stop in text for text in self.tokeniser.batch_decode(tails)]
+
+    @cached_property
+    def positions(self) -> int | None:
+        """The size of its table of positions, if it has one. Rotary and relative ones go on."""
+        is_rotary = getattr(self.config, "rope_parameters", None)
+        size = getattr(self.config, "max_position_embeddings", None)
+        return size if size and size > 0 and not is_rotary else None
+
+    @cached_property
+    def stated_length(self) -> int:
+        """The most tokens that its makers say it reads."""
+        size = getattr(self.config, "max_position_embeddings", None)
+        return int(min(self.tokeniser.model_max_length, size if size and size > 0 else 2**31))
+
+    def _chat(self, turns: list[dict[str, str]], **options: bool) -> str:
+        text: str = self.tokeniser.apply_chat_template(
+            turns, tokenize=False, strftime_now=_TEMPLATE_DATE.strftime, **options
+        )
+        return text
+
+    def _ids(self, key: str) -> list[int]:
+        """From the first place that names any."""
+        for holder in (self.generation, self.config, self.tokeniser):
+            if (value := getattr(holder, key, None)) is not None:
+                return list(value) if isinstance(value, list | tuple) else [value]
+        return []
+
+    def _first_of(self, *keys: str) -> int:
+        for key in keys:
+            if ids := self._ids(key):
+                return ids[0]
+        raise LengthlabError(f"this model's config needs one of {', '.join(keys)}")
+
+
+def _default_prompt(config: Any, languages: tuple[str, str]) -> str:
+    """T5 lists the prefix that it was trained with for each pair of languages."""
+    tasks = getattr(config, "task_specific_params", None) or {}
+    task = tasks.get("translation_{}_to_{}".format(*languages), {})
+    return str(task.get("prefix", "")) + SOURCE_SLOT
+
+
+def _tag(key: str, given: str | None, language: str, codes: Collection[str]) -> str:
+    """The tag that was given, or else the one tag that is the language's: de, or de_DE."""
+    wanted = given or language
+    if wanted in codes:
+        return wanted
+    matching = [code for code in codes if code.partition("_")[0] == wanted]
+    if len(matching) == 1:
+        return matching[0]
+    alike = sorted(matching or [code for code in codes if code[:2] == wanted[:2]] or codes)
+    raise LengthlabError(
+        f"this model needs a language tag, and has none that is just {wanted!r}; "
+        f"set {key} to one of its own, such as {', '.join(alike[:8])}"
+    )

@@ -1,0 +1,40 @@
+"""What can be known to be wrong with a pretrained recipe before any job runs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from lengthlab.config.corpora import Corpus, Tokenisation
+from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.errors import LengthlabError
+from lengthlab.models.opening import read_description, stored_prompting
+from lengthlab.models.pretrained.files import is_own_transformer, local_folder
+
+
+def check_existing(recipe: PretrainedRecipe, corpora: Iterable[Corpus]) -> None:
+    """A model that lengthlab trained must be used in the way that it was trained."""
+    folder = local_folder(recipe.pretrained)
+    if not (folder and (folder / "model.json").is_file()):
+        return
+    if is_own_transformer(folder):
+        _check_own_transformer(folder, recipe, corpora)
+    for key, value in stored_prompting(folder).items():
+        if key not in recipe.model_fields_set:
+            raise LengthlabError(
+                f"{folder} was fine-tuned with {key}: {value!r}; give the recipe that or another"
+            )
+
+
+def _check_own_transformer(
+    folder: Path, recipe: PretrainedRecipe, corpora: Iterable[Corpus]
+) -> None:
+    """It writes its own corpus's words, and takes no prompt."""
+    what = f"{folder} holds a Transformer that lengthlab trained"
+    if recipe.trains:
+        raise LengthlabError(f"{what}, which can be probed but not fine-tuned")
+    for key in recipe.prompting.departures():
+        raise LengthlabError(f"{what}, which takes no {key}")
+    stored = Tokenisation(**read_description(folder)["tokenisation"])
+    for corpus in corpora:
+        for key, value in stored.model_dump().items():
+            if getattr(corpus, key) != value:
+                raise LengthlabError(f"{what} with {key}: {value}, so the corpus needs that too")

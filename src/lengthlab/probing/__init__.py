@@ -1,0 +1,1 @@
+"""`lengthlab probe`: from two text files to findings, through the ordinary workflow."""

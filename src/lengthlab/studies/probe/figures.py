@@ -1,0 +1,110 @@
+"""The figures of a probe: length, quality and repetition, against beam size and input length."""
+
+from collections.abc import Callable, Iterator
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from lengthlab.artifacts.corpus import TestSet
+from lengthlab.report.drawing import METRIC_TITLES, draw_reference_curve
+from lengthlab.report.exhibits import Figure, Panel
+from lengthlab.results.tables import where
+from lengthlab.studies.probe.design import SLICE_PREFIX, ProbeDesign, source_lengths
+
+_METRICS = ("length_ratio", "bleu", "unique_4")
+_HOW_TO_READ = (
+    "A length ratio under 1 is output that is too short, and fewer unique 4-grams mean more "
+    "repetition. A dotted line is the references' own value. A band is the 95% interval from "
+    "resampling test inputs; with several seeds it spans all of theirs."
+)
+# From one model's scores to the rows to draw, with each one's place `x`, `tick` and `line`.
+Layout = Callable[[pd.DataFrame, TestSet], pd.DataFrame]
+
+
+def figures(design: ProbeDesign, scores: pd.DataFrame) -> Iterator[Figure]:
+    """Each has a row of panels for each model. One with nothing to compare is left out."""
+    beams = list(design.study.beam_decoders())
+
+    def by_join(rows: pd.DataFrame, test: TestSet) -> pd.DataFrame:
+        words = {n: source_lengths(test.joined(n)).mean() for n in design.joins_tested}
+        rows = where(rows, slice="all")
+        rows = rows[rows["decoder"].isin(rows.query("join > 1")["decoder"])]
+        ticks = {n: f"{mean:.0f}\n({n})" for n, mean in words.items()}
+        return rows.assign(x=rows["join"], tick=rows["join"].map(ticks), line=rows["decoder"])
+
+    def by_beam(rows: pd.DataFrame, _: TestSet) -> pd.DataFrame:
+        single = where(rows, slice="all", join=1)
+        rows = where(single, decoder=beams)
+        sizes = rows["decoder"].str.removeprefix("beam-")
+        rows = rows.assign(x=sizes.astype(int), tick=sizes, line="beam search")
+        reference = where(single, decoder="reference").assign(line="reference")
+        places = rows[["x", "tick"]].drop_duplicates()
+        return pd.concat([rows, reference.merge(places, how="cross")])
+
+    def by_bucket(rows: pd.DataFrame, test: TestSet) -> pd.DataFrame:
+        # A decoder with a limit has other sentences in each bucket, and so is left out.
+        whole = where(rows, slice="all", join=1, metric="length")
+        complete = list(whole[whole["n"] == whole["n"].max()]["decoder"])
+        rows = where(rows[rows["slice"] != "all"], decoder=complete)
+        lengths = source_lengths(test)
+        means = {
+            name: lengths[own].mean() for name, own in design.slices(test).items() if own.any()
+        }
+        ticks = rows["slice"].str.removeprefix(SLICE_PREFIX)
+        return rows.assign(x=rows["slice"].map(means), tick=ticks, line=rows["decoder"])
+
+    for name, what, x_title, layout in (
+        ("by-join", "Joined sentences", "Mean source words (sentences joined)", by_join),
+        ("by-beam-size", "Beam size, on single sentences", "Beam size", by_beam),
+        ("by-source-length", "Single sentences, by their length", "Source words", by_bucket),
+    ):
+        rows = list(_rows_of_panels(design, scores, x_title, layout))
+        yield Figure(name, f"{what}. {_HOW_TO_READ}", rows)
+
+
+def _rows_of_panels(
+    design: ProbeDesign, scores: pd.DataFrame, x_title: str, layout: Layout
+) -> Iterator[list[Panel]]:
+    models = scores.groupby(["corpus", "recipe", "view", "label_smoothing"], sort=False)
+    decoders = list(scores["decoder"].unique())
+    for (corpus, recipe, view, smoothing), own in models:
+        test = design.tests[corpus]
+        rows = layout(own, test)
+        title = f"{recipe}{f' ({view})' * (view != 'full')}, {test.title}"
+        title += f", smoothing {smoothing:g}" * (len(design.study.label_smoothing) > 1)
+        y_titles = dict(METRIC_TITLES)
+        y_titles["length_ratio"] += "" if test.has_references else " to the source"
+        if rows["x"].nunique() > 1:
+            yield [
+                _panel(
+                    shown, decoders, {"title": title, "xlabel": x_title, "ylabel": y_titles[metric]}
+                )
+                for metric in _METRICS
+                if len(shown := where(rows, metric=metric))
+            ]
+
+
+def _panel(rows: pd.DataFrame, decoders: list[str], labels: dict[str, str]) -> Panel:
+    def draw(ax: Axes) -> None:
+        # A decoder keeps its colour in every figure.
+        names = [name for name in decoders if name != "reference"]
+        colours = dict(zip(names, sns.color_palette(n_colors=len(names)), strict=True))
+        for line, own in rows.groupby("line", sort=False):
+            points = own.groupby("x").agg({"value": "mean", "low": "min", "high": "max"})
+            if line == "reference":
+                draw_reference_curve(ax, points["value"])
+                continue
+            colour = colours.get(str(line), "0.15")
+            ax.plot(points["value"], marker="o", markersize=4, color=colour, label=line)
+            ax.fill_between(
+                points.index, points["low"], points["high"], color=colour, alpha=0.2, lw=0
+            )
+        ticks = rows.groupby("x")["tick"].first()
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_locator(NullLocator())
+        ax.set_xticks(ticks.index, ticks)
+        ax.set(**labels)
+
+    return draw

@@ -1,0 +1,89 @@
+"""Transformers is the oracle: on tiny random models, and in a slow test on real ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytest
+from support.decoding import best_outputs
+from support.oracle import Oracle
+from support.pretrained import FAMILIES, SOURCES, TARGETS, open_model
+
+from lengthlab.decoders.beam import Beam
+from lengthlab.models.pretrained.hub import fetch_snapshot
+
+REAL = {
+    "google-t5/t5-small": "translate English to German: {source}",
+    "openai-community/gpt2": "English: {source}\nGerman:",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "Translate into German: {source}",
+}
+ENGLISH = [
+    "Thank you.",
+    "The river rose by two metres overnight, and the bridge was closed.",
+    "Where did you leave the keys?",
+    "Nobody expected that a model this small would drop half of what it was given.",
+]
+GERMAN = [
+    "Danke.",
+    "Der Fluss stieg über Nacht um zwei Meter, und die Brücke wurde gesperrt.",
+    "Wo hast du die Schlüssel gelassen?",
+    "Niemand erwartete, dass ein so kleines Modell die Hälfte weglassen würde.",
+]
+
+
+@dataclass
+class Case:
+    model: Any
+    oracle: Oracle
+    sources: list
+    targets: list
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        *((family, "cpu") for family in FAMILIES),
+        *(pytest.param((family, "cuda"), marks=pytest.mark.gpu) for family in FAMILIES),
+        *(pytest.param((name, "cpu"), marks=pytest.mark.slow) for name in REAL),
+    ],
+    ids="-".join,
+)
+def case(request, tiny):
+    name, device = request.param
+    if name in REAL:
+        folder, prompt, texts = fetch_snapshot(name, None, False), REAL[name], (ENGLISH, GERMAN)
+    else:
+        folder, prompt, texts = tiny(name), "translate: {source} please:", (SOURCES, TARGETS)
+    oracle = Oracle(folder, prompt, "<|end|>" if name == "llama" else None)
+    return Case(open_model(folder, device, prompt=prompt), oracle, *texts)
+
+
+def test_teacher_forced_log_probabilities_agree(case):
+    scores = case.model.score(case.sources, case.targets)
+    for sentence, pair in enumerate(zip(case.sources, case.targets, strict=True)):
+        own = scores[scores["sentence"] == sentence]["log_prob"]
+        np.testing.assert_allclose(own, case.oracle.log_probs(*pair), atol=1e-4, rtol=0)
+
+
+def test_greedy_search_writes_what_generate_does(case):
+    sources = case.model.codec.encode_sources(case.sources)
+    found = best_outputs(case.model.predictor, sources, Beam(size=1, max_length=25))
+    expected = [case.oracle.greedy(source, 25) for source in case.sources]
+    assert [list(each.tokens) for each in found] == expected
+    assert len(set(map(tuple, expected))) > 1, "a model that ignores its source shows nothing"
+
+
+def test_a_sentence_decodes_alike_alone_and_in_a_padded_batch(case):
+    model, beam = case.model, Beam(size=3, max_length=15, allow_empty=False)
+    sources = model.codec.encode_sources(case.sources)
+    assert len(set(sources.lengths)) > 1
+    together = best_outputs(model.predictor, sources, beam)
+    for index, in_batch in enumerate(together):
+        [alone] = best_outputs(model.predictor, sources.take(np.array([index])), beam)
+        assert alone.tokens == in_batch.tokens
+        assert alone.log_prob == pytest.approx(in_batch.log_prob, abs=1e-3)
+
+
+def test_a_target_reads_back_as_its_text(case):
+    ids = case.model.codec.encode_targets(case.targets)
+    assert list(map(case.model.text, ids)) == case.targets

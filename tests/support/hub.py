@@ -1,0 +1,58 @@
+"""A model hub on the loopback address."""
+
+import json
+import os
+import re
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from hashlib import sha1
+from urllib.parse import urlsplit
+
+from support.server import serving
+
+_PATH = re.compile(r"/(?:api/models/)?([^/]+/[^/]+)(?:/(revision|tree|resolve)/([^/]+)/?(.*))?")
+
+
+@dataclass
+class Hub:
+    """It holds `lab/model`, whose newest commit is `main`, and the gated `lab/gated`."""
+
+    commits: dict = field(default_factory=dict)
+    requests: list = field(default_factory=list)
+
+    def publish(self, folder):
+        files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        commit = sha1(repr(sorted(files.items())).encode()).hexdigest()
+        self.commits[commit] = files
+        return commit
+
+    def answer(self, request):
+        self.requests.append(request.path)
+        if not (match := _PATH.fullmatch(urlsplit(request.path).path)):
+            return 404, b""
+        name, kind, revision, file = match.groups()
+        commit = [*self.commits][-1] if revision in (None, "main") else revision
+        if name not in ("lab/model", "lab/gated"):
+            return 404, b"", {"X-Error-Code": "RepoNotFound"}
+        if commit not in self.commits:
+            return 404, b"", {"X-Error-Code": "RevisionNotFound"}
+        files = self.commits[commit]
+        oids = {each: sha1(content).hexdigest() for each, content in files.items()}
+        if kind == "resolve":
+            if name == "lab/gated":
+                return 403, b"", {"X-Error-Code": "GatedRepo"}
+            return 200, files[file], {"X-Repo-Commit": commit, "ETag": f'"{oids[file]}"'}
+        if kind == "tree":
+            entries = [{"path": each, "size": len(files[each]), "oid": oids[each]} for each in oids]
+            return 200, json.dumps([{"type": "file", **each} for each in entries]).encode()
+        siblings = [{"rfilename": each} for each in files]
+        return 200, json.dumps({"id": name, "sha": commit, "siblings": siblings}).encode()
+
+
+@contextmanager
+def local_hub(cache):
+    """Yields the hub, and the environment that points a child process at it alone."""
+    hub = Hub()
+    with serving(hub.answer) as address:
+        own = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+        yield hub, {**own, "HF_ENDPOINT": address, "HF_HOME": str(cache), "NO_PROXY": "127.0.0.1"}

@@ -1,0 +1,115 @@
+"""Both papers' studies on a tiny pretrained model, beside one of our own."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from support.oracle import Oracle
+from support.pretrained import save_tiny
+from support.project import Project
+
+import lengthlab
+from lengthlab.results.tables import where
+
+pytestmark = pytest.mark.slow
+PROMPT = "translate: {source}"
+LENGTHLAB = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project.with_own_files(tmp_path_factory.mktemp("tuning"), recipe="tuned", beams=[1])
+    save_tiny("t5", project.folder / "my model")
+    budget = {"max_steps": 30, "learning_rate": 0.01, "batch_tokens": 300, "dev_metric": "bleu"}
+    project.config["recipes"] |= {
+        "plain": {"pretrained": "my model", "prompt": PROMPT, "max_length": 12},
+        "tuned": {"base": "plain", **budget},
+    }
+    common = {"corpora": ["talks"], "beams": [1]}
+    buckets = {"edges": [16, 200], "min_pairs": 5, "min_sentences": 1, "tuning": {"max_steps": 2}}
+    project.config["studies"] |= {
+        "b": {"kind": "buckets", "recipe": ["tiny", "tuned"], **common, **buckets},
+        "p": {"kind": "probe", "recipe": ["tiny", "plain", "tuned"], "joins": [2], **common},
+    }
+    project.config["studies"]["b"]["experiments"] = ["target", "tuned"]
+    project.config["studies"]["p"]["remedies"] = {"split": {"kind": "beam", "split": True}}
+    project.run()
+    return project
+
+
+def model_folder(project, pattern):
+    [folder] = project.results.glob(f"models/talks_{pattern}_ls0_*")
+    return folder
+
+
+def translate(folder, lines, *options):
+    command = [*LENGTHLAB, "translate", folder, "--beam", "1", *options]
+    return subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
+
+
+def test_every_study_has_scores_and_tuning_changes_them(project):
+    scores = where(project.scores(), slice="all", metric="log_prob", decoder="beam-1", join=1)
+    assert set(where(scores, study="s")["view"]) == {"prefix-50"}
+    assert where(scores, study="p")["value"].nunique() == 3
+    assert set(pd.read_csv(project.results / "claims.csv")["study"]) == {"s", "b"}
+
+
+def test_a_bucket_holds_the_same_pairs_for_every_recipe(project):
+    [view] = project.results.glob("views/*target-1-16*/summary.json")
+    tuned = json.loads((model_folder(project, "target-1-16_tuned") / "model.json").read_text())
+    assert 0 < tuned["training"]["pairs"] == json.loads(view.read_text())["pairs"] < 200
+
+
+def test_transformers_translate_and_the_run_agree_on_a_tuned_model(project):
+    outputs = lengthlab.load(project.results).outputs(
+        study="p", recipe="tuned", decoder="beam-1", join=1
+    )
+    folder = model_folder(project, "full_tuned")
+    oracle = Oracle(folder, PROMPT)
+    expected = [oracle.text(oracle.greedy(source, 12)) for source in outputs["source"]]
+    assert list(outputs["text"]) == expected
+    assert translate(folder, outputs["source"]).stdout.splitlines() == expected
+    assert str(project.folder) not in (folder / "model.json").read_text()
+
+
+def test_translate_takes_a_pretrained_folder_and_a_prompt(project):
+    outputs = lengthlab.load(project.results).outputs(recipe="plain", decoder="beam-1", join=1)
+    options = ["--prompt", PROMPT, "--max-length", "12"]
+    done = translate(project.folder / "my model", outputs["source"], *options)
+    assert done.stdout.splitlines() == list(outputs["text"])
+    refused = translate(model_folder(project, "full_tiny"), ["a"], *options)
+    assert "trained from scratch, and takes no prompt" in refused.stderr
+
+
+def test_the_probe_command_takes_a_model_that_we_trained(project, tmp_path):
+    files = ["--src", "my data/test.source", "--ref", "my data/test.target", "--out", tmp_path]
+    options = ["--src-lang", "de", "--lang", "en", "--join", "2", "--max-length", "12"]
+    command = [*LENGTHLAB, "probe", model_folder(project, "full_tiny"), *files, *options]
+    subprocess.run(command, cwd=project.folder, check=True)
+    chosen = {"decoder": "beam-1", "slice": "all", "metric": "log_prob"}
+    own = where(lengthlab.load(tmp_path / "results/probe").scores, **chosen)["value"]
+    in_study = where(project.scores(), study="p", recipe="tiny", **chosen)["value"]
+    assert list(own) == pytest.approx(list(in_study))
+
+
+def test_a_folder_counts_by_its_content(project, tmp_path):
+    copy = project.copied_to(tmp_path / "copy")
+    (copy.folder / "my model" / "README.md").write_text("no part of the model")
+    (copy.folder / "elsewhere").mkdir()
+    moved = (copy.folder / "my model").rename(copy.folder / "elsewhere/my model")
+    copy.config["recipes"]["plain"]["pretrained"] = str(moved)
+    assert not {"fetch", "train", "decode"} & set(copy.planned())
+    save_tiny("t5", moved, num_layers=1)
+    planned = copy.planned()
+    assert (planned["fetch"], planned["train"]) == (
+        1,
+        len([*copy.results.glob("models/*_tuned_*")]),
+    )
+
+
+def test_a_tuned_folder_is_not_probed_without_its_prompt(project, tmp_path):
+    copy = project.copied_to(tmp_path / "copy")
+    copy.config["recipes"]["plain"] = {"pretrained": str(model_folder(project, "full_tuned"))}
+    assert "was fine-tuned with prompt: 'translate: {source}'" in copy.run("-n", succeeds=False)

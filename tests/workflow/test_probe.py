@@ -1,0 +1,188 @@
+"""`lengthlab probe` on a tiny model from a local hub, and the findings from planted lengths."""
+
+import json
+import subprocess
+import sys
+from contextlib import chdir
+
+import numpy as np
+import pytest
+import sacrebleu
+import yaml
+from support.hub import local_hub
+from support.pretrained import save_tiny
+
+import lengthlab
+from lengthlab.corpus.language import generated_pairs
+from lengthlab.pipeline.plan import Plan
+from lengthlab.results.tables import where
+from lengthlab.studies.probe.findings import findings
+from lengthlab.studies.results import Results
+
+PAIRS = list(generated_pairs(42, 3))
+LENGTHLAB = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
+
+
+class Probe:
+    def __init__(self, folder, hub, env):
+        self.folder, self.hub, self.env = folder, hub, env
+        self.results = folder / "my out/results/probe"
+        for name, lines in zip(("my.de", "my.en"), zip(*PAIRS, strict=True), strict=True):
+            (folder / name).write_text("\n".join(lines) + "\n")
+
+    def run(self, *more, model="lab/model", out="my out"):
+        options = ["--src", "my.de", "--src-lang", "de", "--lang", "en", "--out", out]
+        command = [*LENGTHLAB, "probe", model, *options, "--max-length", "8", *more]
+        return subprocess.run(
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True
+        )
+
+    def usual(self):
+        return self.run("--ref", "my.en", "--join", "2", "--join", "4", "--prompt", "a: {source}")
+
+
+@pytest.fixture(scope="module")
+def probe(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("probe")
+    with local_hub(folder / "cache") as (hub, env):
+        made = Probe(folder, hub, env)
+        made.commit = hub.publish(save_tiny("t5", folder / "tiny"))
+        made.done = made.usual()
+        assert made.done.returncode == 0, made.done.stderr
+        yield made
+
+
+def test_it_prints_progress_findings_and_where_the_report_is(probe):
+    printed = " ".join(probe.done.stdout.split())
+    assert "On 42 single sentences, at beam size 4" in printed
+    assert "cut off at max_length" in printed
+    assert printed.endswith("Report: my out/results/probe/report.html")
+    assert "steps done" in probe.done.stderr
+    report = (probe.results / "report.html").read_text()
+    for shown in ("by-join", "by-beam-size", "by-source-length", "On 42 single", probe.commit):
+        assert shown in report
+    assert probe.commit in (probe.results / "provenance.json").read_text()
+
+
+def test_joins_cover_the_same_sentences_and_score_as_sacrebleu_does(probe):
+    run = lengthlab.load(probe.results)
+    for join, inputs in ((1, 42), (2, 21), (4, 11)):
+        outputs = run.outputs(decoder="beam-4", join=join)
+        assert len(outputs) == inputs
+        assert " ".join(outputs["source"]) == " ".join(source for source, _ in PAIRS)
+        own = where(run.scores, decoder="beam-4", join=join, slice="all").set_index("metric")
+        expected = sacrebleu.corpus_chrf(list(outputs["text"]), [list(outputs["reference"])])
+        assert own["value"]["chrf"] == pytest.approx(expected.score)
+        assert own["low"]["chrf"] < own["value"]["chrf"] < own["high"]["chrf"]
+    assert set(run.scores["view"]) == {"full"}
+    assert len(run.model().score("a", "b")) > 1
+
+
+def test_running_it_again_does_nothing_and_keeps_its_revision(probe):
+    probe.hub.publish(save_tiny("gpt2", probe.folder / "newer"))
+    probe.hub.requests.clear()
+    again = probe.usual()
+    assert (again.stdout, again.stderr, probe.hub.requests) == (probe.done.stdout, "", [])
+
+    [origin] = probe.results.glob("pretrained/*/origin.json")
+    decodes = {path: path.stat().st_mtime for path in probe.results.rglob("outputs.npz")}
+    origin.unlink()
+    assert probe.usual().stdout == probe.done.stdout
+    assert json.loads(origin.read_text())["revision"] == probe.commit
+    assert decodes == {path: path.stat().st_mtime for path in decodes}
+
+
+def test_a_dry_run_needs_no_network_torch_or_transformers(probe, tmp_path):
+    for module in ("torch", "transformers", "huggingface_hub"):
+        (tmp_path / f"{module}.py").write_text("raise ImportError('the DAG must not need this')")
+    command = [sys.executable, "-m", "snakemake", "-n", "--config", "name=another"]
+    env = {**probe.env, "PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(
+        command, cwd=probe.folder / "my out", env=env, capture_output=True, text=True, check=True
+    )
+    assert "rule fetch:" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--ref", "absent.en"], "absent.en"),
+        (["--prompt", "translate"], "must hold {source}"),
+        (["--lang", "German"], "German"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(probe, options, message):
+    done = probe.run(*options, out="unused")
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1 and message in line
+    assert not (probe.folder / "unused").exists()
+
+
+def test_a_failed_job_gives_its_cause(probe):
+    done = probe.run(model="lab/typo", out="typo")
+    assert done.returncode == 1
+    assert "no such model on the hub" in done.stderr.splitlines()[-1]
+
+
+def test_an_edited_config_is_never_replaced(probe, tmp_path):
+    edited = (probe.folder / "my out/config.yaml").read_text().replace("samples: 10", "samples: 9")
+    (tmp_path / "config.yaml").write_text(edited)
+    assert "edited by hand" in probe.run(out=tmp_path).stderr
+    assert (tmp_path / "config.yaml").read_text() == edited
+
+
+@pytest.mark.slow
+def test_without_references_length_is_measured_against_the_source(probe):
+    done = probe.run("--join", "2", model="tiny", out="no references")
+    assert "of the sources' length" in " ".join(done.stdout.split()), done.stderr
+    assert "BLEU" not in done.stdout and "Set `prompt`" in done.stdout
+    run = lengthlab.load(probe.folder / "no references/results/probe")
+    assert not {"bleu", "chrf", "accuracy"} & set(run.scores["metric"])
+    assert "reference" not in set(run.scores["decoder"])
+    own = where(run.scores, decoder="beam-1", join=1, slice="all").set_index("metric")["value"]
+    source_words = np.mean([len(source.split()) for source, _ in PAIRS])
+    assert own["length_ratio"] == pytest.approx(own["length"] / source_words)
+
+
+def planted(probe, beam, split=(1, 1, 1), noise=0.02):
+    """The findings if each join's outputs had this share of their references' length."""
+    generator = np.random.default_rng(0)
+    with chdir(probe.folder / "my out"):
+        config = yaml.safe_load((probe.folder / "my out/config.yaml").read_text())
+        results = Results(Plan(config).designs[0])
+        for key, statistics in results.statistics.items():
+            if shares := {"beam-4": beam, "split": split}.get(key.decoder):
+                words, share = statistics["reference_words"], shares[(1, 2, 4).index(key.join)]
+                statistics["length"] = words * generator.normal(share, noise, len(words))
+        return " ".join(sentence for _, sentence in findings(results))
+
+
+WORDS = sum(len(source.split()) for source, _ in PAIRS)
+
+
+@pytest.mark.parametrize(
+    ("shares", "expected"),
+    [
+        ((1, 1, 1), f"safe length is at least {WORDS / 11:.0f} source words (4 sentences)"),
+        ((1, 0.95, 0.5), f"is {WORDS / 21:.0f} source words (2 sentences). Output first falls"),
+        ((1, 0.5, 1), f"is {WORDS / 42:.0f} source words (1 sentence). Output first falls"),
+        ((0.8, 0.8, 1), "Output first runs long at n = 4"),
+        ((1, 0.9, 0.5), "The result is unclear at n = 2"),
+        ((0.7, 0.7, 0.7), "no safe length: single sentences are already far too short"),
+        ((1.4, 1.4, 1.4), "no safe length: single sentences are already far too long"),
+    ],
+)
+def test_the_safe_length_follows_the_lengths(probe, shares, expected):
+    assert expected in planted(probe, shares)
+
+
+@pytest.mark.parametrize(
+    ("beam", "split", "verdict"),
+    [
+        ((1, 1, 0.5), (1, 1, 1), "restores the length"),
+        ((1, 1, 0.5), (1, 1, 0.6), "does not restore the length"),
+        ((1, 1, 1), (1, 1, 1), "keeps the length"),
+    ],
+)
+def test_splitting_is_credited_only_when_it_helps(probe, beam, split, verdict):
+    assert f"(`split`) {verdict}" in planted(probe, beam, split)
