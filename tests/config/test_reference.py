@@ -4,7 +4,7 @@ import pytest
 import yaml
 from support.project import REPOSITORY
 
-from lengthlab.config import corpora, plots, recipes, resources
+from lengthlab.config import corpora, plots, pretrained, recipes, resources
 from lengthlab.corpus.views.registry import view
 from lengthlab.decoders.registry import decoder
 from lengthlab.measures.metrics import METRICS
@@ -13,6 +13,7 @@ from lengthlab.studies.kinds import STUDY_KINDS
 
 SECTIONS = [
     *(schema.Config, plots.Plots, resources.Resources, resources.Demand, recipes.Recipe),
+    pretrained.PretrainedRecipe,
     *(corpora.Corpus, corpora.Split, corpora.Remote, *corpora.PART_FORMATS.values()),
     *(design.settings_class for design in STUDY_KINDS.values()),
     *view.built_in.values(),
@@ -35,6 +36,11 @@ def test_the_config_reference_has_every_key_and_no_other():
 def test_the_method_names_every_metric():
     named = words_in_code((REPOSITORY / "docs/method.md").read_text())
     assert set(METRICS) - named == {f"unique_{n}" for n in range(2, 6)}
+
+
+def test_the_probes_config_is_valid():
+    [text] = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/probing.md").read_text(), re.S)
+    assert schema.load_config(yaml.safe_load(text)).studies["check"].joins == (1, 2, 4, 8)
 
 
 def test_the_readmes_config_is_valid():

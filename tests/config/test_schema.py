@@ -103,7 +103,7 @@ def test_every_shipped_config_plans_without_any_data(monkeypatch):
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
-    assert all(Plan(raw).models for raw in configs.values())
+    assert all(Plan(raw).decodes for raw in configs.values())
 
 
 def test_studies_share_a_model_that_both_need():
