@@ -18,7 +18,7 @@ from lengthlab.measures.interface import Outputs, Sentence
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.quality import signatures
 from lengthlab.measures.statistics import Statistics, select, size
-from lengthlab.results.intervals import interval, p_value, resampling_weights
+from lengthlab.results.intervals import LEAST_INPUTS, interval, p_value, resampling_weights
 
 __all__ = ["analyze"]
 
@@ -27,7 +27,6 @@ EDGES = (10, 20, 30, 40, 50)
 MAX_SENTENCES = 50_000
 _MEASURES = Measures()
 _WORST_CASES = 10
-_LEAST_TO_RESAMPLE = 10
 # Longer words on average mean a script written without spaces.
 _LONGEST_MEAN_WORD = 15
 # Cut short: at most this share of the reference's words. Looping: this much more bigram repetition.
@@ -85,7 +84,7 @@ def analyze(
 
 def _summary(own: Statistics, first: Statistics | None) -> dict[str, Any]:
     values, weights = _MEASURES.scores(own), resampling_weights(size(own))
-    if size(own) < _LEAST_TO_RESAMPLE:
+    if size(own) < LEAST_INPUTS:
         return {**values, "n": size(own), "intervals": {}}
     resampled = {metric: _MEASURES.weighted(own, metric, weights) for metric in values}
     summary: dict[str, Any] = {**values, "n": size(own)}

@@ -113,3 +113,13 @@ def test_a_tuned_folder_is_not_probed_without_its_prompt(project, tmp_path):
     copy = project.copied_to(tmp_path / "copy")
     copy.config["recipes"]["plain"] = {"pretrained": str(model_folder(project, "full_tuned"))}
     assert "was fine-tuned with prompt: 'translate: {source}'" in copy.run("-n", succeeds=False)
+
+
+def test_a_tuned_folder_is_not_probed_without_its_view(project, tmp_path):
+    copy = project.copied_to(tmp_path / "copy")
+    copy.config["recipes"]["tuned"] |= {"pretrained": "my model"}
+    plain = copy.config["recipes"]["plain"]
+    plain["pretrained"] = str(model_folder(project, "prefix-50_tuned"))
+    assert "read its sources through the view prefix" in copy.run("-n", succeeds=False)
+    plain["pretrained"] = str(model_folder(project, "target-1-16_tuned"))
+    assert "decode" in copy.planned()

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ from support.pretrained import save_tiny
 
 import lengthlab
 from lengthlab.corpus.language import generated_pairs
+from lengthlab.measures.statistics import select
 from lengthlab.pipeline.plan import Plan
 from lengthlab.results.tables import where
 from lengthlab.studies.probe.findings import findings
@@ -144,16 +145,32 @@ def test_without_references_length_is_measured_against_the_source(probe):
     assert own["length_ratio"] == pytest.approx(own["length"] / source_words)
 
 
-def planted(probe, beam, split=(1, 1, 1), noise=0.02):
-    """The findings if each join's outputs had this share of their references' length."""
-    generator = np.random.default_rng(0)
+@contextmanager
+def results_of(probe):
     with chdir(probe.folder / "my out"):
         config = yaml.safe_load((probe.folder / "my out/config.yaml").read_text())
-        results = Results(Plan(config).designs[0])
+        yield Results(Plan(config).designs[0])
+
+
+@pytest.mark.parametrize(("inputs", "has_interval"), [(9, False), (10, True)])
+def test_an_interval_needs_ten_inputs(probe, inputs, has_interval):
+    with results_of(probe) as results:
+        results.statistics = {
+            key: select(own, np.arange(inputs)) for key, own in results.statistics.items()
+        }
+        scores = where(results.scores, metric="length", slice="all")
+    assert set(scores["low"].notna()) == {has_interval}
+
+
+def planted(probe, beam, split=(1, 1, 1), noise=0.02, capped=0.0):
+    """The findings if each join's outputs had this share of their references' length."""
+    generator = np.random.default_rng(0)
+    with results_of(probe) as results:
         for key, statistics in results.statistics.items():
             if shares := {"beam-4": beam, "split": split}.get(key.decoder):
                 words, share = statistics["reference_words"], shares[(1, 2, 4).index(key.join)]
                 statistics["length"] = words * generator.normal(share, noise, len(words))
+                statistics["capped"] = np.full(len(words), capped * (key.join == 2))
         return " ".join(sentence for _, sentence in findings(results))
 
 
@@ -174,6 +191,11 @@ WORDS = sum(len(source.split()) for source, _ in PAIRS)
 )
 def test_the_safe_length_follows_the_lengths(probe, shares, expected):
     assert expected in planted(probe, shares)
+
+
+def test_a_join_that_falls_short_says_when_its_outputs_were_cut_off(probe):
+    assert "cut off" not in planted(probe, (1, 0.5, 0.5))
+    assert "100.0% never ended and were cut off" in planted(probe, (1, 0.5, 0.5), capped=1.0)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lengthlab.config.corpora import Corpus, Tokenisation
 from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.corpus.views.stored import restore_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import read_description, stored_prompting
 from lengthlab.models.pretrained.files import is_own_transformer, local_folder
@@ -17,11 +18,24 @@ def check_existing(recipe: PretrainedRecipe, corpora: Iterable[Corpus]) -> None:
         return
     if is_own_transformer(folder):
         _check_own_transformer(folder, recipe, corpora)
+    elif not recipe.trains:
+        _check_view_of_tuned(folder)
     for key, value in stored_prompting(folder).items():
         if key not in recipe.model_fields_set:
             raise LengthlabError(
                 f"{folder} was fine-tuned with {key}: {value!r}; give the recipe that or another"
             )
+
+
+def _check_view_of_tuned(folder: Path) -> None:
+    """A recipe takes only the Hugging Face files of a tuned model, and they hold no view."""
+    view = read_description(folder)["view"]
+    has_code = bool(view.get("plugin", {}).get("source"))
+    if has_code or restore_view(view, trust_code=False).changes_held_out:
+        raise LengthlabError(
+            f"{folder} was fine-tuned to read its sources through the view {view['kind']}; "
+            "to probe it, add a probe study with that view to the run that tuned it"
+        )
 
 
 def _check_own_transformer(

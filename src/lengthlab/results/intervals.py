@@ -5,6 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 RESAMPLES = 1000
+# Resampling fewer test inputs than this gives an interval that is too narrow.
+LEAST_INPUTS = 10
 
 
 @lru_cache(4)

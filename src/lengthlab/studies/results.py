@@ -13,7 +13,7 @@ from lengthlab.artifacts.corpus import TestSet
 from lengthlab.measures.interface import Outputs
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.statistics import Statistics, load_statistics, select, size
-from lengthlab.results.intervals import RESAMPLES, interval, resampling_weights
+from lengthlab.results.intervals import LEAST_INPUTS, RESAMPLES, interval, resampling_weights
 from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
 from lengthlab.studies.design import Design, Route
 
@@ -101,7 +101,7 @@ class Results:
                 for metric, value in self.measures.scores(chosen).items():
                     n = self.measures.sentences_counted(chosen, metric)
                     bounds = (np.nan, np.nan)
-                    if design.has_intervals and n > 1:
+                    if design.has_intervals and n >= LEAST_INPUTS:
                         weights = resampling_weights(len(mask), RESAMPLES)[:, rows]
                         bounds = interval(self.measures.weighted(chosen, metric, weights))
                     measured = (name, metric, value, n, data, design.test_set)

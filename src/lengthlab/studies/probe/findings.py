@@ -6,12 +6,11 @@ import numpy as np
 
 from lengthlab.decoders.beam import Beam
 from lengthlab.measures.statistics import size
-from lengthlab.results.intervals import resampling_weights
+from lengthlab.results.intervals import LEAST_INPUTS, resampling_weights
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Part
 from lengthlab.studies.probe.design import source_lengths
 from lengthlab.studies.probe.joins import (
-    LEAST_INPUTS,
     NOT_JUDGED,
     SOUND_RATIOS,
     TOLERANCE,
@@ -132,6 +131,7 @@ class _Probed:
                 f"{'falls short' if failing.change.estimate < 0 else 'runs long'} at "
                 f"n = {failing.size} joined sentences ({failing.source_words:.0f} words), where "
                 f"the length ratio changes by {_shown(failing.change.effect, '+.0%')}."
+                f"{self._capped(failing.size)}"
             )
         else:
             text = (

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from lengthlab.measures.statistics import size
-from lengthlab.results.intervals import resampling_weights
+from lengthlab.results.intervals import LEAST_INPUTS, resampling_weights
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Part
 from lengthlab.studies.probe.design import source_lengths
 from lengthlab.studies.results import Results
 
 TOLERANCE = 0.1
-LEAST_INPUTS = 10
 # Outside this range, single sentences already have the wrong length, so no length is safe.
 SOUND_RATIOS = (0.75, 1.33)
 NOT_JUDGED = "too few inputs"

@@ -7,7 +7,8 @@ import pandas as pd
 
 from lengthlab.report.examples import Examples
 from lengthlab.report.exhibits import Table
-from lengthlab.studies.probe.joins import LEAST_INPUTS, TOLERANCE, judged_joins, probed_systems
+from lengthlab.results.intervals import LEAST_INPUTS
+from lengthlab.studies.probe.joins import TOLERANCE, judged_joins, probed_systems
 from lengthlab.studies.results import Results
 
 _SYSTEM = ("corpus", "view", "recipe", "label_smoothing", "decoder")
