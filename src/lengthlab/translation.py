@@ -17,13 +17,11 @@ from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.lines import Line, normalise
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.stored import describe_view
-from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.outputs import first_outputs
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import (
-    PRETRAINED,
     ModelFiles,
     pretrained_settings,
     stored_files,
@@ -70,7 +68,7 @@ def translate_lines(
         if task.notes.get("lacks_prompt") and chunk[0].number == 1:
             logger.warning("warning: this model takes its task from a prompt; pass --prompt")
         for line, pieces, output in zip(chunk, sources, outputs, strict=True):
-            if files.kind != PRETRAINED and Vocabulary.unknown_token in pieces:
+            if model.codec.unknown_token in pieces:
                 logger.warning("line %d: text unseen in training was read as <unk>", line.number)
             if line.text and output.capped:
                 message = "line %d: output cut off at %d pieces"

@@ -9,13 +9,16 @@ from support.decoding import best_outputs
 from support.oracle import Oracle
 from support.pretrained import FAMILIES, SOURCES, TARGETS, open_model
 
+from lengthlab import LengthlabError
 from lengthlab.decoders.beam import Beam
 from lengthlab.models.pretrained.hub import fetch_snapshot
 
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL = {
     "google-t5/t5-small": "translate English to German: {source}",
     "openai-community/gpt2": "English: {source}\nGerman:",
-    "HuggingFaceTB/SmolLM2-135M-Instruct": "Translate into German: {source}",
+    "google/flan-t5-small": "Translate into German: {source}",
+    CHAT_MODEL: "Translate into German: {source}",
 }
 ENGLISH = [
     "Thank you.",
@@ -39,6 +42,15 @@ class Case:
     targets: list
 
 
+def fetched(name):
+    try:
+        return fetch_snapshot(name, None, False)
+    except LengthlabError as error:
+        if name == CHAT_MODEL and "the hub refused this name" in str(error):
+            pytest.skip(str(error))  # Not every mirror of the hub has it.
+        raise
+
+
 @pytest.fixture(
     scope="module",
     params=[
@@ -51,7 +63,7 @@ class Case:
 def case(request, tiny):
     name, device = request.param
     if name in REAL:
-        folder, prompt, texts = fetch_snapshot(name, None, False), REAL[name], (ENGLISH, GERMAN)
+        folder, prompt, texts = fetched(name), REAL[name], (ENGLISH, GERMAN)
     else:
         folder, prompt, texts = tiny(name), "translate: {source} please:", (SOURCES, TARGETS)
     oracle = Oracle(folder, prompt, "<|end|>" if name == "llama" else None)

@@ -12,6 +12,8 @@ from support.hub import local_hub
 from support.pretrained import open_model
 
 from lengthlab import LengthlabError
+from lengthlab.corpus.lines import Line
+from lengthlab.models.pretrained.files import model_files
 from lengthlab.translation import translate_lines
 
 FETCH = """
@@ -140,3 +142,16 @@ def test_without_the_extra_it_says_how_to_install_it(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(LengthlabError, match=r"pip install 'lengthlab\[pretrained\]'"):
         list(translate_lines(folder, [], 1))
+
+
+def test_notes_and_scores_beside_a_model_are_no_part_of_it(folder):
+    saved = sorted(folder.iterdir())
+    for name in ("notes.txt", "eval_results.json", "README.md"):
+        (folder / name).write_text("{}")
+    assert sorted(model_files(folder, with_code=False)) == saved
+
+
+def test_translating_warns_of_text_that_the_tokeniser_cannot_encode(tiny, caplog):
+    lines = [Line(text, "input", number) for number, text in enumerate(["a", "ř"], 1)]
+    list(translate_lines(tiny("t5"), lines, 1, settings={"max_length": 2}))
+    assert [each[:6] for each in caplog.messages if "<unk>" in each] == ["line 2"]

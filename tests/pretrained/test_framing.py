@@ -87,3 +87,16 @@ def test_a_tokeniser_never_truncates_unseen(tiny, tmp_path):
     codec, texts = open_model(folder).codec, ["a", "a b " * 30]
     assert codec.encode_sources(texts).lengths[1] > 60
     assert codec.reading_notes(texts)["sources_over_stated_length"] == 1
+
+
+@pytest.mark.parametrize(("family", "expected"), [("t5", (1, 2)), ("gpt2", (0, 0))])
+def test_text_outside_the_tokenisers_alphabet_is_counted(tiny, family, expected):
+    notes = open_model(tiny(family)).codec.reading_notes(["a", "a ř", "b"], ["ž a", "中", "a b"])
+    assert (notes["sources_with_unknown"], notes["references_with_unknown"]) == expected
+
+
+@pytest.mark.parametrize(("family", "expected"), [("gpt2", 1), ("bart", 0)])
+def test_a_source_that_leaves_its_output_little_room_is_counted(tiny, family, expected):
+    # Each byte of these is a token, and both models have 256 positions.
+    notes = open_model(tiny(family)).codec.reading_notes(["§" * n for n in (60, 70, 140)])
+    assert (notes["sources_with_little_room"], notes["sources_cut"]) == (expected, 1)

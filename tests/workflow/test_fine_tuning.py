@@ -1,6 +1,7 @@
 """Both papers' studies on a tiny pretrained model, beside one of our own."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from support.pretrained import save_tiny
 from support.project import Project
 
 import lengthlab
+from lengthlab.probing.project import Request
 from lengthlab.results.tables import where
 
 pytestmark = pytest.mark.slow
@@ -123,3 +125,26 @@ def test_a_tuned_folder_is_not_probed_without_its_view(project, tmp_path):
     assert "read its sources through the view prefix" in copy.run("-n", succeeds=False)
     plain["pretrained"] = str(model_folder(project, "target-1-16_tuned"))
     assert "decode" in copy.planned()
+
+
+def test_the_probe_command_searches_as_the_models_recipe_does(project, tmp_path):
+    folder = shutil.copytree(model_folder(project, "full_tiny"), tmp_path / "own")
+    description = json.loads((folder / "model.json").read_text())
+    description["recipe"] |= {"length_penalty": 0.6, "max_length": 77}
+    (folder / "model.json").write_text(json.dumps(description))
+    request = Request(str(folder), {"max_length": 9}, tmp_path / "text", None, ("de", "en"))
+    recipe = request.config()["recipes"]["own"]
+    assert (recipe["length_penalty"], recipe["max_length"]) == (0.6, 9)
+
+
+def test_training_pairs_outside_the_tokenisers_alphabet_are_warned_of(project, tmp_path):
+    assert "cannot encode" not in (project.results / "tables/_run/caveats.csv").read_text()
+    copy = project.copied_to(tmp_path / "copy")
+    copy.config["studies"] = {"p": {"kind": "probe", "recipe": "tuned", "corpora": ["talks"]}}
+    for name in ("train", "test"):
+        targets = copy.folder / f"my data/{name}.target"
+        targets.write_text("Ř" + targets.read_text())
+    assert "1 of 200 training pairs hold text that the tokeniser cannot encode" in copy.run()
+    caveats = (copy.results / "tables/_run/caveats.csv").read_text()
+    assert "1 training pairs hold text" in caveats
+    assert "inputs have references with text that it cannot write" in caveats

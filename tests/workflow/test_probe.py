@@ -6,6 +6,7 @@ import sys
 from contextlib import chdir, contextmanager
 
 import numpy as np
+import psutil
 import pytest
 import sacrebleu
 import yaml
@@ -31,9 +32,12 @@ class Probe:
         for name, lines in zip(("my.de", "my.en"), zip(*PAIRS, strict=True), strict=True):
             (folder / name).write_text("\n".join(lines) + "\n")
 
-    def run(self, *more, model="lab/model", out="my out"):
+    def command(self, *more, model="lab/model", out="my out"):
         options = ["--src", "my.de", "--src-lang", "de", "--lang", "en", "--out", out]
-        command = [*LENGTHLAB, "probe", model, *options, "--max-length", "8", *more]
+        return [*LENGTHLAB, "probe", model, *options, "--max-length", "8", *more]
+
+    def run(self, *more, **options):
+        command = self.command(*more, **options)
         return subprocess.run(
             command, cwd=self.folder, env=self.env, capture_output=True, text=True
         )
@@ -110,6 +114,7 @@ def test_a_dry_run_needs_no_network_torch_or_transformers(probe, tmp_path):
         (["--ref", "absent.en"], "absent.en"),
         (["--prompt", "translate"], "must hold {source}"),
         (["--lang", "German"], "German"),
+        (["--out", "lab/model"], "would then be taken for the model"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(probe, options, message):
@@ -123,6 +128,16 @@ def test_a_failed_job_gives_its_cause(probe):
     done = probe.run(model="lab/typo", out="typo")
     assert done.returncode == 1
     assert "no such model on the hub" in done.stderr.splitlines()[-1]
+
+
+def test_stopping_the_command_stops_its_jobs(probe):
+    command = probe.command(model="tiny", out="stopped")
+    with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
+        assert "steps done" in running.stderr.readline()
+        started = running.children(recursive=True)
+        running.terminate()
+        assert "the same command goes on" in running.stderr.read()
+    assert started and not any(each.is_running() for each in started)
 
 
 def test_an_edited_config_is_never_replaced(probe, tmp_path):
@@ -175,16 +190,17 @@ def planted(probe, beam, split=(1, 1, 1), noise=0.02, capped=0.0):
 
 
 WORDS = sum(len(source.split()) for source, _ in PAIRS)
+IN_FOURS = sum(len(source.split()) for source, _ in PAIRS[:40])  # The last two fill no input.
 
 
 @pytest.mark.parametrize(
     ("shares", "expected"),
     [
-        ((1, 1, 1), f"safe length is at least {WORDS / 11:.0f} source words (4 sentences)"),
+        ((1, 1, 1), f"safe length is at least {IN_FOURS / 10:.0f} source words (4 sentences)"),
         ((1, 0.95, 0.5), f"is {WORDS / 21:.0f} source words (2 sentences). Output first falls"),
         ((1, 0.5, 1), f"is {WORDS / 42:.0f} source words (1 sentence). Output first falls"),
         ((0.8, 0.8, 1), "Output first runs long at n = 4"),
-        ((1, 0.9, 0.5), "The result is unclear at n = 2"),
+        ((1, 0.9, 0.5), "The result is unclear at n = 2, where the length ratio changes by -"),
         ((0.7, 0.7, 0.7), "no safe length: single sentences are already far too short"),
         ((1.4, 1.4, 1.4), "no safe length: single sentences are already far too long"),
     ],

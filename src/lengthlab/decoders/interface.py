@@ -59,7 +59,7 @@ class Decoder(Component):
     def run_within_limits(self, task: DecodeTask) -> Iterator[Decoded]:
         """`run`, with max_length raised for joined sentences and lowered to a model's positions."""
         if task.texts:
-            task.notes.update(task.model.codec.reading_notes(task.texts))
+            task.notes.update(task.model.codec.reading_notes(task.texts, task.references))
         max_length = self.max_length
         if task.join > 1:
             needed = _JOINED_LENGTH_FACTOR * int(task.sources.lengths.max())

@@ -29,6 +29,10 @@ _MOST_LOG_PROBS = {"cpu": 2**27, "cuda": 2**29}
 class Codec(Protocol):
     """A model's mapping between text and ids. No output or target holds the end token."""
 
+    @property
+    def unknown_token(self) -> int | None:
+        """The id of text that it has no pieces for, if there can be any."""
+
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         """The sources as the model reads them, through its view."""
 
@@ -53,8 +57,8 @@ class Codec(Protocol):
     def room(self, sources: Sequences) -> np.ndarray | None:
         """For each source, the longest output that the model has positions for; None if any."""
 
-    def reading_notes(self, texts: Sequence[str]) -> dict[str, Any]:
-        """What a decode should record about how the model read these sources."""
+    def reading_notes(self, texts: Sequence[str], references: Sequence[str] = ()) -> dict[str, Any]:
+        """What a decode should record about how these sources and references suit the model."""
 
 
 class Prefixes(Protocol):

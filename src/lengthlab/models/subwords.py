@@ -27,6 +27,10 @@ class SubwordCodec:
     tokenisation: Tokenisation
     view: View = _FULL
 
+    @property
+    def unknown_token(self) -> int:
+        return self.vocabulary.unknown_token
+
     @cached_property
     def _source_tokeniser(self) -> Tokeniser:
         return Tokeniser(self.tokenisation, self.tokenisation.source)
@@ -61,7 +65,7 @@ class SubwordCodec:
     def room(self, sources: Sequences) -> None:
         return None
 
-    def reading_notes(self, texts: Sequence[str]) -> dict[str, Any]:
+    def reading_notes(self, texts: Sequence[str], references: Sequence[str] = ()) -> dict[str, Any]:
         return {}
 
     @cached_property

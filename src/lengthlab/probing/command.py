@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lengthlab.artifacts.preparation import RESULTS
+from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.plan import Plan
 from lengthlab.probing.project import NAME, Request, write_project
 from lengthlab.probing.running import run_workflow
@@ -17,6 +18,8 @@ _WIDTH = 100
 
 def probe(request: Request, folder: Path, cores: int) -> str:
     """Run the probe in this folder, and return its findings as text."""
+    if folder.resolve() == Path(request.model).expanduser().resolve():
+        raise LengthlabError(f"{folder} would then be taken for the model; choose another --out")
     config = request.config()
     # A mistake is found before anything is written. Planning caches hashes where it runs.
     with TemporaryDirectory() as scratch, chdir(scratch):

@@ -12,7 +12,7 @@ import yaml
 from lengthlab.config.recipes import BASE_RECIPES
 from lengthlab.errors import LengthlabError
 from lengthlab.installed import SNAKEFILE, copy_profiles
-from lengthlab.models.opening import BASELINES, read_description, stored_prompting
+from lengthlab.models.opening import BASELINES, read_description, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import is_own_transformer, local_folder, require_extra
 from lengthlab.storage import write_text
 
@@ -55,6 +55,8 @@ class Request:
         if folder:
             recipe["pretrained"] = str(folder.resolve())
             if (folder / "model.json").is_file():  # lengthlab trained or tuned it.
+                stored = stored_recipe(folder)
+                recipe |= {key: getattr(stored, key) for key in stored.search_keys}
                 recipe |= stored_prompting(folder)
                 corpus |= read_description(folder)["tokenisation"]
         files = {"source": self.source, "target": self.reference}

@@ -1,6 +1,7 @@
 """Snakemake run as a child process, with a progress bar in place of its own output."""
 
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -39,6 +40,8 @@ def run_workflow(folder: Path, cores: int) -> None:
             ) as process,
         ):
             assert process.stdout
+            # Stop as at Ctrl-C, so that Snakemake does not go on without the lock.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:
                 faults = _follow(_logged(process.stdout, file))
             except KeyboardInterrupt:

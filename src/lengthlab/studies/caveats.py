@@ -23,7 +23,8 @@ def caveats(results: Results) -> Iterator[str]:
         yield f"{corpus}, {view} is shown as a gap: {gap}."
     yield from mixed_precisions(design)
     yield from missing_prompts(design)
-    yield from overlong_texts(design)
+    yield from unsuited_inputs(design)
+    yield from unsuited_training_pairs(design)
     yield from design.caveats()
     reported = set(results.scores["metric"])
     for measure in design.study.measures:
@@ -71,26 +72,40 @@ def missing_prompts(design: Design[Any]) -> Iterator[str]:
             )
 
 
-def overlong_texts(design: Design[Any]) -> Iterator[str]:
-    """Inputs and training pairs that are longer than a pretrained model was made for."""
+def unsuited_inputs(design: Design[Any]) -> Iterator[str]:
+    """Test inputs that are too long for a pretrained model, or outside its alphabet."""
     outcomes = {
         "sources_cut": "were cut to fit its positions, so it never saw their ends",
         "sources_over_stated_length": "are longer than its makers' limit, and were read whole",
+        "sources_with_little_room": (
+            "fill over half of its positions, so their outputs may be cut off at any max_length"
+        ),
+        "sources_with_unknown": "hold text that its tokeniser cannot encode, which it never saw",
+        "references_with_unknown": (
+            "have references with text that it cannot write, which lowers its scores"
+        ),
     }
     for key, score in design.systems.items():
         if key.recipe in design.fetched and key.decoder == design.study.main_beam:
             notes = read_json(score.decode.folder / "decode.json")
             inputs = "inputs" if key.join == 1 else f"inputs of {key.join} sentences"
             for name, outcome in outcomes.items():
-                if count := notes.get(name):
+                is_repeat = key.join > 1 and name.endswith("_unknown")  # Joins hold the same text.
+                if (count := notes.get(name)) and not is_repeat:
                     yield (
                         f"{key.corpus}, {key.view}, {key.recipe}: {count} of "
                         f"{notes['sentences']} {inputs} {outcome}."
                     )
+
+
+def unsuited_training_pairs(design: Design[Any]) -> Iterator[str]:
+    """The same for the pairs that it was tuned on."""
+    outcomes = {
+        "pairs_too_long": "were left out, as they pass the model's positions",
+        "pairs_with_unknown": "hold text that its tokeniser cannot encode, which it never learned",
+    }
     for key, model in design.trained.items():
         training = read_json(model.folder / "model.json").get("training", {})
-        if count := training.get("pairs_too_long"):
-            yield (
-                f"{key.corpus}, {key.view}, {key.recipe}: {count} training pairs were left out, "
-                "as they pass the model's positions."
-            )
+        for name, outcome in outcomes.items():
+            if count := training.get(name):
+                yield f"{key.corpus}, {key.view}, {key.recipe}: {count} training pairs {outcome}."

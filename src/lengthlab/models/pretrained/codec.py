@@ -78,17 +78,34 @@ class PretrainedCodec:
             framing.positions - (sources.lengths if framing.is_decoder_only else forced)
         )
 
-    def reading_notes(self, texts: Sequence[str]) -> dict[str, Any]:
+    def reading_notes(self, texts: Sequence[str], references: Sequence[str] = ()) -> dict[str, Any]:
         framing = self.framing
-        lengths = np.array([len(framing.source_ids(text)) for text in self._viewed(texts)])
-        is_cut = lengths > (framing.positions or np.inf)
+        sources = Sequences.of(list(map(framing.source_ids, self._viewed(texts))))
+        targets = self.encode_targets(references)
+        lengths, positions = sources.lengths, framing.positions or np.inf
+        is_cut = lengths > positions
+        # A decoder-only model's source and output share its positions.
+        is_cramped = ~is_cut & (lengths > positions / 2) & framing.is_decoder_only
         return {
             "prompt": framing.prompt,
             "chat": framing.is_chat,
             "lacks_prompt": framing.lacks_prompt,
             "sources_cut": int(is_cut.sum()),
             "sources_over_stated_length": int((~is_cut & (lengths > framing.stated_length)).sum()),
+            "sources_with_little_room": int(is_cramped.sum()),
+            "sources_with_unknown": int(self.hold_unknown(sources).sum()),
+            "references_with_unknown": int(self.hold_unknown(targets).sum()),
         }
+
+    @cached_property
+    def unknown_token(self) -> int | None:
+        """A byte-level tokeniser needs none, and may give its end token that name."""
+        token: int | None = self.framing.tokeniser.unk_token_id
+        return None if token in self.framing.end_tokens else token
+
+    def hold_unknown(self, rows: Sequences) -> np.ndarray:
+        """Whether each row stands for some text that the tokeniser could not encode."""
+        return np.array([self.unknown_token in ids for ids in rows], dtype=bool)
 
     def text(self, ids: Sequence[int]) -> str:
         written = self.framing.tokeniser.decode(list(ids), skip_special_tokens=True)

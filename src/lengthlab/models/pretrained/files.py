@@ -7,9 +7,15 @@ from pathlib import Path
 
 from lengthlab.errors import LengthlabError
 
-# All but the weights: the config and the tokeniser.
-SETTINGS = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja", "*.tiktoken"]
-CODE = ["*.py"]
+# All but the weights: the config and the tokeniser. They go by name, so that notes or scores
+# saved beside a model do not make it a new one.
+SETTINGS = [
+    *("*config*.json", "*.index.json", "chat_template.json", "*.jinja"),
+    *("*token*.json", "*vocab*.json", "*vocab*.txt", "merges.txt", "dict*.txt", "tekken.json"),
+    *("*.model", "*.spm", "*.tiktoken", "bpe.codes"),
+]
+# A model's own code, and the files that it may read.
+CODE = ["*.py", "*.json", "*.txt"]
 # In order of preference. torch reads the second without running any code that it may hold.
 WEIGHT_FORMATS = ["model*.safetensors", "pytorch_model*.bin"]
 # Written by a training run, by lengthlab, or by a file manager. None is part of the model.

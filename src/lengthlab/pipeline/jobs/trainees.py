@@ -84,12 +84,17 @@ def pretrained_trainee(model: TrainedModel, recipe: PretrainedRecipe) -> Trainee
     dev_texts = list(read_pairs(Path(corpus.text["dev"].path)))
     viewed_dev = ((model.view.source_text(one, codec.tools), two) for one, two in dev_texts)
     data, too_long = _encoded(texts, codec, "training")
+    with_unknown = _count_unknown(data, codec)
 
     def save(folder: Path, record: dict[str, Any]) -> None:
         tunable.cpu().save(folder)
         vocabulary.save(folder / "vocabulary.json")
         assert model.fetched
-        counts = {"pairs": len(data), "pairs_too_long": too_long}
+        counts = {
+            "pairs": len(data),
+            "pairs_too_long": too_long,
+            "pairs_with_unknown": with_unknown,
+        }
         description = {
             # A path on this machine would mean nothing once the folder is moved.
             "recipe": {**recipe.model_dump(mode="json"), "pretrained": model.fetched.title()},
@@ -124,6 +129,15 @@ def _encoded(pairs: Iterable[TextPair], codec: "PretrainedCodec", what: str) -> 
         message = "warning: %d of %d %s pairs are left out, as they pass the model's positions"
         logger.warning(message, too_long, len(data), what)
     return data.take(fitting), too_long
+
+
+def _count_unknown(data: Encoded, codec: "PretrainedCodec") -> int:
+    """Perplexity looks fine even when the tokeniser has lost half the letters, so say it now."""
+    count = int((codec.hold_unknown(data.source) | codec.hold_unknown(data.target)).sum())
+    if count:
+        message = "warning: %d of %d training pairs hold text that the tokeniser cannot encode"
+        logger.warning(message, count, len(data))
+    return count
 
 
 def _chunks(pairs: Iterator[TextPair], codec: "PretrainedCodec") -> Iterator[Encoded]:

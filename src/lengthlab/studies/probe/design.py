@@ -20,6 +20,13 @@ def source_lengths(test: TestSet) -> np.ndarray:
     return np.array([len(each.source_words) for each in test.sentences()])
 
 
+def mean_source_words(test: TestSet, join: int, sentences: int | None = None) -> float:
+    """In an input of `join` of its first sentences. A shorter last input is left out."""
+    lengths = source_lengths(test)[:sentences]
+    inputs = len(lengths) // join
+    return float(lengths[: inputs * join].sum() / inputs if inputs else lengths.sum())
+
+
 class ProbeDesign(Design[ProbeStudy]):
     """Each recipe trained on each view, or used as it is if it has no budget."""
 

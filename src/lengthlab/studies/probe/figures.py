@@ -11,7 +11,12 @@ from lengthlab.artifacts.corpus import TestSet
 from lengthlab.report.drawing import METRIC_TITLES, draw_reference_curve
 from lengthlab.report.exhibits import Figure, Panel
 from lengthlab.results.tables import where
-from lengthlab.studies.probe.design import SLICE_PREFIX, ProbeDesign, source_lengths
+from lengthlab.studies.probe.design import (
+    SLICE_PREFIX,
+    ProbeDesign,
+    mean_source_words,
+    source_lengths,
+)
 
 _METRICS = ("length_ratio", "bleu", "unique_4")
 _HOW_TO_READ = (
@@ -28,7 +33,7 @@ def figures(design: ProbeDesign, scores: pd.DataFrame) -> Iterator[Figure]:
     beams = list(design.study.beam_decoders())
 
     def by_join(rows: pd.DataFrame, test: TestSet) -> pd.DataFrame:
-        words = {n: source_lengths(test.joined(n)).mean() for n in design.joins_tested}
+        words = {n: mean_source_words(test, n) for n in design.joins_tested}
         rows = where(rows, slice="all")
         rows = rows[rows["decoder"].isin(rows.query("join > 1")["decoder"])]
         ticks = {n: f"{mean:.0f}\n({n})" for n, mean in words.items()}

@@ -42,8 +42,13 @@ def _shown(values: np.ndarray, form: str = ".0%") -> str:
     return f"{part.estimate:{form}} ({low:{form}} to {high:{form}})"
 
 
-def _sizes(joins: list[Join]) -> str:
-    return "n = " + ", ".join(str(join.size) for join in joins)
+def _change(join: Join) -> str:
+    return f"the length ratio changes by {_shown(join.change.effect, '+.0%')}"
+
+
+def _longest(joins: list[Join]) -> Join:
+    """The longest that can be judged, or else the longest."""
+    return ([join for join in joins if join.status != NOT_JUDGED] or joins)[-1]
 
 
 class _Probed:
@@ -55,7 +60,7 @@ class _Probed:
         self.yardstick = "references'" if self.test.has_references else "sources'"
         self.beam = f"beam size {key.decoder.removeprefix('beam-')}"
         self.sentences = size(results.statistics[key])
-        self.joins = judged_joins(results, key)
+        self.joins = [join for join in judged_joins(results, key) if join.inputs]
 
     def at(
         self, metric: str, decoder: str = "", join: int = 1, limit: int | None = None
@@ -130,24 +135,21 @@ class _Probed:
                 f"The safe length is {extent}. Output first "
                 f"{'falls short' if failing.change.estimate < 0 else 'runs long'} at "
                 f"n = {failing.size} joined sentences ({failing.source_words:.0f} words), where "
-                f"the length ratio changes by {_shown(failing.change.effect, '+.0%')}."
-                f"{self._capped(failing.size)}"
+                f"{_change(failing)}.{self._capped(failing.size)}"
             )
         else:
-            text = (
-                f"The safe length is at least {extent}: no join is shown to change the length "
-                f"ratio by over {TOLERANCE:.0%}."
-            )
-        for status, reason in (
-            ("unclear", "The result is unclear"),
-            (NOT_JUDGED, "There are too few inputs to judge"),
-        ):
-            if joins := [join for join in safe.undecided if join.status == status]:
-                text += f" {reason} at {_sizes(joins)}."
+            text = f"The safe length is at least {extent}."
+            if not safe.undecided:
+                text += f" Every join keeps the length ratio within {TOLERANCE:.0%}."
+        for join in safe.undecided:
+            if join.status != NOT_JUDGED:
+                text += f" The result is unclear at n = {join.size}, where {_change(join)}."
+        if few := [str(join.size) for join in safe.undecided if join.status == NOT_JUDGED]:
+            text += f" There are too few inputs to judge at n = {', '.join(few)}."
         return text
 
     def _longest_join(self) -> str:
-        join = self.joins[-1]
+        join = _longest(self.joins)
         text = (
             f"With {join.size} sentences at a time ({join.source_words:.0f} words), the output has "
             f"{self._at_join('length_ratio', join)} of the {self.yardstick} length"
@@ -167,8 +169,11 @@ class _Probed:
         for name, remedy in self.study.remedies.items():
             if not (isinstance(remedy, Beam) and remedy.split and self.ran(name)):
                 continue
-            plain = self.joins[-1]
-            split = judged_joins(self.results, self.key._replace(decoder=name))[-1]
+            joins = judged_joins(self.results, self.key._replace(decoder=name))
+            if not (joins := [join for join in joins if join.inputs]):
+                continue
+            split = _longest(joins)
+            [plain] = (join for join in self.joins if join.size == split.size)
             verdict = {
                 "holds": "restores the length" if plain.status == "fails" else "keeps the length",
                 "fails": "does not restore the length",

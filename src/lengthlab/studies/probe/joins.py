@@ -8,7 +8,7 @@ from lengthlab.measures.statistics import size
 from lengthlab.results.intervals import LEAST_INPUTS, resampling_weights
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Part
-from lengthlab.studies.probe.design import source_lengths
+from lengthlab.studies.probe.design import mean_source_words
 from lengthlab.studies.results import Results
 
 TOLERANCE = 0.1
@@ -23,7 +23,7 @@ class Join:
 
     size: int
     inputs: int  # that hold `size` sentences; a shorter last one is not counted
-    source_words: float  # the mean over all its inputs
+    source_words: float  # the mean over those inputs
     ratio: float
     change: Part  # the ratio over that of the same sentences given singly, minus 1
 
@@ -51,7 +51,6 @@ def judged_joins(results: Results, key: Key) -> list[Join]:
 
 
 def _judged(results: Results, key: Key, join: int) -> Join:
-    lengths = source_lengths(results.design.tests[key.corpus].joined(join))
     ratios, changes = [], []
     for single in seeds_of(results, key):
         alone, joined = (results.statistics[single._replace(join=n)] for n in (1, join))
@@ -63,7 +62,7 @@ def _judged(results: Results, key: Key, join: int) -> Join:
         ratios.append(ratio[0])
         changes.append(ratio / np.where(base > 0, base, np.nan) - 1)
     change = Part(f"change in length ratio at n = {join}", np.array(changes), within=TOLERANCE)
-    mean_words = float(lengths[: size(joined)].mean())
+    mean_words = mean_source_words(results.design.tests[key.corpus], join, size(alone))
     return Join(join, size(alone) // join, mean_words, float(np.mean(ratios)), change)
 
 
