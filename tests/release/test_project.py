@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import yaml
 from safetensors.torch import load_file
 from support.project import REPOSITORY
 from support.release import released_project
@@ -104,7 +105,9 @@ def test_each_of_its_models_translates_as_its_decode_did(project):
 def test_each_published_folder_loads(folder):
     run = lengthlab.load(folder)
     assert run.scores["value"].dtype == float
-    assert set(run.claims["study"]) == set(run.scores["study"])
+    studies = yaml.safe_load((folder / "config.yaml").read_text())["studies"]
+    probes = {name for name, study in studies.items() if study["kind"] == "probe"}
+    assert set(run.claims["study"]) == set(run.scores["study"]) - probes
 
 
 def test_its_checkpoint_resumes_to_the_model_that_the_release_makes_of_it(project):
