@@ -20,6 +20,8 @@ REAL = {
     "google/flan-t5-small": "Translate into German: {source}",
     CHAT_MODEL: "Translate into German: {source}",
 }
+# A mirror of the hub may resolve `main` to a commit whose files it cannot list.
+REVISIONS = {"google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab"}
 ENGLISH = [
     "Thank you.",
     "The river rose by two metres overnight, and the bridge was closed.",
@@ -44,7 +46,7 @@ class Case:
 
 def fetched(name):
     try:
-        return fetch_snapshot(name, None, False)
+        return fetch_snapshot(name, REVISIONS.get(name), False)
     except LengthlabError as error:
         if name == CHAT_MODEL and "the hub refused this name" in str(error):
             pytest.skip(str(error))  # Not every mirror of the hub has it.
