@@ -46,6 +46,11 @@ def _change(join: Join) -> str:
     return f"the length ratio changes by {_shown(join.change.effect, '+.0%')}"
 
 
+def _filled_joins(results: Results, key: Key) -> list[Join]:
+    """Those with enough sentences for one full input."""
+    return [join for join in judged_joins(results, key) if join.inputs]
+
+
 def _longest(joins: list[Join]) -> Join:
     """The longest that can be judged, or else the longest."""
     return ([join for join in joins if join.status != NOT_JUDGED] or joins)[-1]
@@ -60,7 +65,7 @@ class _Probed:
         self.yardstick = "references'" if self.test.has_references else "sources'"
         self.beam = f"beam size {key.decoder.removeprefix('beam-')}"
         self.sentences = size(results.statistics[key])
-        self.joins = [join for join in judged_joins(results, key) if join.inputs]
+        self.joins = _filled_joins(results, key)
 
     def at(
         self, metric: str, decoder: str = "", join: int = 1, limit: int | None = None
@@ -169,8 +174,7 @@ class _Probed:
         for name, remedy in self.study.remedies.items():
             if not (isinstance(remedy, Beam) and remedy.split and self.ran(name)):
                 continue
-            joins = judged_joins(self.results, self.key._replace(decoder=name))
-            if not (joins := [join for join in joins if join.inputs]):
+            if not (joins := _filled_joins(self.results, self.key._replace(decoder=name))):
                 continue
             split = _longest(joins)
             [plain] = (join for join in self.joins if join.size == split.size)
