@@ -1,11 +1,13 @@
 """The command line, for what is not a workflow run. Each command imports only what it needs."""
 
-import json
 import sys
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, Any
+from select import select
+from typing import Annotated, Any, cast
 
 import typer
+from typer.core import TyperCommand
 
 from lengthlab.errors import LengthlabError
 
@@ -37,6 +39,39 @@ MaxLength = Annotated[
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Run code that is stored with the model.")
 ]
+
+
+BleuTokeniser = Annotated[
+    str | None,
+    typer.Option(
+        "--bleu-tokeniser",
+        "--tokenize",
+        help="One of sacreBLEU's, such as char or intl. Default: its own for the language.",
+    ),
+]
+AsIs = Annotated[
+    bool, typer.Option("--as-is", help="Take every line as a sentence, whatever it looks like.")
+]
+
+
+class _FilesCommand(TyperCommand):
+    """It drops no file. A shell turns `--hyp *.txt` into `--hyp a.txt b.txt`, and both count."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        takes_several = {name for each in self.params if each.multiple for name in each.opts}
+        spread: list[str] = []
+        option, values = "", 0
+        for word in args:
+            if word.startswith("--"):
+                option, has_value, _ = word.partition("=")
+                values = len(has_value)
+                is_repeated = any(each.partition("=")[0] == option for each in spread)
+                if is_repeated and option in {"--src", "--ref"} - takes_several:
+                    raise LengthlabError(f"{option} is given twice, and this command takes one")
+            elif (values := values + 1) > 1 and option in {"--hyp", "--ref"} & takes_several:
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -78,13 +113,21 @@ def translate(
     settings = _given(prompt=prompt, chat=chat, stop=stop, revision=revision, max_length=max_length)
     settings |= _given(source_tag=source_tag, target_tag=target_tag)
     outputs = translate_lines(
-        model, lines, beam, trust_code, settings=settings, languages=(src_lang, lang), split=split
+        model,
+        lines,
+        beam,
+        trust_code,
+        settings=settings,
+        languages=(src_lang, lang),
+        split=split,
+        has_more=lambda: bool(select([sys.stdin], [], [], 0)[0]),
     )
     for output in outputs:
         sys.stdout.buffer.write(f"{output}\n".encode())
+        sys.stdout.buffer.flush()
 
 
-@app.command()
+@app.command(cls=_FilesCommand)
 def probe(
     model: ModelName,
     src: Annotated[Path, typer.Option(help="The source, with a sentence on each line.")],
@@ -107,6 +150,8 @@ def probe(
     revision: Revision = None,
     max_length: MaxLength = None,
     trust_code: TrustCode = False,
+    bleu_tokeniser: BleuTokeniser = None,
+    as_is: AsIs = False,
     cores: Annotated[int, typer.Option(min=1, help="Jobs at once. Each loads the model.")] = 2,
 ) -> None:
     """Find where a model's output gets too short, too long or repetitive."""
@@ -117,43 +162,70 @@ def probe(
     recipe |= _given(
         source_tag=source_tag, target_tag=target_tag, trust_remote_code=trust_code or None
     )
-    sizes = _given(limit=limit, joins=tuple(join) if join else None)
-    print(command.probe(Request(model, recipe, src, ref, (src_lang, lang), **sizes), out, cores))
+    more = _given(limit=limit, joins=tuple(join) if join else None, bleu_tokeniser=bleu_tokeniser)
+    request = Request(model, recipe, src, ref, (src_lang, lang), as_is=as_is, **more)
+    print(command.probe(request, out, cores))
 
 
-@app.command()
+@app.command(cls=_FilesCommand)
 def analyze(
-    hyp: Annotated[list[Path], typer.Option(help="A system's output; repeat to compare systems.")],
-    ref: Annotated[Path, typer.Option(help="The reference.")],
     lang: Annotated[str, typer.Option(help="The output's language, such as en.")],
-    src: Annotated[Path | None, typer.Option(help="The source, to bucket by its length.")] = None,
+    hyp: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE...", help="Each system's output. Default: standard input."),
+    ] = None,
+    ref: Annotated[
+        list[str] | None, typer.Option(metavar="FILE...", help="The references, if there are any.")
+    ] = None,
+    src: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The source, to bucket by its length.")
+    ] = None,
     src_lang: Annotated[str | None, typer.Option(help="Tokenise the source as this.")] = None,
+    samples: Annotated[
+        int, typer.Option(min=1, help="Each source has this many lines of output, in a row.")
+    ] = 1,
+    bleu_tokeniser: BleuTokeniser = None,
     edge: Annotated[
         list[int] | None, typer.Option(help="A bucket's greatest length; repeat.")
     ] = None,
+    as_is: AsIs = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
     html: Annotated[Path | None, typer.Option(help="Also write a page to this file.")] = None,
+    csv: Annotated[
+        Path | None, typer.Option(help="Also write a row for each system; - prints just that.")
+    ] = None,
+    figure: Annotated[
+        Path | None, typer.Option(help="Also draw length ratio against length: .png, .pdf or .svg.")
+    ] = None,
 ) -> None:
     """Measure quality, length and repetition in the output of any toolkit."""
     from lengthlab import analysis
-    from lengthlab.report.analysis import analysis_page, analysis_text
-    from lengthlab.storage import write_text
+    from lengthlab.analysis.command import Destinations
 
-    if html and html.resolve() in {path.resolve() for path in (*hyp, ref, src) if path}:
-        raise LengthlabError(f"--html would overwrite the input {html}")
-    names = list(map(str, hyp))
-    result = analysis.analyze(hyp, ref, lang, src, edge or analysis.EDGES, src_lang)
-    for warning in result["warnings"]:
-        print(f"lengthlab: warning: {warning}", file=sys.stderr)
-    if html:
-        write_text(html, analysis_page(result, names))
-    print(
-        json.dumps(result, indent=1, allow_nan=False) if as_json else analysis_text(result, names)
+    if not hyp and sys.stdin.isatty():
+        raise LengthlabError("give the output to measure with --hyp, or on standard input")
+    hyp, ref = hyp or ["-"], ref or []
+    destinations = Destinations(as_json, html, csv, figure)
+    destinations.check([*hyp, *ref, *([src] if src else [])])
+    # Paths, as a plain list of names could be taken for sentences.
+    result = analysis.analyze(
+        list(map(Path, hyp)),
+        list(map(Path, ref)) or None,
+        lang,
+        src,
+        edge or analysis.EDGES,
+        src_lang,
+        samples=samples,
+        bleu_tokeniser=bleu_tokeniser,
+        as_is=as_is,
     )
+    destinations.write(result, hyp[0])
 
 
 def main() -> None:
     """The `lengthlab` command. A fault in the input is one line, with no traceback."""
+    # Sentences are printed as they are read, whatever the locale.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app()
     except (LengthlabError, OSError) as error:

@@ -1,9 +1,8 @@
 """Translate text with a stored or a pretrained model."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,10 @@ import torch
 from pydantic import ValidationError
 
 from lengthlab.config.base import describe_faults
-from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.languages import language_code, language_of
 from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.config.recipes import CommonRecipe
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.lines import Line, normalise
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.stored import describe_view
@@ -45,10 +45,12 @@ def translate_lines(
     settings: Mapping[str, Any] | None = None,
     languages: tuple[str | None, str | None] = (None, None),
     split: bool = False,
+    has_more: Callable[[], bool] = lambda: True,
 ) -> Iterator[str]:
     """One output for each line. The model's view applies: a prefix model sees only the prefix.
 
     `folder` may be a name on the hub. `settings` are keys of a recipe, such as `prompt`.
+    `has_more` says whether a further line can be read without waiting.
     """
     try:
         root, files, recipe = _located(str(folder), settings or {}, languages, trust_code)
@@ -56,14 +58,14 @@ def translate_lines(
         raise LengthlabError(describe_faults(error)) from None
     model = files.open(root, "cuda" if torch.cuda.is_available() else "cpu", trust_code=trust_code)
     beam = Beam(size=beam_size, split=split).completed_by(recipe)
-    remaining = iter(lines)
-    while chunk := [line.holding(normalise(line.text)) for line in islice(remaining, _CHUNK_LINES)]:
+    language = language_code(files.tokenisation["source"])
+    for chunk in _in_chunks(lines, has_more):
         for line in chunk:
             if len(line.text) > MAX_CHARACTERS:
                 raise line.fault(f"longer than the limit of {MAX_CHARACTERS:,} characters")
         texts = [line.text for line in chunk]
         sources = model.codec.encode_sources(texts)
-        task = DecodeTask(model, sources, texts=texts, language=files.tokenisation["source"])
+        task = DecodeTask(model, sources, texts=texts, language=language)
         outputs = first_outputs(beam.run_within_limits(task))
         if task.notes.get("lacks_prompt") and chunk[0].number == 1:
             logger.warning("warning: this model takes its task from a prompt; pass --prompt")
@@ -74,6 +76,18 @@ def translate_lines(
                 message = "line %d: output cut off at %d pieces"
                 logger.warning(message, line.number, len(output.tokens))
             yield model.text(output.tokens) if line.text else ""
+
+
+def _in_chunks(lines: Iterable[Line], has_more: Callable[[], bool]) -> Iterator[list[Line]]:
+    """Batches are faster, but whoever wrote a line may be waiting for its answer."""
+    chunk = []
+    for line in lines:
+        chunk.append(line.holding(normalise(line.text)))
+        if len(chunk) == _CHUNK_LINES or not has_more():
+            yield chunk
+            chunk = []
+    if chunk:
+        yield chunk
 
 
 def _located(
@@ -114,7 +128,7 @@ def _trained_here(
 ) -> tuple[ModelFiles, CommonRecipe]:
     files, recipe = stored_files(folder), stored_recipe(folder)
     for side, code in languages.items():
-        if (own := files.tokenisation[side]) != code:
+        if language_of(own := files.tokenisation[side]) != language_of(code):
             raise LengthlabError(f"{folder} was trained with the {side} language {own}, not {code}")
     for key in settings.keys() - type(recipe).model_fields.keys():
         raise LengthlabError(f"{folder} was trained from scratch, and takes no {key}")

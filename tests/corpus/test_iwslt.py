@@ -45,3 +45,15 @@ def test_faults(tmp_path):
     write_archive(archive, {**FILES, name: FILES[name].replace("<url>u</url>", "text")})
     with pytest.raises(LengthlabError, match=r"line 2: .*out of step"):
         read(archive, "train")
+
+
+def test_one_side_alone_and_a_set_in_both_ted_and_tedx_are_told_apart(tmp_path):
+    files = {name: text for name, text in FILES.items() if not name.endswith("2011.de-en.en.xml")}
+    tedx = iwslt_files({"tst2010": [("fünf", "five")]}, "de", "en")
+    files |= {name.replace(".TED.", ".TEDX."): text for name, text in tedx.items()}
+    archive = write_archive(tmp_path / "a.tgz", files)
+    with pytest.raises(LengthlabError, match=r"one side of tst2011: .*de\.xml, and none in en"):
+        read(archive, "tst2011")
+    with pytest.raises(LengthlabError, match=r"write TED\.tst2010 or TEDX\.tst2010"):
+        read(archive, "tst2010")
+    assert read(archive, "TED.tst2010", "TEDX.tst2010") == [*SETS["tst2010"], ("fünf", "five")]

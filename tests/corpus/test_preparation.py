@@ -5,7 +5,8 @@ import pytest
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
 
-from lengthlab.config.corpora import Corpus, Tokenisation
+from lengthlab.config.corpora import Corpus
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.cleaning import kept_pairs
 from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
 from lengthlab.corpus.language import generated_pairs

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.language import generated_pairs
 from lengthlab.corpus.tokeniser import Tokeniser

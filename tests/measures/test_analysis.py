@@ -35,7 +35,7 @@ def test_one_system_and_its_worst_cases():
         "source-6-7": 1,
     }
     worst = {kind: [case["line"] for case in cases] for kind, cases in result["worst"].items()}
-    assert worst == {"cut_short": [1], "looping": [3], "empty": [4]}
+    assert worst == {"cut_short": [1], "too_long": [], "looping": [3], "empty": [4]}
 
 
 def test_too_few_sentences_get_no_interval_and_odd_text_a_warning(tmp_path):

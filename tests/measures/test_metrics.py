@@ -6,7 +6,7 @@ import pytest
 import sacrebleu
 
 from lengthlab import LengthlabError
-from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.vocabulary import CONTINUES, Vocabulary
 from lengthlab.decoders.outputs import Hypothesis, OutputChunk
 from lengthlab.decoders.sample import Sample

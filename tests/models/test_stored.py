@@ -5,7 +5,7 @@ import torch
 from support.models import INPUTS, OUTPUTS, random_pairs, tiny_model
 
 from lengthlab import LengthlabError
-from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.models.opening import open_folder

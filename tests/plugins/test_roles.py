@@ -10,7 +10,7 @@ from support.tables import EOS, Table, sources
 
 import lengthlab
 from lengthlab import LengthlabError
-from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.corpus.views.stored import describe_view, restore_view

@@ -148,6 +148,19 @@ def make_project(folder):
     shutil.copytree(resumed, folder / "resumed-by-the-release")
 
 
+OTHER_LANGUAGES = {
+    "tr-fa": ("tr", "fa", "moses"),
+    "deu-eng": ("deu", "eng", "moses"),
+    "jpn-tha": ("jpn", "tha", "spaces"),
+}
+
+
+def in_other_languages(source, target, tokeniser):
+    corpus = {"base": "generated", "source": source, "target": target, "tokeniser": tokeniser}
+    study = {"kind": "truncation", "corpora": ["c"], "recipe": "without-tears", "percents": [50]}
+    return {"name": "other", "corpora": {"c": corpus}, "studies": {"s": study}}
+
+
 def pinned():
     """Every default, and the folders that each shipped config plans."""
     from snakemake.utils import update_config
@@ -173,9 +186,12 @@ def pinned():
     paths = [workflow_files() / "config.yaml", *sorted(workflow_files().glob("configs/*.yaml"))]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
+    configs |= {name: in_other_languages(*settings) for name, settings in OTHER_LANGUAGES.items()}
     folders = {}
     for name, config in configs.items():
-        listing = "\n".join(sorted(map(str, plan_class(config).artifacts)))
+        # Scores may be made again by any later version.
+        kept = (each for each in plan_class(config).artifacts if "scores" not in each.parts)
+        listing = "\n".join(sorted(map(str, kept)))
         folders[name] = sha256(listing.encode()).hexdigest()
     return {
         "defaults": defaults,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from release.make_project import OTHER_LANGUAGES, in_other_languages
 from snakemake.utils import update_config
 from support.project import REPOSITORY
 
@@ -47,11 +48,24 @@ def test_the_built_in_recipes_and_corpora_are_as_released():
         assert as_json({name: today[name] for name in released}) == released
 
 
-@pytest.mark.parametrize(("name", "released"), PINNED["folders"].items())
-def test_each_shipped_config_plans_the_folders_that_it_did(name, released):
+def folders(config):
+    """Scores follow the spacing, which is learned beside the models and changes none."""
+    kept = (each for each in Plan(config).artifacts if not {"scores", "spacing"} & set(each.parts))
+    return sha256("\n".join(sorted(map(str, kept))).encode()).hexdigest()
+
+
+@pytest.mark.parametrize(("name", "settings"), OTHER_LANGUAGES.items())
+def test_the_first_word_rules_plan_the_released_folders_in_any_language(name, settings):
+    config = in_other_languages(*settings)
+    assert (folders(config) == PINNED["folders"][name]) == (settings[2] == "spaces")
+    config["corpora"]["c"]["word_rules"] = 1
+    assert folders(config) == PINNED["folders"][name]
+
+
+@pytest.mark.parametrize("name", sorted(PINNED["folders"].keys() - OTHER_LANGUAGES.keys()))
+def test_each_shipped_config_plans_the_folders_that_it_did(name):
     path = "config.yaml" if name == "config" else f"configs/{name}.yaml"
     config = yaml.safe_load((REPOSITORY / path).read_text())
     if name == "multi30k":
         update_config(config, yaml.safe_load((REPOSITORY / "configs/remedies.yaml").read_text()))
-    listing = "\n".join(sorted(map(str, Plan(config).artifacts)))
-    assert sha256(listing.encode()).hexdigest() == released
+    assert folders(config) == PINNED["folders"][name]

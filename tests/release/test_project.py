@@ -33,9 +33,13 @@ def tables(project):
     return {path.relative_to(project.results): pd.read_csv(path) for path in paths}
 
 
-def test_it_plans_no_preparation_training_decoding_or_scoring(project):
-    stages = {"read", "clean", "tokenise", "learn_bpe", "encode", "gather", "view", "score"}
-    assert not set(project.planned()) & {*stages, "train", "decode"}
+def test_it_plans_no_preparation_training_or_decoding(project):
+    stages = {"read", "clean", "tokenise", "learn_bpe", "encode", "gather", "view"}
+    planned = project.planned()
+    assert not set(planned) & {*stages, "train", "decode"}
+    # Only the one corpus with Moses' tokens has its spacing learned, and is scored again.
+    assert planned["learn_spacing"] == 1
+    assert planned["score"] == len(list(project.results.glob("scores/tales_*/*")))
 
 
 def test_it_plans_no_training_or_decoding_even_with_its_text_deleted(project):

@@ -8,8 +8,8 @@ import tokenizers
 import torch
 import transformers as hf
 
-from lengthlab.config.corpora import Tokenisation
 from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.language import generated_pairs
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.stored import describe_view

@@ -100,7 +100,7 @@ def test_the_state_of_other_settings_is_never_picked_up(tmp_path):
 def test_a_diverging_loss_leaves_the_last_checkpoint_whole(tmp_path):
     interrupted(trainer(tmp_path), 4)
     sound = (tmp_path / "checkpoint").read_bytes()
-    wild = trainer(tmp_path, learning_rate=1e6, check_every=100)
+    wild = trainer(tmp_path, learning_rate=900, check_every=100)
     wild.checkpoint = replace(wild.checkpoint, interval_seconds=0)
     with pytest.raises(LengthlabError, match=r"diverged.*learning_rate"):
         wild.run()

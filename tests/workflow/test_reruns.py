@@ -97,7 +97,7 @@ def move_an_older_file_into_place(path):
 
 def test_another_training_file_redoes_the_corpus(project):
     move_an_older_file_into_place(project.folder / "my data/train.target")
-    text = {"read": 1, "clean": 1, "tokenise": 1, "find_overlap": 1}
+    text = {"read": 1, "clean": 1, "tokenise": 1, "learn_spacing": 1, "find_overlap": 1}
     assert project.planned() == decodes(2, **BELOW_THE_TEXT, **text)
 
 

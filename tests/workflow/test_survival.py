@@ -40,7 +40,7 @@ def test_twenty_kills_end_in_the_same_scores_as_a_clean_run(tmp_path):
 
 def test_a_diverging_loss_and_a_full_disk_each_stop_with_one_line(tmp_path):
     project = Project.with_own_files(tmp_path)
-    project.config["recipes"]["tiny"]["learning_rate"] = 1e6
+    project.config["recipes"]["tiny"]["learning_rate"] = 900
     assert "_seed1 failed: the loss diverged by update" in project.run("models", succeeds=False)
 
     project.config["recipes"]["tiny"] |= {"learning_rate": 0.01, "dim": 128}

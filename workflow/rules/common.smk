@@ -4,9 +4,9 @@ import sys
 import lengthlab
 from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.preparation import Download, Prepared
-from lengthlab.config.files import refuse_repeated_keys
 from lengthlab.pipeline import snakemake_internals as internals
 from lengthlab.pipeline.estimate import describe
+from lengthlab.pipeline.interpreter import make_python_safe_for_a_shell
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
 
 
@@ -15,8 +15,7 @@ def start_run():
     # A job on a cluster reads these files again, and must not see later edits to the config.
     if not internals.is_main_process(workflow):
         return Run.current()
-    refuse_repeated_keys(internals.config_files(workflow))
-    started = Run.new(config, internals.gpu_limit(workflow))
+    started = Run.new(config, internals.gpu_limit(workflow), internals.config_files(workflow))
     atexit.register(started.end, Path.cwd())
     if started.gpus:
         internals.set_gpu_slots(workflow, started.gpus * started.plan.config.jobs_per_gpu)
@@ -28,6 +27,7 @@ try:
     RUN = start_run()
 except lengthlab.LengthlabError as error:
     raise WorkflowError(str(error)) from None
+make_python_safe_for_a_shell()
 PLAN = RUN.plan
 OUT = str(PLAN.root)
 DEMAND = PLAN.config.resources

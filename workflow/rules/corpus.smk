@@ -92,6 +92,15 @@ rule learn_bpe:
         "../scripts/job.py"
 
 
+use rule learn_bpe as learn_spacing with:
+    input:
+        needs("spacing"),
+    output:
+        f"{OUT}/spacing/{{job}}/spacing.json",
+    log:
+        f"{OUT}/logs/learn_spacing/{{job}}.log",
+
+
 rule encode:
     input:
         needs("encoded"),

@@ -10,6 +10,7 @@ from typing import Any
 from lengthlab.artifacts.preparation import (
     Cleaned,
     EncodedShard,
+    LearnedSpacing,
     Overlap,
     Subwords,
     Text,
@@ -17,12 +18,14 @@ from lengthlab.artifacts.preparation import (
     TrainingArrays,
     ViewArrays,
 )
+from lengthlab.config.bleu import bleu_tokeniser
 from lengthlab.config.corpora import PLAIN_TEST, Corpus, Split
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair, in_joins, read_pairs
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.interface import View
 from lengthlab.measures.interface import Sentence
+from lengthlab.measures.quality import signatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +66,25 @@ class CorpusPlan:
     @cached_property
     def subwords(self) -> Subwords:
         return Subwords(self)
+
+    @cached_property
+    def spacing(self) -> LearnedSpacing | None:
+        """None if its words alone say where the spaces are."""
+        settings = self.settings
+        is_needed = settings.tokeniser == "moses" and not settings.marks_spaces(settings.target)
+        return LearnedSpacing(self) if is_needed else None
+
+    @property
+    def has_references(self) -> bool:
+        return any(test.has_references for test in self.tests.values())
+
+    @property
+    def bleu_tokeniser(self) -> str:
+        return bleu_tokeniser(self.settings.languages[1], self.settings.bleu_tokeniser)
+
+    def signatures(self) -> dict[str, str]:
+        """sacreBLEU's, for each of its metrics that this corpus gets."""
+        return signatures(self.bleu_tokeniser) if self.has_references else {}
 
     @cached_property
     def train(self) -> TrainingArrays:
@@ -135,14 +157,16 @@ class TestSet:
         """Its first inputs, once they have been prepared.
 
         Our models write each of the joined sentences in that sentence's own words. A pretrained
-        model's output is cut into words as one text, and `cut_anew` does so to the reference.
+        model's output is cut into words as one text, and `cut_anew` does so to the test set.
         """
         words = in_joins(read_pairs(Path(self.words.path)), self.join)
         settings = self.corpus.settings
-        tokeniser = Tokeniser(settings.tokenisation, settings.target)
+        sides = [Tokeniser(settings, each) for each in (settings.source, settings.target)]
         found = []
-        for text, (source, target) in islice(zip(self.pairs(), words, strict=True), limit):
-            is_cut_anew = cut_anew and self.join > 1
-            reference_words = tokeniser.words(text[1]) if is_cut_anew else target.split()
-            found.append(Sentence(*text, reference_words, source.split(), self.has_references))
+        for texts, tokenised in islice(zip(self.pairs(), words, strict=True), limit):
+            source_words, reference_words = (
+                side.counted_words(text) if cut_anew else list(map(side.counted, stored.split()))
+                for side, text, stored in zip(sides, texts, tokenised, strict=True)
+            )
+            found.append(Sentence(*texts, reference_words, source_words, self.has_references))
         return found

@@ -8,6 +8,7 @@ from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import PlannedModel, UntrainedModel
 from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.decoders.interface import Decoder
 from lengthlab.measures.interface import Measure
 
@@ -87,9 +88,22 @@ class Score(Artifact):
         by_text = isinstance(self.decode.model, UntrainedModel)
         return {
             "decode": self.decode.fingerprint,
+            **self._text_settings(),
             **({"words": self.decode.test.words.fingerprint} if by_text else {}),
             **({"measures": measures} if measures else {}),
         }
+
+    def _text_settings(self) -> dict[str, Any]:
+        """How ids become text and words, and how BLEU cuts that text, unless as first released."""
+        model, corpus = self.decode.model, self.decode.model.corpus
+        found: dict[str, Any] = {}
+        if model.spacing:
+            found["spacing"] = model.spacing.fingerprint
+        if isinstance(model.recipe, PretrainedRecipe):
+            found["word_rules"] = corpus.settings.word_rules
+        if corpus.bleu_tokeniser != ("zh" if corpus.settings.target == "zh" else "13a"):
+            found["bleu_tokeniser"] = corpus.bleu_tokeniser
+        return found
 
     def needs(self) -> list[Artifact]:
         decode = self.decode

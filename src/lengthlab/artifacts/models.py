@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.fetched import Fetched
-from lengthlab.artifacts.preparation import TrainingArrays, ViewArrays
+from lengthlab.artifacts.preparation import LearnedSpacing, TrainingArrays, ViewArrays
 from lengthlab.config.base import describe_faults
 from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.config.recipes import CommonRecipe
@@ -101,13 +101,19 @@ class TrainedModel(Artifact):
 
     def needs(self) -> list[Artifact]:
         corpus, parents = self.corpus, [self.parent] if self.parent else []
-        as_typed = [corpus.cleaned, corpus.train, corpus.text["dev"]]
-        for_tuning = [self.fetched, *as_typed] if self.fetched else []
-        return [self.data, corpus.subwords, corpus.dev, corpus.dev.words, *parents, *for_tuning]
+        as_typed = [corpus.cleaned, corpus.train]
+        own = [self.fetched, *as_typed] if self.fetched else _if_any(self.spacing)
+        dev = [corpus.text["dev"], corpus.dev, corpus.dev.words]
+        return [self.data, corpus.subwords, *dev, *parents, *own]
+
+    @property
+    def spacing(self) -> LearnedSpacing | None:
+        """What turns its words into text. A pretrained model writes its own spaces."""
+        return None if self.fetched else self.corpus.spacing
 
     def stored_in(self) -> list[Artifact]:
         """What a job needs in order to open it."""
-        return [self]
+        return [self, *_if_any(self.spacing)]
 
     def files(self) -> ModelFiles:
         """How to open it."""
@@ -139,8 +145,12 @@ class Baseline:
     def name(self) -> str:
         return f"{self.corpus.name}_{self.view.label}_{self.recipe_name}"
 
+    @property
+    def spacing(self) -> LearnedSpacing | None:
+        return self.corpus.spacing
+
     def stored_in(self) -> list[Artifact]:
-        return [self.corpus.subwords, self.corpus.train]
+        return [self.corpus.subwords, self.corpus.train, *_if_any(self.spacing)]
 
     def files(self) -> ModelFiles:
         return _files(self, self.recipe_name, self.corpus.train.folder, self.corpus.subwords.folder)
@@ -156,6 +166,7 @@ class UntrainedModel:
     uses_gpu: ClassVar[bool] = True
     label_smoothing: ClassVar[float] = 0.0
     view: ClassVar[View] = Full()
+    spacing: ClassVar[None] = None  # It brings its own.
     corpus: CorpusPlan
     recipe_name: str
     recipe: PretrainedRecipe
@@ -198,10 +209,16 @@ def _files(
 ) -> ModelFiles:
     corpus = model.corpus
     vocabulary = with_vocabulary and (with_vocabulary / "vocabulary.json").relative_to(corpus.root)
+    spacing = Path(model.spacing.path) if model.spacing else None
     return ModelFiles(
         kind=kind,
         folder=folder.relative_to(corpus.root).as_posix(),
         vocabulary=vocabulary.as_posix() if vocabulary else None,
         tokenisation=corpus.settings.tokenisation.model_dump(mode="json"),
         view=describe_view(model.view),
+        spacing=spacing.relative_to(corpus.root).as_posix() if spacing else None,
     )
+
+
+def _if_any(artifact: Artifact | None) -> list[Artifact]:
+    return [artifact] if artifact else []

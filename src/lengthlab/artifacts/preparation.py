@@ -12,8 +12,10 @@ from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.digests import digest_key
 from lengthlab.config.corpora import Part, Remote, SacrebleuPart, Split
 from lengthlab.corpus.pairs import TextPair, read_pairs
+from lengthlab.corpus.spacing import SPACING_FILE
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.storage import read_json
 
 if TYPE_CHECKING:
     from lengthlab.artifacts.corpus import CorpusPlan
@@ -101,8 +103,18 @@ class Text(Prepared):
         }
         return {**part.departures(), **contents}
 
+    def is_as_is(self, part: int) -> bool:
+        """Whether the config insists that this part holds plain sentences."""
+        return bool(getattr(self.definition.parts[part], "as_is", False))
+
+    def warnings(self) -> list[str]:
+        """What looked odd when it was read, if it has been."""
+        if not (path := self.folder / "warnings.json").is_file():
+            return []
+        return [text for part, text in read_json(path)["warnings"] if not self.is_as_is(part)]
+
     def downloads(self) -> dict[str | Remote, Download]:
-        languages = f"{self.corpus.settings.source}-{self.corpus.settings.target}"
+        languages = "-".join(self.corpus.settings.languages)
         found: dict[str | Remote, Download] = {}
         for part in self.definition.parts:
             found |= {
@@ -163,11 +175,19 @@ class Tokenised(Shard):
 
     def settings(self) -> dict[str, Any]:
         [text] = self.needs()
-        tokenisation = self.corpus.settings.tokenisation.departures()
+        tokenisation = self.corpus.settings.tokenisation.identity()
         return {"text": text.fingerprint, "shard": self.number, **tokenisation}
 
     def needs(self) -> list[Artifact]:
         return [self.corpus.cleaned if self.split == "train" else self.corpus.text[self.split]]
+
+
+def _training_words(corpus: "CorpusPlan") -> dict[str, Any]:
+    """All that the words of the training text depend on."""
+    return {
+        "text": fingerprint_of([corpus.cleaned.content(), Tokenised.version]),
+        **corpus.settings.tokenisation.identity(),
+    }
 
 
 @dataclass(frozen=True)
@@ -179,8 +199,7 @@ class Subwords(Prepared):
 
     def settings(self) -> dict[str, Any]:
         return {
-            "text": fingerprint_of([self.corpus.cleaned.content(), Tokenised.version]),
-            **self.corpus.settings.tokenisation.departures(),
+            **_training_words(self.corpus),
             **self.corpus.chosen("merges", "joint_bpe", "bpe_words", "restrict_pieces"),
         }
 
@@ -192,6 +211,20 @@ class Subwords(Prepared):
     def load(self) -> Vocabulary:
         """The vocabulary that its job learned."""
         return Vocabulary.load(self.folder / "vocabulary.json")
+
+
+@dataclass(frozen=True)
+class LearnedSpacing(Prepared):
+    """How the training targets are spaced. Only turning words into text depends on it."""
+
+    stage = "spacing"
+    main_file = SPACING_FILE
+
+    def settings(self) -> dict[str, Any]:
+        return _training_words(self.corpus)
+
+    def needs(self) -> list[Artifact]:
+        return [self.corpus.cleaned]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ class Summary(Artifact):
 
     stage = "summaries"
     main_file = ""  # Snakemake knows the whole folder.
-    version = 4
+    version = 5
     run_folder: Path
     kind: str
     inputs: list[Artifact]

@@ -1,8 +1,9 @@
 """What every section of the config shares."""
 
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +16,7 @@ from pydantic import (
 )
 
 Item = TypeVar("Item")
+MAX_LIST = 1_000
 
 
 class Settings(BaseModel):
@@ -24,16 +26,44 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _refuse_unknown_keys_and_misread_numbers(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
-            for key in data:
+            for key, value in data.items():
                 if key not in cls.model_fields:
                     raise ValueError(unknown("key", str(key), list(cls.model_fields)))
+                # config/files.py finds these by their line. `--config` and Python have no lines.
+                if isinstance(value, bool | str):
+                    wanted = number_type(cls.model_fields[key].annotation)
+                    if wanted and (cause := misread_number(value, wanted)):
+                        raise ValueError(f"{key}: {cause}")
         return data
 
     def departures(self) -> dict[str, Any]:
         """The settings off their defaults, so that a new setting keeps old fingerprints."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def number_type(annotation: Any) -> type | None:
+    """int or float, if a setting holds only such numbers: alone, in a list or in a mapping."""
+    if annotation in (int, float):
+        return cast(type, annotation)
+    parts = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        parts = parts[:1]
+    elif get_origin(annotation) is dict:
+        parts = parts[1:]
+    kinds = {number_type(part) for part in parts if part not in (type(None), Ellipsis)}
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def misread_number(value: bool | str, wanted: type) -> str | None:
+    """Why pydantic would take this for another number than was meant, if it would."""
+    if isinstance(value, bool):
+        return f"{str(value).lower()} is no number; write one in digits"
+    if wanted is int and re.fullmatch(r"[1-9]\d{0,2}([.,' ]\d{3})+", value):
+        digits = "".join(filter(str.isdigit, value))
+        return f"{value} is not a plain count; write digits alone, as in {digits}"
+    return None
 
 
 def unknown(what: str, value: str, allowed: list[str]) -> str:
@@ -74,7 +104,11 @@ def require_known(key: str, what: str, names: Iterable[str], allowed: list[str])
 
 
 def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    if not isinstance(value, list | tuple):
+        return [value]
+    if len(value) > MAX_LIST:
+        raise ValueError(f"it lists {len(value):,} values, over the limit of {MAX_LIST:,}")
+    return value
 
 
 def _distinct(values: tuple[Item, ...]) -> tuple[Item, ...]:

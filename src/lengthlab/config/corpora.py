@@ -7,7 +7,10 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lengthlab.config.base import Count, Name, Positive, Settings, SomeOf, unknown
+from lengthlab.config.bleu import BleuTokeniser
 from lengthlab.config.builtin import BUILTIN_CORPORA
+from lengthlab.config.languages import language_of, no_is_norwegian
+from lengthlab.config.tokenisation import Tokenisation
 
 
 class Remote(Settings):
@@ -50,24 +53,90 @@ class Part(Settings):
 
     def locations(self) -> dict[str, str | Remote]:
         """The keys that name a file or folder, with their values."""
-        keys = ("source", "target", "tsv", "iwslt", "czeng")
+        keys = ("source", "target", "tsv", "csv", "jsonl", "iwslt", "czeng")
         return {key: getattr(self, key) for key in keys if getattr(self, key, None) is not None}
 
 
-class TextPart(Part):
+class OwnPart(Part):
+    """Text that the user brings, which is checked for signs that it is not what it is given as."""
+
+    # It changes no pair, so no fingerprint holds it.
+    as_is: bool = Field(False, exclude=True)
+
+
+class TextPart(OwnPart):
     """Two aligned files, with a sentence on each line. A probe's test set needs no target."""
 
     source: Location
     target: Location | None = None
+    sgml: bool = False
 
 
-class TsvPart(Part):
+def _column(value: Any) -> Any:
+    """`--config` gives a number as text."""
+    value = no_is_norwegian(value)
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+Column = Annotated[Positive | str, BeforeValidator(_column)]
+
+
+class TablePart(OwnPart):
+    """One file with a row for each pair."""
+
+    # The source's and the target's: a number from 1, or a title.
+    columns: Annotated[SomeOf[Column], Field(min_length=2, max_length=2)] | None = None
+
+    @property
+    def names_columns(self) -> bool:
+        return any(isinstance(column, str) for column in self.columns or ())
+
+    @model_validator(mode="after")
+    def _columns_can_be_found(self) -> Self:
+        if self.names_columns and getattr(self, "header", None) is False:
+            raise ValueError("with no header, `columns` must be numbers")
+        return self
+
+
+class TsvPart(TablePart):
     """One table of tab-separated text."""
 
     tsv: Location
-    columns: Annotated[SomeOf[Positive], Field(min_length=2, max_length=2)] | None = None
     header: bool | None = None
     quoted: bool | None = None
+
+    @property
+    def has_header(self) -> bool:
+        return self.header or self.names_columns
+
+
+def _tab_as_typed(delimiter: Any) -> Any:
+    """YAML reads a backslash as an escape only between double quotes."""
+    return "\t" if delimiter in ("\\t", "tab") else delimiter
+
+
+class CsvPart(TablePart):
+    """One table of comma-separated text."""
+
+    csv: Location
+    header: bool | None = None
+    delimiter: Annotated[Literal[",", ";", "\t", "|"] | None, BeforeValidator(_tab_as_typed)] = None
+
+    @property
+    def has_header(self) -> bool:
+        return self.header is not False
+
+    @model_validator(mode="after")
+    def _first_row_is_known(self) -> Self:
+        if self.columns and not self.names_columns and self.header is None:
+            raise ValueError("with numbered `columns`, set `header` to true or false")
+        return self
+
+
+class JsonlPart(TablePart):
+    """One file with a JSON object on each line."""
+
+    jsonl: Location
 
 
 class IwsltPart(Part):
@@ -92,7 +161,7 @@ class SacrebleuPart(Part):
 class GeneratedPart(Part):
     """So many pairs of the generated language."""
 
-    generated: Positive
+    generated: int = Field(ge=1, le=100_000_000)
     seed: Count
 
 
@@ -110,6 +179,8 @@ PART_FORMATS: dict[str, type[Part]] = {
     "source": TextPart,
     "target": TextPart,
     "tsv": TsvPart,
+    "csv": CsvPart,
+    "jsonl": JsonlPart,
     "iwslt": IwsltPart,
     "czeng": CzengPart,
     "sacrebleu": SacrebleuPart,
@@ -169,25 +240,6 @@ def _split(data: Any) -> Any:
     return {"parts": data if isinstance(data, list) else [data]}
 
 
-# YAML reads Norwegian's code, `no`, as false.
-Language = Annotated[
-    str,
-    BeforeValidator(lambda code: "no" if code is False else code),
-    Field(pattern=r"^[a-z]{2,3}$"),
-]
-
-
-class Tokenisation(Settings):
-    """How text is cut into words. A stored model keeps these settings."""
-
-    source: Language
-    target: Language
-    tokeniser: Literal["moses", "spaces"] = "moses"
-    normalise_punctuation: bool = False
-    split_hyphens: bool = False
-    chinese: Literal["words", "characters"] = "words"
-
-
 AnySplit = Annotated[Split, BeforeValidator(_split)]
 # The name of the one test set that the key `test` gives.
 PLAIN_TEST = "test"
@@ -205,11 +257,12 @@ class Corpus(Tokenisation):
     drop_repeats: bool = False
     max_characters: int = Field(10_000, ge=1, le=100_000)
     max_held_out_characters: int = Field(10_000, ge=1, le=100_000)
-    merges: Count = 10_000
+    merges: int = Field(10_000, ge=0, le=1_000_000)
     joint_bpe: bool = True
     bpe_words: Positive = 300_000
     restrict_pieces: bool = True
     shards: int = Field(1, ge=1, le=1_000)
+    bleu_tokeniser: BleuTokeniser | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -224,7 +277,9 @@ class Corpus(Tokenisation):
         if data.get("tests") and "test" not in data:
             # Named test sets take the place of the base's one.
             del merged[splits.pop()]
-        other_languages = any(merged[side] != base[side] for side in ("source", "target"))
+        other_languages = any(
+            language_of(str(merged[side])) != base[side] for side in ("source", "target")
+        )
 
         def inherited(split: str, given: Any) -> Any:
             if other_languages and "source" in base[split] and not _names_data(given):

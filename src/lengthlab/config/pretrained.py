@@ -5,8 +5,8 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from lengthlab.config.base import Positive, Settings
-from lengthlab.config.corpora import Language
-from lengthlab.config.recipes import CommonRecipe, DevMetric
+from lengthlab.config.recipes import BatchTokens, CommonRecipe, DevMetric
+from lengthlab.config.tokenisation import Language
 
 SOURCE_SLOT = "{source}"
 
@@ -42,7 +42,7 @@ class PretrainedRecipe(CommonRecipe, Prompting):
     trust_remote_code: bool = False
 
     # These differ from a new model's defaults.
-    batch_tokens: Positive = 1024
+    batch_tokens: BatchTokens = 1024
     learning_rate: float = Field(1e-4, gt=0)
     min_rate: float = Field(0.0, ge=0)
     max_checks: Positive | None = None

@@ -8,6 +8,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from lengthlab.config.base import Count, Positive, Settings, Share, unknown
 
 DevMetric = Literal["bleu", "perplexity"]
+BeamSize = Annotated[int, Field(ge=1, le=1_000)]
+BatchTokens = Annotated[int, Field(ge=1, le=10_000_000)]
+LengthPenalty = Annotated[float, Field(ge=0, le=9)]  # 10,000 to the tenth would overflow.
+# Training keeps 16 bytes for each, on one device.
+_MAX_PARAMETERS = 20_000_000_000
 
 
 def _with_kind(value: Any) -> Any:
@@ -17,26 +22,36 @@ def _with_kind(value: Any) -> Any:
 class Architecture(Settings):
     """The model's shape."""
 
-    dim: Positive = 512
-    ff_dim: Positive = 2048
-    layers: Positive = 6
-    heads: Positive = 4
+    dim: int = Field(512, ge=1, le=16_384)
+    ff_dim: int = Field(2048, ge=1, le=131_072)
+    layers: int = Field(6, ge=1, le=1_000)
+    heads: int = Field(4, ge=1, le=1_024)
     norm: Literal["pre-scale", "post-layer"] = "pre-scale"
     embeddings: Literal["shared-unit", "separate"] = "shared-unit"
     init: Literal["small", "xavier"] = "small"
     positions: Literal["sinusoid", "relative", "rotary", "alibi"] = "sinusoid"
     sinusoid_layout: Literal["interleaved", "halves"] = "interleaved"
-    first_position: Count = 0
-    relative_distance: Positive = 16
+    first_position: int = Field(0, ge=0, le=100_000)
+    relative_distance: int = Field(16, ge=1, le=100_000)
 
     @model_validator(mode="after")
-    def _heads_divide_dim(self) -> Self:
+    def _can_be_built(self) -> Self:
         if self.dim % (2 * self.heads) or self.dim < 4:
             raise ValueError(
                 f"dim is {self.dim}; allowed: a multiple of twice the heads ({2 * self.heads}), "
                 "and at least 4"
             )
+        if self.layer_parameters > _MAX_PARAMETERS:
+            raise ValueError(
+                f"dim, ff_dim and layers give {self.layer_parameters:,} parameters, "
+                f"over the limit of {_MAX_PARAMETERS:,}"
+            )
         return self
+
+    @property
+    def layer_parameters(self) -> int:
+        """Those of the layers' matrices, in the encoder and the decoder."""
+        return self.layers * (12 * self.dim**2 + 4 * self.dim * self.ff_dim)
 
 
 class CommonRecipe(Settings):
@@ -48,13 +63,13 @@ class CommonRecipe(Settings):
     # Kept as plain data, so that a stored model opens without the plug-in that trained it.
     loss: Annotated[dict[str, Any], BeforeValidator(_with_kind)] = {"kind": "cross_entropy"}
 
-    batch_tokens: Positive = 4096
+    batch_tokens: BatchTokens = 4096
     adam_betas: tuple[Share, Share] = (0.9, 0.999)
-    weight_decay: float = Field(0.0, ge=0)
+    weight_decay: float = Field(0.0, ge=0, le=1_000)
     clip_norm: float = Field(1.0, ge=0)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
-    learning_rate: float = Field(3e-4, gt=0)
+    learning_rate: float = Field(3e-4, gt=0, lt=1_000)
     schedule: Literal["plateau", "inverse-sqrt", "linear"] = "plateau"
     warmup_steps: Count = 0
     decay_from: Share = 0.5
@@ -68,11 +83,11 @@ class CommonRecipe(Settings):
     patience: Positive | None = None
     check_every: Positive | None = 1000
     dev_metric: DevMetric = "bleu"
-    dev_beam: Positive = 4
+    dev_beam: BeamSize = 4
     keep: Literal["best", "last"] = "best"
 
     stop_rule: Literal["compete", "set-aside"] = "compete"
-    length_penalty: float = Field(0.0, ge=0)
+    length_penalty: LengthPenalty = 0.0
     allow_empty: bool = True
     max_length: int = Field(300, ge=1, le=10_000)
 

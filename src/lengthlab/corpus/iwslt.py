@@ -1,14 +1,15 @@
 """IWSLT's talks, from the archive or an unpacked folder."""
 
+import gzip
 import re
 import tarfile
+import zlib
 from collections.abc import Iterator
 from fnmatch import filter as matching
 from pathlib import Path
 from xml.sax.saxutils import unescape
 
 from lengthlab.corpus.lines import (
-    DAMAGED_ARCHIVE,
     Line,
     Pair,
     aligned,
@@ -18,11 +19,12 @@ from lengthlab.corpus.lines import (
 )
 from lengthlab.errors import LengthlabError
 
+_QUOTE_ENTITIES = {"&quot;": '"', "&apos;": "'"}
 _TAG = re.compile(
     r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator)\b"
 )
 _SEGMENT = re.compile(r'\s*<seg id="(\d+)">(.*)</seg>\s*')
-_QUOTES = {"&quot;": '"', "&apos;": "'"}
+_DAMAGED_ARCHIVE = (EOFError, gzip.BadGzipFile, zlib.error, tarfile.TarError)
 
 
 def read_iwslt(path: Path, sets: tuple[str, ...], source: str, target: str) -> Iterator[Pair]:
@@ -34,8 +36,8 @@ def read_iwslt(path: Path, sets: tuple[str, ...], source: str, target: str) -> I
         read = _training_pairs if name == "train" else _segment_pairs
         for first, second in read(sides[0], sides[1], names):
             yield (
-                first.holding(unescape(first.text, _QUOTES)),
-                second.holding(unescape(second.text, _QUOTES)),
+                first.holding(unescape(first.text, _QUOTE_ENTITIES)),
+                second.holding(unescape(second.text, _QUOTE_ENTITIES)),
             )
 
 
@@ -45,7 +47,7 @@ def _members(path: Path) -> list[str]:
     try:
         with tarfile.open(path) as archive:
             return sorted(member.name for member in archive if member.isfile())
-    except DAMAGED_ARCHIVE as error:
+    except _DAMAGED_ARCHIVE as error:
         cause = str(error).splitlines()[0]
         raise LengthlabError(f"{path}: the archive is cut off or damaged ({cause})") from None
 
@@ -55,14 +57,26 @@ def _file_names(
 ) -> tuple[str, str]:
     visible = [member for member in members if not Path(member).name.startswith(".")]
     # The archive for the opposite direction holds the same kind of files.
+    one_side = []
     for pair in (f"{source}-{target}", f"{target}-{source}"):
         pattern = f"*train.tags.{pair}.{{}}" if name == "train" else f"*.{name}.{pair}.{{}}.xml"
         sources, targets = (matching(visible, pattern.format(side)) for side in (source, target))
         if len(sources) > 1 or len(targets) > 1:
-            raise LengthlabError(f"{path} holds {name} twice: {', '.join(sources + targets)}")
+            raise _held_twice(path, name, max(sources, targets, key=len))
         if sources and targets:
             return sources[0], targets[0]
+        one_side += [(file, target) for file in sources] + [(file, source) for file in targets]
+    for file, missing in one_side:
+        raise LengthlabError(f"{path} holds only one side of {name}: {file}, and none in {missing}")
     raise LengthlabError(f"{path} holds no IWSLT set {name!r} for {source} and {target}")
+
+
+def _held_twice(path: Path, name: str, files: list[str]) -> LengthlabError:
+    """IWSLT17.TED.tst2013.de-en.de.xml is also the set TED.tst2013."""
+    kinds = {Path(file).name.partition(f".{name}.")[0].rpartition(".")[2] for file in files}
+    choices = " or ".join(f"{kind}.{name}" for kind in sorted(kinds))
+    fix = f"in `sets`, write {choices}" if len(kinds) == len(files) else "keep one copy"
+    return LengthlabError(f"{path} holds {name} twice: {', '.join(files)}; {fix}")
 
 
 def _member_lines(path: Path, member: str) -> Iterator[Line]:

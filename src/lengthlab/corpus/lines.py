@@ -1,18 +1,17 @@
 """Lines of text from a user's file, with faults reported by file and line."""
 
-import gzip
-import tarfile
 import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from xopen import xopen
+
 from lengthlab.errors import LengthlabError
 
 MAX_LINE_BYTES = 1_000_000
-DAMAGED_ARCHIVE = (EOFError, gzip.BadGzipFile, zlib.error, tarfile.TarError)
+STANDARD_INPUT = "-"
 
 
 class Line(NamedTuple):
@@ -37,32 +36,38 @@ def normalise(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def decode_lines(stream: IO[bytes] | gzip.GzipFile, name: str) -> Iterator[Line]:
+def decode_lines(stream: IO[bytes], name: str) -> Iterator[Line]:
     """Lines end at a line feed and nowhere else."""
-    number = 0
+    for number, raw in enumerate(_raw_lines(stream, name), 1):
+        where = Line("", name, number)
+        if b"\0" in raw:
+            raise where.fault(
+                "not UTF-8 text (a zero byte, as in UTF-16, or in a zip or tar archive); "
+                "unpack it, or save as UTF-8"
+            )
+        if number == 1 and b"\n" not in raw and b"\r" in raw.strip():
+            raise where.fault("lines end in a bare carriage return; save with LF or CRLF")
+        if len(raw) > MAX_LINE_BYTES:
+            raise where.fault(f"longer than the limit of {MAX_LINE_BYTES:,} bytes")
+        try:
+            text = raw.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            byte = error.object[error.start]
+            raise where.fault(f"not UTF-8 (byte 0x{byte:02x}); save as UTF-8") from None
+        yield where.holding(text.rstrip("\r\n"))
+
+
+def _raw_lines(stream: IO[bytes], name: str) -> Iterator[bytes]:
     try:
-        while raw := stream.readline(MAX_LINE_BYTES + 1):
-            number += 1
-            where = Line("", name, number)
-            if number == 1 and b"\n" not in raw and b"\r" in raw.strip():
-                raise where.fault("lines end in a bare carriage return; save with LF or CRLF")
-            if len(raw) > MAX_LINE_BYTES:
-                raise where.fault(f"longer than the limit of {MAX_LINE_BYTES:,} bytes")
-            if b"\0" in raw:
-                raise where.fault("not UTF-8 text (a zero byte, as in UTF-16); save as UTF-8")
-            try:
-                yield where.holding(raw.decode("utf-8-sig").rstrip("\r\n"))
-            except UnicodeDecodeError as error:
-                byte = error.object[error.start]
-                raise where.fault(f"not UTF-8 (byte 0x{byte:02x}); save as UTF-8") from None
-    except DAMAGED_ARCHIVE as error:
+        yield from iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b"")
+    except Exception as error:  # Each kind of compression has its own.
         raise LengthlabError(f"{name}: the archive is cut off or damaged ({error})") from None
 
 
-def file_lines(path: Path) -> Iterator[Line]:
-    """The lines of a UTF-8 file, which may be gzipped."""
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-        yield from decode_lines(stream, str(path))
+def file_lines(path: Path | str) -> Iterator[Line]:
+    """The lines of a UTF-8 file, which may be compressed with gzip, bzip2, xz or zstd."""
+    with xopen(path, "rb", threads=0) as stream:
+        yield from decode_lines(stream, "standard input" if path == STANDARD_INPUT else str(path))
 
 
 def without_trailing_blanks(lines: Iterable[Line]) -> Iterator[Line]:

@@ -3,7 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from lengthlab.config import corpora
@@ -19,20 +19,47 @@ from lengthlab.corpus.lines import (
     normalise,
     without_trailing_blanks,
 )
-from lengthlab.corpus.tsv import read_tsv
+from lengthlab.corpus.sgml import read_sgml
+from lengthlab.corpus.suspects import TOKENISED, inspect
+from lengthlab.corpus.tables import read_csv, read_jsonl, read_tsv
 from lengthlab.errors import LengthlabError
 
 Locate = Callable[[str | Remote], Path]
 
+_LINES_TO_INSPECT = 1_000
 _CZENG_COLUMNS = {"cs": 4, "en": 5}
 
 
-def read_split(split: corpora.Split, source: str, target: str, locate: Locate) -> Iterator[Pair]:
-    """Normalised pairs. `locate` gives the local path of a location or a sacreBLEU test set."""
+def read_split(
+    split: corpora.Split,
+    source: str,
+    target: str,
+    locate: Locate,
+    warn: Callable[[int, str], None] = lambda part, warning: None,
+    is_tokenised: bool = False,
+) -> Iterator[Pair]:
+    """Normalised pairs. `locate` gives the local path of a location or a sacreBLEU test set.
+
+    `warn` is given each warning, after its part's place in the split.
+    """
     remaining = split.limit or sys.maxsize
-    for part in split.parts:
+    for number, part in enumerate(split.parts):
         pairs = _read_part(part, source, target, locate)
-        for first, second in islice(pairs, min(remaining, part.limit or remaining)):
+        wanted = islice(pairs, min(remaining, part.limit or remaining))
+        head: list[Pair] = []
+        if isinstance(part, corpora.OwnPart):
+            if isinstance(part, corpora.TextPart) and not part.sgml:
+                # Each file by itself, as markup is a better cause to name than a count of lines.
+                files = map(file_lines, map(locate, part.locations().values()))
+                sides = [list(islice(lines, _LINES_TO_INSPECT)) for lines in files]
+            else:
+                head = list(islice(wanted, _LINES_TO_INSPECT))
+                sides = list(map(list, zip(*head, strict=True)))
+            for lines in sides:
+                allowed = [TOKENISED] if is_tokenised else []
+                for warning in inspect(lines, "set `as_is: true` beside it", part.as_is, allowed):
+                    warn(number, warning)
+        for first, second in chain(head, wanted):
             remaining -= 1
             yield first.holding(normalise(first.text)), second.holding(normalise(second.text))
         if isinstance(part, corpora.TextPart):
@@ -42,6 +69,9 @@ def read_split(split: corpora.Split, source: str, target: str, locate: Locate) -
 
 def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> Iterator[Pair]:
     match part:
+        case corpora.TextPart(sgml=True):
+            references = locate(part.target) if part.target else None
+            return read_sgml(locate(part.source), references, (source, target))
         case corpora.TextPart() if part.target is not None:
             return read_texts(locate(part.source), locate(part.target))
         case corpora.TextPart():
@@ -49,6 +79,10 @@ def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> 
             return ((line, line.holding("")) for line in lines)
         case corpora.TsvPart():
             return read_tsv(locate(part.tsv), part, (source, target))
+        case corpora.CsvPart():
+            return read_csv(locate(part.csv), part, (source, target))
+        case corpora.JsonlPart():
+            return read_jsonl(locate(part.jsonl), part, (source, target))
         case corpora.IwsltPart():
             return read_iwslt(locate(part.iwslt), part.sets, source, target)
         case corpora.CzengPart():

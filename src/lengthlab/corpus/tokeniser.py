@@ -1,59 +1,106 @@
 """Text to words and back."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.languages import language_code
+from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.corpus.letters import WholeLetters, folded
+from lengthlab.corpus.spacing import Spacing, spaces_before, spelling
+from lengthlab.corpus.typography import Typography
+
+# Where characters are counted, nothing shows where a space belongs, so a model must write it.
+# This starts each word that follows one.
+SPACE_MARK = "␣"
+_BY_RULES = Spacing()
 
 
 class Tokeniser:
     """Cuts one language's text into words, and joins words into text."""
 
-    def __init__(self, settings: Tokenisation, language: str) -> None:
-        self.settings = settings
-        self.language = language
+    def __init__(self, settings: Tokenisation, language: str, spacing: Spacing = _BY_RULES) -> None:
+        self.settings, self.language, self.spacing = settings, language, spacing
+        self._is_revised = settings.revises(language)
+        self._marks_spaces = settings.marks_spaces(language)
 
     def words(self, text: str) -> list[str]:
+        """The words that our models read and write, from which `text` gives the text back."""
         if self.settings.tokeniser == "spaces":
             return text.split()
-        if self.language == "zh":
-            return self._chinese_words(text)
-        if self.settings.normalise_punctuation:
-            text = self._normaliser.normalize(text)
-        words: list[str] = self._moses.tokenize(
-            text, aggressive_dash_splits=self.settings.split_hyphens, escape=False
-        )
+        text = self._normalised(text)
+        if not self._is_revised:
+            return self._cut(text)
+        words = self._whole_letters.words(text)
+        if self._marks_spaces:
+            spaces = spaces_before(" " + " ".join(text.split()), words)
+            return [SPACE_MARK * bool(on) + word for on, word in zip(spaces, words, strict=True)]
         return words
+
+    def counted(self, word: str) -> str:
+        """One of `words`, as measures see it."""
+        return folded(self.unmarked(word)) if self._is_revised else word
+
+    def counted_words(self, text: str) -> list[str]:
+        """The words that measures see in any other model's text.
+
+        No stored model depends on them, so every language gets the newest rules.
+        """
+        if self.settings.tokeniser == "spaces" or self.settings.word_rules == 1:
+            return self.words(text)
+        return self._whole_letters.words(folded(self._normalised(text)))
 
     def text(self, words: list[str]) -> str:
         if self.settings.tokeniser == "spaces":
             return " ".join(words)
-        try:
-            return str(self._detokeniser.detokenize(words, unescape=False))
-        except (TypeError, IndexError):
-            # sacremoses' Czech rules raise on rare sequences such as a' - li.
-            neutral = type(self._detokeniser)("xx")
-            return str(neutral.detokenize(words, unescape=False))
+        if self._marks_spaces:
+            plain = zip(words, map(self.unmarked, words), strict=True)
+            return "".join(" " * (bare != word) + spelling(bare) for word, bare in plain).strip()
+        return self.spacing.text(words, self.typography)
 
-    def _chinese_words(self, text: str) -> list[str]:
+    def spacing_in(self, texts: Iterable[str]) -> Spacing:
+        """The habits of spacing that these lines show."""
+        return Spacing.learned(((text, self.words(text)) for text in texts), self.typography)
+
+    @cached_property
+    def typography(self) -> Typography:
+        """The rules of spacing that a corpus's own habits correct."""
+        return Typography(language_code(self.language), splits_apostrophes=not self._is_revised)
+
+    def unmarked(self, word: str) -> str:
+        """The word without its mark of a space."""
+        return (word.removeprefix(SPACE_MARK) or word) if self._marks_spaces else word
+
+    def _normalised(self, text: str) -> str:
+        if self.settings.normalise_punctuation and self.language != "zh":
+            return str(self._normaliser.normalize(text))
+        return text
+
+    def _cut(self, text: str) -> list[str]:
+        if self.language != "zh":
+            hyphens = self.settings.split_hyphens
+            return list(self._moses.tokenize(text, aggressive_dash_splits=hyphens, escape=False))
         if self.settings.chinese == "characters":
             return str(self._character_splitter(text)).split()
         import rjieba
 
         return " ".join(rjieba.cut(text)).split()
 
+    @cached_property
+    def _whole_letters(self) -> WholeLetters:
+        known = set() if self.language == "zh" else set(self._moses.IsAlnum)
+        # Moses cuts l'école in two, but makes three words of any other language's İzmir'de.
+        keeps_apostrophes = self._is_revised and self.language not in ("fr", "it")
+        return WholeLetters(self._cut, known, self._marks_spaces, keeps_apostrophes)
+
     # Importing sacremoses takes longer than many jobs that never need it.
     @cached_property
     def _moses(self) -> Any:
         from sacremoses import MosesTokenizer
 
-        return MosesTokenizer(self.language)
-
-    @cached_property
-    def _detokeniser(self) -> Any:
-        from sacremoses import MosesDetokenizer
-
-        return MosesDetokenizer(self.language)
+        # Its lists of Japanese and Korean letters hold punctuation too.
+        is_neutral = self._is_revised and self.language in ("ja", "ko")
+        return MosesTokenizer("xx" if is_neutral else self.language)
 
     @cached_property
     def _normaliser(self) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from lengthlab.config.base import AnyOf, Count
-from lengthlab.config.recipes import CommonRecipe
+from lengthlab.config.recipes import BeamSize, CommonRecipe, LengthPenalty
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded
@@ -15,7 +15,7 @@ from lengthlab.decoders.registry import decoder
 from lengthlab.decoders.splitting import by_sentence
 from lengthlab.models.interface import Predictor
 
-BeamSize = Annotated[int, Field(ge=1, le=1_000)]
+Reward = Annotated[float, Field(ge=-1_000, le=1_000)]
 
 
 @decoder
@@ -25,10 +25,10 @@ class Beam(Decoder):
     kind: Literal["beam"] = "beam"
     size: BeamSize = 4
     stop_rule: Literal["compete", "set-aside"] = "compete"
-    length_penalty: float = Field(0.0, ge=0)
+    length_penalty: LengthPenalty = 0.0
     penalty_form: Literal["fairseq", "gnmt"] = "fairseq"
-    word_reward: float = 0.0
-    tune_reward: AnyOf[float] = ()
+    word_reward: Reward = 0.0
+    tune_reward: AnyOf[Reward] = ()
     block_ngrams: Count = 0
     allow_empty: bool = True
     split: bool = False

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from lengthlab.config.recipes import BeamSize
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.decoders.beam import BeamSize
 from lengthlab.decoders.interface import Decoder
 from lengthlab.decoders.outputs import Decoded, OutputChunk
 from lengthlab.decoders.registry import decoder

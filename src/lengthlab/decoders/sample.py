@@ -22,7 +22,7 @@ class Sample(Decoder):
 
     kind: Literal["sample"] = "sample"
     count: Annotated[SampleCount, Field(ge=1)] = 1
-    temperature: float = Field(1.0, gt=0)
+    temperature: float = Field(1.0, ge=1e-6, le=1e6)
     top_k: Count = 0
     top_p: float = Field(1.0, gt=0, le=1)
     epsilon: Share = 0.0

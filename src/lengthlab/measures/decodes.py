@@ -15,7 +15,11 @@ from lengthlab.models.interface import Codec
 
 
 def as_outputs(
-    chunk: OutputChunk, codec: Codec, test: Sequence[Sentence], language: str
+    chunk: OutputChunk,
+    codec: Codec,
+    test: Sequence[Sentence],
+    language: str,
+    bleu_tokeniser: str | None,
 ) -> Outputs:
     """A chunk of ids as the text and words that measures see."""
     ids, first_rows = chunk.sequences, chunk.first_rows
@@ -27,6 +31,7 @@ def as_outputs(
         word_ids=codec.word_ids(ids),
         first_rows=first_rows,
         draws=chunk.draws,
+        bleu_tokeniser=bleu_tokeniser,
     )
 
 
@@ -37,13 +42,14 @@ def decode_statistics(
     measures: Measures,
     test: Sequence[Sentence],
     language: str,
+    bleu_tokeniser: str | None = None,
 ) -> tuple[Statistics, list[str]]:
     """The decoder's and the measures' statistics, and each sentence's first output, in order."""
     parts: list[Statistics] = []
     indices: list[int] = []
     texts: list[str] = []
     for chunk in chunks:
-        outputs = as_outputs(chunk, codec, test, language)
+        outputs = as_outputs(chunk, codec, test, language, bleu_tokeniser)
         own = decoder.statistics(chunk)
         measured = measures.statistics(outputs) if decoder.writes_outputs else {}
         for name, values in own.items():

@@ -24,6 +24,20 @@ class Sentence(NamedTuple):
     reference_words: list[str]
     source_words: Sequence[str] = ()
     has_reference: bool = True
+    further_references: Sequence[tuple[str, list[str]]] = ()  # each with its words; for `analyze`
+
+    @property
+    def references(self) -> list[tuple[str, list[str]]]:
+        """Each reference, with its words."""
+        return [(self.reference, self.reference_words), *self.further_references]
+
+    @property
+    def wanted_length(self) -> float:
+        """The mean words of its references that are not blank. With none, its source's words."""
+        if not self.has_reference:
+            return len(self.source_words)
+        lengths = [len(words) for _, words in self.references if words]
+        return sum(lengths) / max(1, len(lengths))
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Outputs:
     word_ids: Sequences  # every row's words, with equal words given equal numbers
     first_rows: np.ndarray  # [sentences]: a sentence's rows are adjacent, and begin here
     draws: np.ndarray  # [rows]: how often each was sampled
+    bleu_tokeniser: str | None = None  # None is sacreBLEU's own choice for the language
 
     @classmethod
     def one_each(

@@ -21,10 +21,7 @@ class Length(Measure):
 
     def statistics(self, outputs: Outputs) -> Statistics:
         lengths = outputs.word_ids.lengths
-        reference_lengths = [
-            len(each.reference_words if each.has_reference else each.source_words)
-            for each in outputs.sentences
-        ]
+        reference_lengths = [each.wanted_length for each in outputs.sentences]
         return {
             "length": outputs.mean_over_draws(lengths),
             "empty": outputs.mean_over_draws(lengths == 0),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from lengthlab.config.bleu import bleu_tokeniser
 from lengthlab.errors import LengthlabError
 from lengthlab.measures.interface import Measure, Metric, Outputs
 from lengthlab.measures.registry import measure
@@ -27,17 +28,21 @@ class Quality(Measure):
     describes_references = False
 
     def statistics(self, outputs: Outputs) -> Statistics:
-        texts, references = outputs.first_texts, [each.reference for each in outputs.sentences]
+        texts = outputs.first_texts
         tokenised = [" ".join(outputs.words(row)) for row in outputs.first_rows.tolist()]
-        tokenised_references = [" ".join(each.reference_words) for each in outputs.sentences]
-        named = scorers(outputs.language)
+        # For each reference, a list over the sentences.
+        streams = list(zip(*(each.references for each in outputs.sentences), strict=True))
+        references = [[text for text, _ in stream] for stream in streams]
+        tokenised_references = [[" ".join(words) for _, words in stream] for stream in streams]
+        named = scorers(outputs.language, outputs.bleu_tokeniser)
+        matches = [text in own for text, *own in zip(texts, *references, strict=True)]
         return {
-            "bleu": overlap_counts(named["bleu"], texts, references),
+            "bleu": overlap_counts(named["bleu"], texts, *references),
             "bleu_tokenised": overlap_counts(
-                named["bleu_tokenised"], tokenised, tokenised_references
+                named["bleu_tokenised"], tokenised, *tokenised_references
             ),
-            "chrf": overlap_counts(named["chrf"], texts, references),
-            "accuracy": 100.0 * np.array([a == b for a, b in zip(texts, references, strict=True)]),
+            "chrf": overlap_counts(named["chrf"], texts, *references),
+            "accuracy": 100.0 * np.array(matches),
         }
 
     def metrics(self) -> dict[str, Metric]:
@@ -46,36 +51,39 @@ class Quality(Measure):
 
 
 def _from_counts(name: str, sums: Mapping[str, np.ndarray], sentences: np.ndarray) -> np.ndarray:
-    scorer = scorers("en")[name]  # The language matters only to counting.
+    scorer = scorers()[name]  # The tokeniser matters only to counting.
     counts = sums[name].round().astype(int).tolist()
     scores = np.array([scorer._compute_score_from_stats(row).score for row in counts])
     return np.where(sentences > 0, np.minimum(scores, 100.0), np.nan)
 
 
 @cache
-def scorers(language: str) -> dict[str, BLEU | CHRF]:
-    """sacreBLEU's scorer for each of its metrics."""
+def scorers(language: str = "en", tokeniser: str | None = None) -> dict[str, BLEU | CHRF]:
+    """sacreBLEU's scorer for each of its metrics. BLEU's tokeniser defaults to the language's."""
     from sacrebleu.metrics import BLEU, CHRF  # Building the DAG does not need it.
 
     return {
-        "bleu": BLEU(trg_lang="zh" if language == "zh" else "", force=True),
+        "bleu": BLEU(tokenize=bleu_tokeniser(language, tokeniser), force=True),
         "bleu_tokenised": BLEU(tokenize="none", force=True),
         "chrf": CHRF(),
     }
 
 
-def signatures(language: str) -> dict[str, str]:
+def signatures(tokeniser: str, references: int = 1) -> dict[str, str]:
     """sacreBLEU's description of each scorer, to quote beside a score."""
-    for scorer in scorers(language).values():
-        scorer.corpus_score([""], [["."]])  # It learns the number of references by scoring.
-    return {name: str(scorer.get_signature()) for name, scorer in scorers(language).items()}
+    named = scorers(tokeniser=tokeniser)
+    for scorer in named.values():
+        # It learns the number of references by scoring.
+        scorer.corpus_score([""], [["."]] * references)
+    return {name: str(scorer.get_signature()) for name, scorer in named.items()}
 
 
 def overlap_counts(
-    scorer: BLEU | CHRF, outputs: Sequence[str], references: Sequence[str]
+    scorer: BLEU | CHRF, outputs: Sequence[str], *references: Sequence[str]
 ) -> np.ndarray:
     """[sentences, counts]: the n-gram counts whose sums give the scorer's corpus score."""
     # sacreBLEU would silently score the shorter list.
-    if len(outputs) != len(references):
-        raise LengthlabError(f"{len(outputs)} outputs for {len(references)} references")
-    return np.array(scorer._extract_corpus_statistics(outputs, [references]), float)
+    for stream in references:
+        if len(outputs) != len(stream):
+            raise LengthlabError(f"{len(outputs)} outputs for {len(stream)} references")
+    return np.array(scorer._extract_corpus_statistics(outputs, references), float)

@@ -45,6 +45,12 @@ class Codec(Protocol):
     def words(self, ids: Sequence[int]) -> list[str]:
         """An output as the words that length and repetition count."""
 
+    def words_in(self, text: str) -> list[str]:
+        """A reference as such words."""
+
+    def rewritten(self, text: str) -> str:
+        """The text of an output that has exactly the tokens of this reference."""
+
     def word_ids(self, outputs: Sequences) -> Sequences:
         """`words` for many outputs at once, with equal words given equal numbers."""
 

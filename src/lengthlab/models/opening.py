@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lengthlab.config.corpora import Tokenisation
 from lengthlab.config.pretrained import PretrainedRecipe, Prompting
 from lengthlab.config.recipes import CommonRecipe, Recipe
+from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.corpus.spacing import SPACING_FILE, Spacing
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.stored import restore_view
@@ -36,6 +37,7 @@ class ModelFiles:
     view: dict[str, Any]
     prompting: dict[str, Any] | None = None  # of a pretrained model
     runs_own_code: bool = False  # whether its recipe allowed that
+    spacing: str | None = None  # without it, text is spaced by the rules of typography alone
 
     def output_codec(self, root: Path, trust_code: bool = False) -> Codec:
         """Enough to turn outputs into text. It needs neither the weights nor a plug-in."""
@@ -63,7 +65,7 @@ class ModelFiles:
         from lengthlab.models.pretrained.codec import PretrainedCodec
         from lengthlab.models.pretrained.opening import open_framing
 
-        tokenisation, prompting = Tokenisation(**self.tokenisation), self.prompting or {}
+        tokenisation, prompting = Tokenisation.stored(self.tokenisation), self.prompting or {}
         trusted = trust_code and self.runs_own_code
         framing = open_framing(root / self.folder, Prompting(**prompting), tokenisation, trusted)
         vocabulary = Vocabulary.load(root / self.vocabulary) if self.vocabulary else None
@@ -72,7 +74,8 @@ class ModelFiles:
     def _subword_codec(self, root: Path, view: View) -> SubwordCodec:
         assert self.vocabulary
         vocabulary = Vocabulary.load(root / self.vocabulary)
-        return SubwordCodec(vocabulary, Tokenisation(**self.tokenisation), view)
+        spacing = Spacing.load(root / self.spacing) if self.spacing else Spacing()
+        return SubwordCodec(vocabulary, Tokenisation.stored(self.tokenisation), view, spacing)
 
 
 def pretrained_settings(recipe: PretrainedRecipe) -> dict[str, Any]:
@@ -115,10 +118,23 @@ def stored_files(root: Path, folder: str = ".") -> ModelFiles:
         vocabulary=f"{folder}/vocabulary.json",
         tokenisation=stored["tokenisation"],
         view=stored["view"],
+        spacing=_spacing_of(root, folder),
     )
     if isinstance(recipe, PretrainedRecipe):
         return replace(files, **pretrained_settings(recipe))
     return files
+
+
+def _spacing_of(root: Path, folder: str) -> str | None:
+    """The model's own copy. One from version 0.1 has none, but its run may have learned it."""
+    if (root / folder / SPACING_FILE).is_file():
+        return f"{folder}/{SPACING_FILE}"
+    own = (root / folder).resolve()
+    if (manifest := own.parent.parent / "manifest.json").is_file() and own.parent.name == "models":
+        learned = read_json(manifest)["models"].get(own.name, {}).get("spacing")
+        if learned and (manifest.parent / learned).is_file():
+            return str(manifest.parent / learned)
+    return None
 
 
 def open_folder(folder: Path, device: str, trust_code: bool = False) -> Model:

@@ -1,16 +1,17 @@
 """The mapping between text and ids of the models that lengthlab builds on a corpus."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.lines import normalise
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.interface import View
@@ -26,6 +27,7 @@ class SubwordCodec:
     vocabulary: Vocabulary
     tokenisation: Tokenisation
     view: View = _FULL
+    spacing: Spacing = field(default_factory=Spacing)
 
     @property
     def unknown_token(self) -> int:
@@ -37,7 +39,7 @@ class SubwordCodec:
 
     @cached_property
     def _target_tokeniser(self) -> Tokeniser:
-        return Tokeniser(self.tokenisation, self.tokenisation.target)
+        return Tokeniser(self.tokenisation, self.tokenisation.target, self.spacing)
 
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         pairs = ((_tokenised(self._source_tokeniser, text), "") for text in texts)
@@ -48,10 +50,16 @@ class SubwordCodec:
         return Encoded.joined(encode_pairs(pairs, self.vocabulary)).target
 
     def text(self, ids: Sequence[int]) -> str:
-        return self._target_tokeniser.text(self.words(ids))
+        return self._target_tokeniser.text(self.vocabulary.words(ids))
 
     def words(self, ids: Sequence[int]) -> list[str]:
-        return self.vocabulary.words(ids)
+        return list(map(self._target_tokeniser.counted, self.vocabulary.words(ids)))
+
+    def words_in(self, text: str) -> list[str]:
+        return list(map(self._target_tokeniser.counted, self._target_tokeniser.words(text)))
+
+    def rewritten(self, text: str) -> str:
+        return self._target_tokeniser.text(self._target_tokeniser.words(text))
 
     def token(self, index: int) -> str:
         return self.vocabulary.pieces[index].replace(CONTINUES, "@@")
@@ -70,7 +78,7 @@ class SubwordCodec:
 
     @cached_property
     def _numbering(self) -> "_WordNumbering":
-        return _WordNumbering(self.vocabulary)
+        return _WordNumbering(self.vocabulary, self._target_tokeniser.counted)
 
 
 def _tokenised(tokeniser: Tokeniser, text: str) -> str:
@@ -80,14 +88,15 @@ def _tokenised(tokeniser: Tokeniser, text: str) -> str:
 class _WordNumbering:
     """Undoes BPE in bulk. Two segmentations of one word get the same id."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, counted: Callable[[str], str]) -> None:
+        self.counted = counted
         self.continues = np.array([piece.endswith(CONTINUES) for piece in vocabulary.pieces])
         self.letters = np.array(
             [piece.removesuffix(CONTINUES) for piece in vocabulary.pieces], object
         )
         self.ids: dict[str, int] = {}
         self.piece_ids = np.array(
-            [self.ids.setdefault(each, len(self.ids)) for each in self.letters]
+            [self.ids.setdefault(counted(each), len(self.ids)) for each in self.letters]
         )
 
     def __call__(self, pieces: Sequences) -> Sequences:
@@ -101,5 +110,5 @@ class _WordNumbering:
             letters = self.letters[pieces.values[np.repeat(is_split, sizes)]]
             spelled = np.add.reduceat(letters, np.cumsum(sizes[is_split]) - sizes[is_split])
             ids = dict(self.ids)  # A copy, so that memory does not grow with the samples.
-            words[is_split] = [ids.setdefault(word, len(ids)) for word in spelled]
+            words[is_split] = [ids.setdefault(self.counted(word), len(ids)) for word in spelled]
         return Sequences(words, np.searchsorted(word_ends, pieces.offsets))

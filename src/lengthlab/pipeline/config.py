@@ -15,7 +15,6 @@ from pydantic import (
 from lengthlab.config.base import (
     AnyOf,
     Name,
-    Positive,
     Settings,
     SomeOf,
     describe_faults,
@@ -60,7 +59,7 @@ class Config(_PluginPaths):
     plots: Plots = Plots()
     resources: Resources = Resources()
     device: Literal["auto", "cpu"] = "auto"
-    jobs_per_gpu: Positive = 1
+    jobs_per_gpu: int = Field(1, ge=1, le=1_000)
     checkpoint_seconds: float = Field(120, ge=0)
 
     @field_validator("name")

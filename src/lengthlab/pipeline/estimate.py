@@ -1,13 +1,14 @@
 """The size of a run, before any of its data is at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.experiments import Decode
 from lengthlab.artifacts.models import TrainedModel
-from lengthlab.config.corpora import EditingPart, GeneratedPart, Part, Remote
+from lengthlab.config.corpora import Corpus, EditingPart, GeneratedPart, Part, Remote
 from lengthlab.config.recipes import Recipe
 from lengthlab.pipeline.plan import Plan
 
@@ -38,7 +39,27 @@ def describe(plan: Plan) -> str:
         f"roughly {_size(sum(disk.values()))} on disk ({parts})"
         + (", and a copy of each pretrained or fine-tuned model" if plan.fetched else "")
         + (f"\nLeft out, as `run` does not list them: {', '.join(idle)}" if idle else "")
+        + "".join(
+            f"\nIn {name}, {doubt}."
+            for name, corpus in plan.corpora.items()
+            for doubt in corpus.settings.doubts()
+        )
+        + "".join(f"\n{each}" for each in _left_by_word_rules(plan))
     )
+
+
+def _left_by_word_rules(plan: Plan) -> Iterator[str]:
+    """An upgrade must not retrain without a word."""
+    for corpus in plan.trained_corpora:
+        typed = plan.raw.get("corpora", {}).get(corpus.name)
+        if not typed or "word_rules" in typed:
+            continue
+        before = replace(corpus, settings=Corpus.model_validate({**typed, "word_rules": 1}))
+        if Path(before.subwords.path).exists() and not Path(corpus.subwords.path).exists():
+            yield (
+                f"Words in {corpus.name} are now cut by better rules, so its models train again. "
+                "The old ones stay on disk; to use them instead, give the corpus `word_rules: 1`."
+            )
 
 
 def _count(artifacts: Sequence[Artifact], title: str) -> str:
@@ -55,8 +76,7 @@ def _parameters(model: TrainedModel) -> int:
     if not isinstance(recipe, Recipe):
         return 0  # A pretrained model's size is unknown until it has been fetched.
     tables = 1 if recipe.embeddings == "shared-unit" else 2
-    layer_pair = 12 * recipe.dim**2 + 4 * recipe.dim * recipe.ff_dim
-    return recipe.layers * layer_pair + tables * (model.corpus.settings.merges + 300) * recipe.dim
+    return recipe.layer_parameters + tables * (model.corpus.settings.merges + 300) * recipe.dim
 
 
 def _outputs(decode: Decode) -> int:
@@ -93,5 +113,6 @@ def _part_pairs(part: Part, split: str) -> int | None:
     if not places or hasattr(part, "iwslt") or any(isinstance(place, Remote) for place in places):
         return None
     files = [Path(str(place)).expanduser() for place in places]
-    size = sum(file.stat().st_size * (3 if file.suffix == ".gz" else 1) for file in files)
+    packed = (".gz", ".bz2", ".xz", ".zst")
+    size = sum(file.stat().st_size * (3 if file.suffix in packed else 1) for file in files)
     return 1 + size // _TEXT_BYTES_A_PAIR

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from lengthlab.config.corpora import Corpus, Tokenisation
+from lengthlab.config.corpora import Corpus
 from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.views.stored import restore_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import read_description, stored_prompting
@@ -47,8 +48,10 @@ def _check_own_transformer(
         raise LengthlabError(f"{what}, which can be probed but not fine-tuned")
     for key in recipe.prompting.departures():
         raise LengthlabError(f"{what}, which takes no {key}")
-    stored = Tokenisation(**read_description(folder)["tokenisation"])
+    stored = Tokenisation.stored(read_description(folder)["tokenisation"])
     for corpus in corpora:
+        if corpus.tokenisation.identity() == stored.identity():
+            continue
         for key, value in stored.model_dump().items():
             if getattr(corpus, key) != value:
                 raise LengthlabError(f"{what} with {key}: {value}, so the corpus needs that too")

@@ -14,6 +14,7 @@ from lengthlab.artifacts.fetched import Fetched, folder_digests, folder_key
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
 from lengthlab.artifacts.summaries import Summary
+from lengthlab.config.bleu import require_bleu_tokeniser
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.errors import LengthlabError
@@ -49,6 +50,12 @@ class Plan:
         self.corpora = {
             name: CorpusPlan(name, config.corpus(name), self.root, self.digests) for name in names
         }
+        for name, corpus in self.corpora.items():
+            try:
+                if corpus.has_references:
+                    require_bleu_tokeniser(corpus.bleu_tokeniser)
+            except LengthlabError as error:
+                raise LengthlabError(f"config: corpora.{name}.bleu_tokeniser: {error}") from None
         self.designs = [design for name in config.active_studies for design in self._designs(name)]
 
     def _hash_own_files(self, corpora: list[str]) -> dict[str, str]:
@@ -123,6 +130,7 @@ class Plan:
         for corpus in self.corpora.values():
             found += [each for test in corpus.tests.values() for each in (test.words, test.text)]
         found += [*self.models, *(model.data for model in self.models), *self.decodes]
+        found += [each.model.spacing for each in self.decodes if each.model.spacing]
         found += [score for design in self.designs for score in design.systems.values()]
         return list({artifact.folder: artifact for artifact in found}.values())
 
@@ -148,6 +156,11 @@ class Plan:
             for design in self.designs
         }
         settings = {"lengthlab": __version__, "studies": studies, "systems": systems}
+        settings["as_is"] = {  # It silences warnings.
+            text.name: list(map(text.is_as_is, range(len(text.definition.parts))))
+            for corpus in self.corpora.values()
+            for text in corpus.text.values()
+        }
         tables = Summary(self.root, "tables", self.results, settings)
         figures = Summary(self.root, "figures", [tables], self.config.plots.departures())
         report = Summary(self.root, "report", [tables, figures], {})

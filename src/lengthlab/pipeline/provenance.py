@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import lengthlab
-from lengthlab.measures.quality import signatures
 from lengthlab.pipeline.plan import Plan
 from lengthlab.storage import read_json
 
-_PACKAGES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "sentencex")
+_PACKAGES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "sentencex", "regex")
 _OPTIONAL_PACKAGES = ("transformers", "tokenizers")
 
 
@@ -30,7 +29,8 @@ def provenance(plan: Plan) -> dict[str, Any]:
             "settings": corpus.settings.model_dump(mode="json", exclude=splits),
             **{split: text.settings() for split, text in corpus.text.items()},
             "generated": corpus.settings.is_generated,
-            "signatures": signatures(corpus.settings.target),
+            "signatures": corpus.signatures(),
+            "lengths_count": corpus.settings.unit(corpus.settings.target),
         }
         for name, corpus in plan.corpora.items()
     }

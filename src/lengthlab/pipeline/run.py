@@ -3,11 +3,14 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from lengthlab.config.files import check_config_files
+from lengthlab.pipeline.config import load_config, read_plugins
 from lengthlab.pipeline.plan import Plan
 from lengthlab.plugins.files import Plugins
 from lengthlab.storage import read_json, write_json
@@ -27,9 +30,15 @@ class Run:
     gpus: int | None  # the value of --resources gpu=N
 
     @classmethod
-    def new(cls, config: dict[str, Any], gpus: int | None) -> "Run":
+    def new(cls, config: dict[str, Any], gpus: int | None, files: Sequence[str] = ()) -> "Run":
         """Plan from the user's files as they are now, and freeze that plan for the jobs."""
-        plan = Plan(config)
+        plugins = read_plugins(config)
+        try:
+            load_config(config, plugins)
+        finally:
+            # By now every kind of setting is known. A fault with a line is the better one to show.
+            check_config_files(files)
+        plan = Plan(config, plugins=plugins)
         _ = plan.summaries  # A config that cannot be planned whole leaves nothing behind.
         run = cls(plan, _RUNS / uuid4().hex, gpus)
         frozen = {"config": plan.raw, "digests": plan.digests, "plugins": plan.plugins.sources}

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from lengthlab.config.recipes import BASE_RECIPES
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.errors import LengthlabError
 from lengthlab.installed import SNAKEFILE, copy_profiles
 from lengthlab.models.opening import BASELINES, read_description, stored_prompting, stored_recipe
@@ -44,6 +45,8 @@ class Request:
     languages: tuple[str, str]
     limit: int = LIMIT
     joins: tuple[int, ...] = JOINS
+    bleu_tokeniser: str | None = None
+    as_is: bool = False
 
     def config(self) -> dict[str, Any]:
         """Its paths are absolute, as the workflow runs in another folder."""
@@ -58,15 +61,17 @@ class Request:
                 stored = stored_recipe(folder)
                 recipe |= {key: getattr(stored, key) for key in stored.search_keys}
                 recipe |= stored_prompting(folder)
-                corpus |= read_description(folder)["tokenisation"]
+                corpus |= Tokenisation.stored(read_description(folder)["tokenisation"]).model_dump()
         files = {"source": self.source, "target": self.reference}
         test = {side: str(path.expanduser().absolute()) for side, path in files.items() if path}
         corpus |= dict(zip(files, self.languages, strict=True))
+        corpus |= {"bleu_tokeniser": self.bleu_tokeniser} if self.bleu_tokeniser else {}
+        reading = {"limit": self.limit, **({"as_is": True} if self.as_is else {})}
         name = _recipe_name(recipe["pretrained"])
         study = {"kind": "probe", "corpora": ["text"], "recipe": name}
         return {
             "name": NAME,
-            "corpora": {"text": {**corpus, "test": {**test, "limit": self.limit}}},
+            "corpora": {"text": {**corpus, "test": {**test, **reading}}},
             "recipes": {name: {**recipe, **self.recipe}},
             "studies": {NAME: {**study, "joins": sorted(set(self.joins)), **_STUDY}},
         }

@@ -13,7 +13,6 @@ from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.corpus.cleaning import REASONS
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.measures.quality import signatures
 from lengthlab.report.exhibits import Figure, Panel, Table
 from lengthlab.results.scores import Key
 from lengthlab.storage import read_json
@@ -42,7 +41,7 @@ def tables(
     rows = [
         (corpus.name, metric, signature)
         for corpus in corpora
-        for metric, signature in signatures(corpus.settings.target).items()
+        for metric, signature in corpus.signatures().items()
     ]
     yield Table(
         "signatures",

@@ -1,10 +1,12 @@
 """Intervals and paired tests from resampling test sentences."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
 
 RESAMPLES = 1000
+_BLOCK_ROWS = 100
 # Resampling fewer test inputs than this gives an interval that is too narrow.
 LEAST_INPUTS = 10
 
@@ -15,10 +17,17 @@ def resampling_weights(sentences: int, resamples: int = RESAMPLES) -> np.ndarray
 
     The draws depend on the size alone, so systems on one test set are always paired.
     """
+    return np.concatenate(list(resampling_blocks(sentences, resamples)))
+
+
+def resampling_blocks(sentences: int, resamples: int = RESAMPLES) -> Iterator[np.ndarray]:
+    """The same rows, a few at a time, for a test set too large to hold them all."""
+    yield np.ones((1, sentences))
     generator = np.random.default_rng(0)
-    draws = (generator.integers(sentences, size=sentences) for _ in range(resamples))
-    counts = [np.bincount(draw, minlength=sentences) for draw in draws]
-    return np.array([np.ones(sentences), *counts])
+    for start in range(0, resamples, _BLOCK_ROWS):
+        rows = min(_BLOCK_ROWS, resamples - start)
+        draws = (generator.integers(sentences, size=sentences) for _ in range(rows))
+        yield np.array([np.bincount(draw, minlength=sentences) for draw in draws], float)
 
 
 def interval(values: np.ndarray) -> tuple[float, float]:

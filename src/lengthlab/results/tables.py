@@ -15,14 +15,20 @@ def where(frame: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
     return frame
 
 
-def write_csv(frame: pd.DataFrame, path: Path, from_corpus: bool = False) -> None:
+def csv_text(frame: pd.DataFrame, from_corpus: bool = False) -> str:
     """A spreadsheet would run corpus text such as =1+1, so that gets a leading apostrophe."""
 
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
 
+    safe = frame.map(inert) if from_corpus else frame
+    return str(safe.to_csv(index=False, float_format="%.10g"))
+
+
+def write_csv(frame: pd.DataFrame, path: Path, from_corpus: bool = False) -> None:
+    """Write `csv_text`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    (frame.map(inert) if from_corpus else frame).to_csv(path, index=False, float_format="%.10g")
+    path.write_text(csv_text(frame, from_corpus), encoding="utf-8")
 
 
 def read_csv(path: Path) -> pd.DataFrame:

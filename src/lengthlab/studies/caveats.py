@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from lengthlab.config.bleu import CUT_AT_SPACES
 from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.corpus.letters import lacks_spaces
 from lengthlab.results.tables import where
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
@@ -21,6 +23,12 @@ def caveats(results: Results) -> Iterator[str]:
     gaps = {(key.corpus, key.view): gap for key, gap in results.gaps.items()}
     for (corpus, view), gap in gaps.items():
         yield f"{corpus}, {view} is shown as a gap: {gap}."
+    for test in design.tests.values():
+        yield from (f"In {test.corpus.name}, {each}." for each in test.corpus.settings.doubts())
+        for split in ("train", "dev", test.split):
+            if split in test.corpus.text:
+                yield from (f"{each}." for each in test.corpus.text[split].warnings())
+    yield from unspaced_languages(design)
     yield from mixed_precisions(design)
     yield from missing_prompts(design)
     yield from unsuited_inputs(design)
@@ -43,6 +51,30 @@ def caveats(results: Results) -> Iterator[str]:
             f"{system}: {worst['value']:.0%}. "
             "See `capped` in scores.csv; a study's own max_length needs no new training."
         )
+
+
+def unspaced_languages(design: Design[Any]) -> Iterator[str]:
+    """Where there are no spaces between words, lengths and BLEU need another unit."""
+    for test in design.tests.values():
+        corpus, settings = test.corpus, test.corpus.settings
+        for language in dict.fromkeys((settings.source, settings.target)):
+            if settings.marks_spaces(language):
+                yield (
+                    f"In {corpus.name}, {language} is counted in characters: each letter with its "
+                    "marks is one word, in lengths, ratios and n-grams."
+                )
+        if test.has_references and lacks_spaces([target for _, target in test.pairs()]):
+            if corpus.bleu_tokeniser in CUT_AT_SPACES:
+                yield (
+                    f"The references of {test.title} have few spaces, where BLEU's tokeniser "
+                    f"{corpus.bleu_tokeniser} cuts, so BLEU says little. Read chrF, or set "
+                    "`bleu_tokeniser: char`, which trains nothing."
+                )
+            if settings.unit(settings.target) == "words" and settings.target != "zh":
+                yield (
+                    f"The references of {test.title} have few spaces, so their lengths in words "
+                    f"say little. Is their language {settings.target}?"
+                )
 
 
 def mixed_precisions(design: Design[Any]) -> Iterator[str]:

@@ -18,10 +18,12 @@ from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.views.full import Full
 from lengthlab.decoders.interface import Decoder
+from lengthlab.errors import LengthlabError
 from lengthlab.plugins.files import Plugins
 from lengthlab.results.scores import Key
 from lengthlab.studies.settings import Study
 
+_MAX_DECODES = 20_000  # Riley & Chiang's whole grid has 1,056.
 StudySettings = TypeVar("StudySettings", bound=Study)
 # For each decoded system that a routed one draws on, which test sentences it takes from it.
 Route = dict[Key, np.ndarray]
@@ -95,8 +97,14 @@ class Design(ABC, Generic[StudySettings]):
     @cached_property
     def systems(self) -> dict[Key, Score]:
         """Every model with each of its decoders."""
-        study, found = self.study, {}
+        study = self.study
+        found: dict[Key, Score] = {}
         for view, model in self.models():
+            if len(found) > _MAX_DECODES:
+                raise LengthlabError(
+                    f"config: studies.{self.name}: its models and decoders make more than the "
+                    f"limit of {_MAX_DECODES:,} decodes; list fewer, or make several studies"
+                )
             max_length = study.max_length or model.recipe.max_length
             search = model.recipe.model_copy(update={"max_length": max_length})
             corpus, test = model.corpus.name, self.tests[model.corpus.name]

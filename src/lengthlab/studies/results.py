@@ -1,18 +1,17 @@
 """A finished study on one test set: the statistics of its systems, and the scores from them."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import product
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lengthlab.artifacts.corpus import TestSet
 from lengthlab.measures.interface import Outputs
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.statistics import Statistics, load_statistics, select, size
+from lengthlab.models.opening import PRETRAINED
 from lengthlab.results.intervals import LEAST_INPUTS, RESAMPLES, interval, resampling_weights
 from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
 from lengthlab.studies.design import Design, Route
@@ -38,23 +37,24 @@ class Results:
             if key not in self.gaps
         }
         self.routes = design.routes(decoded)
-        references = {
-            (name, join): self._of_references(test.joined(join))
-            for (name, test), join in product(design.tests.items(), design.joins_tested)
-            if test.has_references
-        }
+        of_references = cache(self._of_references)
         self.statistics: dict[Key, Statistics] = {
             **decoded,
             **{key: _routed(route, decoded) for key, route in self.routes.items()},
             **{
-                key._replace(decoder="reference"): references[key.corpus, key.join]
+                key._replace(decoder="reference"): of_references(
+                    key.corpus, key.join, design.systems[key].decode.model.files().kind
+                )
                 for key in decoded
-                if (key.corpus, key.join) in references
+                if design.tests[key.corpus].has_references
             },
         }
 
-    def _of_references(self, test: TestSet) -> Statistics:
-        references = Outputs.references(test.sentences(), test.corpus.settings.target)
+    def _of_references(self, corpus: str, join: int, model_kind: str) -> Statistics:
+        """In the words that this kind of model's outputs are counted in."""
+        test = self.design.tests[corpus].joined(join)
+        sentences = test.sentences(cut_anew=model_kind == PRETRAINED)
+        references = Outputs.references(sentences, test.corpus.settings.languages[1])
         return self.measures.statistics(references, of_references=True)
 
     @cached_property

@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
 from lengthlab.config.base import AnyOf, Name, Positive, Settings, Share, SomeOf
 from lengthlab.config.corpora import Corpus
-from lengthlab.config.recipes import CommonRecipe
-from lengthlab.decoders.beam import Beam, BeamSize
+from lengthlab.config.recipes import BeamSize, CommonRecipe
+from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.interface import Decoder
 from lengthlab.decoders.registry import decoder

@@ -2,7 +2,7 @@
 
 from difflib import SequenceMatcher
 
-_SPLIT_HYPHEN = "@-@"  # how Moses writes a hyphen that it split off
+from lengthlab.corpus.spacing import spelling
 
 
 def first_words(text: str, words: list[str], count: int) -> str:
@@ -12,7 +12,7 @@ def first_words(text: str, words: list[str], count: int) -> str:
     """
     if count >= len(words):
         return text
-    spellings = ["-" if word == _SPLIT_HYPHEN else word for word in words]
+    spellings = list(map(spelling, words))
     places = [place for place, character in enumerate(text) if not character.isspace()]
     typed, tokenised = "".join(text.split()), "".join(spellings)
     kept = sum(map(len, spellings[:count]))  # characters other than spaces

@@ -40,5 +40,5 @@ class Prefix(ArrayView):
         return Encoded(data.source.take(rows, pieces), data.target, sizes)
 
     def source_text(self, text: str, tools: TextTools) -> str:
-        words = tools.source.words(text)
+        words = list(map(tools.source.unmarked, tools.source.words(text)))
         return first_words(text, words, kept_words(len(words), self.percent))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lengthlab.config.corpora import Tokenisation
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.lines import normalise
 from lengthlab.corpus.sequences import Sequences, numbered
 from lengthlab.corpus.tokeniser import Tokeniser
@@ -107,17 +107,35 @@ class PretrainedCodec:
         """Whether each row stands for some text that the tokeniser could not encode."""
         return np.array([self.unknown_token in ids for ids in rows], dtype=bool)
 
+    @cached_property
+    def _silent_tokens(self) -> set[int]:
+        tokeniser = self.framing.tokeniser
+        added = {index for index, each in tokeniser.added_tokens_decoder.items() if each.special}
+        return {*tokeniser.all_special_ids, *added} - {self.unknown_token}
+
     def text(self, ids: Sequence[int]) -> str:
-        written = self.framing.tokeniser.decode(list(ids), skip_special_tokens=True)
+        return self._up_to_stop(self.framing.tokeniser.decode(list(ids), skip_special_tokens=True))
+
+    def _up_to_stop(self, written: str) -> str:
         stop = self.framing.stop
         return normalise(written.partition(stop)[0] if stop else written)
 
     def words(self, ids: Sequence[int]) -> list[str]:
-        return list(self._words_of(self.text(ids)))
+        if self.unknown_token not in ids:
+            return self.words_in(self.text(ids))
+        # `text` leaves the unknown token out, as Transformers does, but the model did write a word.
+        kept = [each for each in ids if each not in self._silent_tokens]
+        return self.words_in(self._up_to_stop(self.framing.tokeniser.decode(kept)))
+
+    def words_in(self, text: str) -> list[str]:
+        return list(self._words_of(text))
+
+    def rewritten(self, text: str) -> str:
+        return self.text(self.framing.target_ids(text))
 
     @cached_property
     def _words_of(self) -> Any:
-        return lru_cache(_REMEMBERED_TEXTS)(self.tools.target.words)
+        return lru_cache(_REMEMBERED_TEXTS)(self.tools.target.counted_words)
 
     def word_ids(self, outputs: Sequences) -> Sequences:
         return numbered(map(self.words, outputs))

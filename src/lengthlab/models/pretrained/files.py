@@ -52,7 +52,7 @@ def is_own_transformer(folder: Path) -> bool:
 def model_files(folder: Path, with_code: bool) -> list[Path]:
     """The files that the model is loaded from."""
     if is_own_transformer(folder):
-        return [folder / name for name in _OWN_TRANSFORMER]
+        return [folder / name for name in _OWN_TRANSFORMER] + _matching(folder, ["spacing.json"])
     if not (folder / "config.json").is_file():
         raise LengthlabError(
             f"{folder} is not a model's folder: it has no config.json and no model.json"

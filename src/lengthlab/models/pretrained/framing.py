@@ -5,6 +5,7 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
+from lengthlab.config.languages import language_of
 from lengthlab.config.pretrained import SOURCE_SLOT, Prompting
 from lengthlab.errors import LengthlabError
 
@@ -180,11 +181,13 @@ def _default_prompt(config: Any, languages: tuple[str, str]) -> str:
 
 
 def _tag(key: str, given: str | None, language: str, codes: Collection[str]) -> str:
-    """The tag that was given, or else the one tag that is the language's: de, or de_DE."""
+    """The tag that was given, or else the one tag that is the language's: de, de_DE or deu_Latn."""
     wanted = given or language
     if wanted in codes:
         return wanted
-    matching = [code for code in codes if code.partition("_")[0] == wanted]
+    # A tag that names a region or a script never stands for another one.
+    own = language_of(wanted) if wanted.isalpha() else None
+    matching = [code for code in codes if own and language_of(code) == own]
     if len(matching) == 1:
         return matching[0]
     alike = sorted(matching or [code for code in codes if code[:2] == wanted[:2]] or codes)

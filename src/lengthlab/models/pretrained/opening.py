@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from lengthlab.config.corpora import Tokenisation
 from lengthlab.config.pretrained import Prompting
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
 from lengthlab.models.pretrained.forced import at_places, forced_inputs
@@ -35,7 +35,7 @@ def open_framing(
         config,
         load_generation_config(folder, config),
         prompting,
-        (tokenisation.source, tokenisation.target),
+        tokenisation.languages,
     )
 
 

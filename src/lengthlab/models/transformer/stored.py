@@ -7,6 +7,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from lengthlab.config.recipes import Recipe
+from lengthlab.corpus.spacing import SPACING_FILE
 from lengthlab.corpus.views.stored import describe_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.subwords import SubwordCodec
@@ -26,6 +27,7 @@ def save_transformer(
     """Write all that is needed to use the model elsewhere, and the record of its training."""
     (folder / "weights.safetensors").write_bytes(save(transformer.state_dict()))
     codec.vocabulary.save(folder / "vocabulary.json")
+    codec.spacing.save(folder / SPACING_FILE)
     description = {
         "recipe": transformer.recipe.model_dump(mode="json"),
         "tokenisation": codec.tokenisation.model_dump(mode="json"),

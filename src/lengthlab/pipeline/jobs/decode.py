@@ -41,7 +41,7 @@ def decode(artifact: Decode, job: Job) -> None:
             dev_bleu=partial(dev.bleu, model) if dev else None,
             notes={"sentences": len(sources), "device": model.predictor.device.type},
             texts=sources,
-            language=planned.corpus.settings.source,
+            language=planned.corpus.settings.languages[0],
             join=artifact.test.join,
         )
         seed_global_generators(planned.seed)

@@ -16,8 +16,9 @@ class DevSet:
     """A corpus's dev sources, as one model reads them, and their references."""
 
     def __init__(self, corpus: CorpusPlan, sources: Sequences) -> None:
-        self.sources, self.language = sources, corpus.settings.target
-        self.references = [target for _, target in read_pairs(Path(corpus.dev.words.path))]
+        self.sources = sources
+        self.texts = [target for _, target in read_pairs(Path(corpus.text["dev"].path))]
+        self.references: list[str] = []  # in the model's words, once it has been met
 
     @classmethod
     def read_by(cls, corpus: CorpusPlan, codec: Codec) -> "DevSet":
@@ -29,5 +30,8 @@ class DevSet:
         """Tokenised BLEU, as Riley & Chiang's code uses."""
         found = first_outputs(decoder.run_within_limits(DecodeTask(model, self.sources)))
         outputs = [" ".join(model.codec.words(each.tokens)) for each in found]
-        counts = overlap_counts(scorers(self.language)["bleu_tokenised"], outputs, self.references)
+        self.references = self.references or [
+            " ".join(model.codec.words_in(text)) for text in self.texts
+        ]
+        counts = overlap_counts(scorers()["bleu_tokenised"], outputs, self.references)
         return Measures().scores({"bleu_tokenised": counts})["bleu_tokenised"]

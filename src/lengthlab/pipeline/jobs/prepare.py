@@ -18,6 +18,7 @@ from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
 from lengthlab.corpus.pairs import TextPair, read_pairs, write_pairs
 from lengthlab.corpus.readers import read_split
 from lengthlab.corpus.sequences import in_chunks
+from lengthlab.corpus.spacing import SPACING_FILE
 from lengthlab.corpus.subwords import learn_vocabulary, write_word_counts
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.vocabulary import SIDES, Vocabulary
@@ -26,6 +27,7 @@ from lengthlab.pipeline.runner import Job
 from lengthlab.storage import read_json, write_json
 
 logger = logging.getLogger(__name__)
+_SPACING_LINES = 50_000
 
 
 def download(artifact: plan.Download, job: Job) -> None:
@@ -44,6 +46,7 @@ def read(text: plan.Text, job: Job) -> None:
     """Read a split from its parts into one file of pairs."""
     corpus, downloads = text.corpus.settings, text.downloads()
     own_files = set()
+    warnings: list[tuple[int, str]] = []
 
     def locate(place: str | Remote) -> Path:
         if place in downloads:
@@ -51,8 +54,14 @@ def read(text: plan.Text, job: Job) -> None:
         own_files.add(str(place))
         return Path(str(place)).expanduser()
 
+    def warn(part: int, warning: str) -> None:
+        warnings.append((part, warning))
+        if not text.is_as_is(part):
+            logger.warning("warning: %s", warning)
+
     def checked() -> Iterator[TextPair]:
-        for pair in read_split(text.definition, corpus.source, corpus.target, locate):
+        is_tokenised = corpus.tokeniser == "spaces"
+        for pair in read_split(text.definition, *corpus.languages, locate, warn, is_tokenised):
             for line in pair if text.split != "train" else ():
                 if len(line.text) > corpus.max_held_out_characters:
                     raise line.fault(
@@ -66,9 +75,15 @@ def read(text: plan.Text, job: Job) -> None:
         for key, digest in own_digests(part, plan.DIGEST_CACHE).items():
             if digest != text.corpus.digests[key]:
                 raise LengthlabError(f"{key} changed during the run; run again")
+    files = ", ".join(sorted(own_files)) or "its source"
     if not count:
-        files = ", ".join(sorted(own_files)) or "its source"
         raise LengthlabError(f"no {text.split} pairs for {text.corpus.name} in {files}")
+    if text.split == "dev" and not any(each for _, each in read_pairs(job.output / "pairs.tsv")):
+        raise LengthlabError(
+            f"every dev reference of {text.corpus.name} is blank in {files}, "
+            "so dev could not choose between weights; check its target side"
+        )
+    write_json(job.output / "warnings.json", {"warnings": warnings})
     logger.info("Read %d pairs", count)
 
 
@@ -121,6 +136,15 @@ def learn_bpe(subwords: plan.Subwords, job: Job) -> None:
     vocabulary = learn_vocabulary(files, subwords.corpus.settings)
     vocabulary.save(job.output / "vocabulary.json")
     logger.info("%d merges, %d pieces", len(vocabulary.merges["target"]), len(vocabulary))
+
+
+def learn_spacing(spacing: plan.LearnedSpacing, job: Job) -> None:
+    """Learn where the training targets have their spaces, from lines spread over all of them."""
+    cleaned, settings = spacing.corpus.cleaned, spacing.corpus.settings
+    tokeniser = Tokeniser(settings, settings.target)
+    stride = -(-read_json(Path(cleaned.path))["kept"] // _SPACING_LINES)
+    texts = (target for _, target in islice(cleaned.pairs(), 0, None, stride))
+    tokeniser.spacing_in(texts).save(job.output / SPACING_FILE)
 
 
 def encode(shard: plan.EncodedShard, job: Job) -> None:

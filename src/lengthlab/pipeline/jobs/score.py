@@ -25,7 +25,8 @@ def score(artifact: Score, job: Job) -> None:
         files.output_codec(artifact.root, trust_code=True),
         Measures(artifact.measures),
         decode.test.sentences(decode.decoder.limit, cut_anew=files.kind == PRETRAINED),
-        model.corpus.settings.target,
+        model.corpus.settings.languages[1],
+        model.corpus.bleu_tokeniser,
     )
     if decode.decoder.writes_outputs:
         write_text(job.output / "outputs.txt", "".join(f"{text}\n" for text in texts))

@@ -21,6 +21,7 @@ from lengthlab.results.manifest import StoredTest
 from lengthlab.results.tables import read_csv, where, write_csv
 from lengthlab.storage import write_json, write_text
 from lengthlab.studies.caveats import caveats
+from lengthlab.studies.ceilings import ceiling_caveats, ceiling_table, ceilings
 from lengthlab.studies.exhibits import study_figures, study_findings, study_tables
 from lengthlab.studies.judging import claims_of, judge_study
 from lengthlab.studies.results import Results
@@ -32,7 +33,9 @@ def make_tables(summary: Summary, job: Job) -> None:
     """Write scores.csv, claims.csv, tables/ and manifest.json."""
     plan, folder = job.run.plan, job.output / "tables"
     shared = overview.tables(list(plan.corpora.values()), plan.models, plan.fetched)
-    index = {OVERVIEW: _save_tables(shared, folder / OVERVIEW)}
+    tops = {design.section: ceilings(design) for design in plan.designs}
+    table = ceiling_table(each for found in tops.values() for each in found)
+    index = {OVERVIEW: _save_tables([table, *shared], folder / OVERVIEW)}
     scores, judged = [], []
     notes: list[tuple[str, str]] = []
     findings: list[tuple[str, ...]] = []
@@ -40,7 +43,7 @@ def make_tables(summary: Summary, job: Job) -> None:
     for design in plan.designs:
         results = Results(design)
         scores.append(results.scores)
-        for note in caveats(results):
+        for note in (*ceiling_caveats(tops[design.section]), *caveats(results)):
             if (design.name, note) not in notes:  # Test sets share their models' caveats.
                 notes.append((design.name, note))
                 logger.warning("warning: %s: %s", design.name, note)

@@ -15,6 +15,7 @@ from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.views.stored import describe_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Model
@@ -47,7 +48,8 @@ class Trainee:
 def new_trainee(model: TrainedModel, recipe: Recipe) -> Trainee:
     """Our Transformer, with random weights or its parent's."""
     corpus = model.corpus
-    codec = SubwordCodec(corpus.subwords.load(), corpus.settings.tokenisation, model.view)
+    spacing = Spacing.load(Path(model.spacing.path)) if model.spacing else Spacing()
+    codec = SubwordCodec(corpus.subwords.load(), corpus.settings.tokenisation, model.view, spacing)
     dev = model.view.held_out(read_pairs(Path(corpus.dev.words.path)), codec.vocabulary)
     transformer = new_transformer(recipe, codec)
     if model.parent:

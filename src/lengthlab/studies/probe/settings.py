@@ -8,11 +8,10 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
 from lengthlab.config.base import Positive, SomeOf
 from lengthlab.config.corpora import Corpus
-from lengthlab.config.recipes import CommonRecipe
+from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.registry import view
-from lengthlab.decoders.beam import BeamSize
 from lengthlab.plugins.component import Component
 from lengthlab.studies.settings import Study, require_distinct_labels
 

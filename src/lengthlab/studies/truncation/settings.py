@@ -7,8 +7,7 @@ from pydantic import Field
 
 from lengthlab.config.base import AnyOf, SomeOf
 from lengthlab.config.corpora import Corpus, GeneratedPart
-from lengthlab.config.recipes import CommonRecipe
-from lengthlab.decoders.beam import BeamSize
+from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.decoders.sample import SampleCount
 from lengthlab.studies.settings import Study
 

@@ -1,0 +1,77 @@
+"""The settings that say what a word is, in each of a corpus's two languages."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from lengthlab.config.base import Settings
+from lengthlab.config.languages import SHORT_CODE, doubt_about, language_code, no_is_norwegian
+
+Language = Annotated[str, BeforeValidator(no_is_norwegian)]
+# Our models keep the papers' tokens in the papers' languages.
+_PAPERS_LANGUAGES = ("en", "de", "cs", "zh")
+# Written with no spaces between words, and with no library here to find the words.
+_COUNTED_IN_CHARACTERS = ("ja", "th", "lo", "km", "my", "shn", "yue", "wuu", "lzh")
+
+
+class Tokenisation(Settings):
+    """How text is cut into words. A stored model keeps these settings."""
+
+    source: Language
+    target: Language
+    tokeniser: Literal["moses", "spaces"] = "moses"
+    normalise_punctuation: bool = False
+    split_hyphens: bool = False
+    chinese: Literal["words", "characters"] = "words"
+    # 1 is Moses as it is. 2 keeps letters whole; see corpus/letters.py.
+    word_rules: int = Field(2, ge=1, le=2)
+
+    @classmethod
+    def stored(cls, settings: Mapping[str, Any]) -> "Tokenisation":
+        """A model's. One from before there was a choice of rules has the first."""
+        return cls(**{"word_rules": 1, **settings})
+
+    @field_validator("source", "target")
+    @classmethod
+    def _is_a_language(cls, tag: str) -> str:
+        return tag if SHORT_CODE.fullmatch(tag) else language_code(tag)
+
+    @model_validator(mode="after")
+    def _one_code_for_each_language(self) -> Self:
+        """Otherwise deu stays deu, as the fingerprints of models trained with it need."""
+        if self.word_rules > 1 and self.tokeniser == "moses":
+            # It is frozen to everything but its own validation.
+            vars(self).update(source=language_code(self.source), target=language_code(self.target))
+        return self
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        """The usual codes of the source and the target."""
+        return language_code(self.source), language_code(self.target)
+
+    def doubts(self) -> list[str]:
+        """A warning for each code that looks like a slip, if the code chooses the words."""
+        codes = dict.fromkeys(self.languages if self.tokeniser == "moses" else ())
+        return [doubt for code in codes if (doubt := doubt_about(code))]
+
+    def revises(self, language: str) -> bool:
+        """Whether our models' words in this language differ from those of the first rules."""
+        is_revisable = self.tokeniser == "moses" and language not in _PAPERS_LANGUAGES
+        return is_revisable and self.word_rules > 1
+
+    def marks_spaces(self, language: str) -> bool:
+        """Whether this language is cut into characters, with the spaces kept among them."""
+        return self.revises(language) and language in _COUNTED_IN_CHARACTERS
+
+    def unit(self, language: str) -> Literal["words", "characters"]:
+        """What lengths count in this language."""
+        if self.tokeniser == "moses" and language == "zh":
+            return self.chinese
+        return "characters" if self.marks_spaces(language) else "words"
+
+    def identity(self) -> dict[str, Any]:
+        """All that our models' words depend on."""
+        settings = {key: value for key, value in self.departures().items() if key != "word_rules"}
+        is_revised = self.revises(self.source) or self.revises(self.target)
+        return {**settings, "word_rules": self.word_rules} if is_revised else settings
