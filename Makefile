@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install run test test-slow lint bench bench-scale
+.PHONY: install run test test-slow lint gpu-check bench bench-scale
 
 install: .venv/installed
 
@@ -28,6 +28,9 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
+
+gpu-check: install
+	$(BIN)/python benchmarks/gpu_check.py $(if $(REHEARSE),--rehearse)
 
 # The allocator settings are those of the workflow's jobs, and hold for the peers too.
 bench: export MALLOC_MMAP_THRESHOLD_ = 33554432

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from support.pretend_cuda import PretendCuda
 
 torch.set_num_threads(1)
 
@@ -9,6 +10,14 @@ def pytest_runtest_setup(item):
         pytest.skip("no CUDA device")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture
+def pretend_cuda(monkeypatch):
+    with PretendCuda(monkeypatch) as pretence:
+        yield pretence
+
+
+@pytest.fixture(params=["cpu", "pretend-cuda", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
-    return torch.device(request.param)
+    if request.param == "pretend-cuda":
+        request.getfixturevalue("pretend_cuda")
+    return torch.device(request.param.removeprefix("pretend-"))

@@ -4,11 +4,12 @@ jobs: 200
 # Each rule's threads are granted in full, whatever the submitting host has.
 cores: 1000
 local-cores: 2
-# A job that hit its time limit or was cancelled resumes from its checkpoint.
+# Training or decoding that hit its time limit, or was cancelled or preempted, resumes.
 retries: 3
 keep-going: true
 latency-wait: 60
-# The default, sacct, hangs on a cluster without an accounting database.
+# The default, sacct, hangs on a cluster without an accounting database. With one, prefer sacct:
+# squeue forgets a job five minutes after its end, and such a job is submitted once more.
 slurm-status-command: squeue
 
 default-resources:
@@ -23,4 +24,6 @@ set-resources:
     # slurm_partition: gpu
     slurm_extra: "'--signal=USR1@120'"
   # decode:
+  #   slurm_partition: gpu
+  # decode_shard:
   #   slurm_partition: gpu

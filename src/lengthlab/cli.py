@@ -54,6 +54,15 @@ AsIs = Annotated[
 ]
 
 
+ConfigFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--configfile", "--configfiles", metavar="FILE...", help="The same as you give Snakemake."
+    ),
+]
+_LISTS = {"--hyp", "--ref", "--configfile", "--configfiles"}
+
+
 class _FilesCommand(TyperCommand):
     """It drops no file. A shell turns `--hyp *.txt` into `--hyp a.txt b.txt`, and both count."""
 
@@ -68,7 +77,7 @@ class _FilesCommand(TyperCommand):
                 is_repeated = any(each.partition("=")[0] == option for each in spread)
                 if is_repeated and option in {"--src", "--ref"} - takes_several:
                     raise LengthlabError(f"{option} is given twice, and this command takes one")
-            elif (values := values + 1) > 1 and option in {"--hyp", "--ref"} & takes_several:
+            elif (values := values + 1) > 1 and option in _LISTS & takes_several:
                 spread.append(option)
             spread.append(word)
         return super().parse_args(ctx, spread)
@@ -85,6 +94,31 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
     init_project(folder)
     print(f"Ready. In {folder}, run: snakemake --cores 2")
+
+
+@app.command(cls=_FilesCommand)
+def status(configfile: ConfigFiles = None) -> None:
+    """Show what is done, running, failed and left in a run, and the time left."""
+    from lengthlab.pipeline.plan import Plan
+    from lengthlab.upkeep.configs import read_config
+    from lengthlab.upkeep.status import status
+
+    print(*status(Plan(read_config(configfile or []))), sep="\n")
+
+
+@app.command(cls=_FilesCommand)
+def clean(
+    configfile: ConfigFiles = None,
+    models: Annotated[
+        bool, typer.Option("--models", help="Take unneeded models and checkpoints too.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Remove what is listed.")] = False,
+) -> None:
+    """List the folders of a run that its config no longer needs."""
+    from lengthlab.upkeep.clean import clean
+
+    for line in clean(configfile or [], models, yes):
+        print(line)
 
 
 @app.command()

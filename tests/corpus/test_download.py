@@ -1,12 +1,15 @@
 import hashlib
+import io
 import socket
+import tarfile
 
 import pytest
+from sacrebleu.dataset import DATASETS, PlainTextDataset
 from support.server import serving
 
 from lengthlab import LengthlabError
 from lengthlab.config.corpora import Remote
-from lengthlab.corpus.download import fetch
+from lengthlab.corpus.download import fetch, fetch_test_set
 
 BODY = b"some text\n"
 CHECKSUM = f"sha256:{hashlib.sha256(BODY).hexdigest()}"
@@ -49,11 +52,11 @@ def test_the_mirror_needs_no_network_and_is_still_checked(tmp_path, dead_address
     (mirror := tmp_path / "mirror").mkdir()
     remote = Remote(url=f"{dead_address}/f", checksum=CHECKSUM)
     (mirror / "f").write_bytes(BODY)
-    fetch(remote, tmp_path / "f", mirror)
+    fetch(remote, tmp_path / "f", mirror / "f")
     assert (tmp_path / "f").read_bytes() == BODY
     (mirror / "f").write_bytes(b"other")
     with pytest.raises(LengthlabError, match="mirror/f: wrong checksum"):
-        fetch(remote, tmp_path / "f", mirror)
+        fetch(remote, tmp_path / "f", mirror / "f")
 
 
 def test_a_login_is_asked_for_and_never_shown(tmp_path, monkeypatch):
@@ -66,3 +69,26 @@ def test_a_login_is_asked_for_and_never_shown(tmp_path, monkeypatch):
         with pytest.raises(LengthlabError, match="401") as error:
             fetch(remote, tmp_path / "f", None)
     assert "opensesame" not in str(error.value)
+
+
+def test_a_bad_download_by_sacrebleu_does_not_block_the_next_try(tmp_path, monkeypatch):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        for name, text in {"set.en": b"yes\n", "set.cs": b"ano\n"}.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text)
+            tar.addfile(member, io.BytesIO(text))
+    bodies = iter([b"<html>Log in to this network</html>", archive.getvalue()])
+    monkeypatch.setattr("sacrebleu.dataset.base.SACREBLEU_DIR", str(tmp_path))
+    with serving(lambda _: (200, next(bodies))) as address:
+        dataset = PlainTextDataset(
+            "mine",
+            data=[f"{address}/set.tgz"],
+            md5=[hashlib.md5(archive.getvalue()).hexdigest()],
+            langpairs={"en-cs": ["set.en", "set.cs"]},
+        )
+        monkeypatch.setitem(DATASETS, "mine", dataset)
+        with pytest.raises(LengthlabError, match="cannot fetch mine"):
+            fetch_test_set("mine", "en-cs", tmp_path / "pairs")
+        fetch_test_set("mine", "en-cs", tmp_path / "pairs")
+    assert (tmp_path / "pairs").read_text() == "yes\tano\n"

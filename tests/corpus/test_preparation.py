@@ -1,4 +1,5 @@
 import io
+import resource
 from collections import Counter
 
 import pytest
@@ -11,7 +12,7 @@ from lengthlab.corpus.cleaning import kept_pairs
 from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
 from lengthlab.corpus.language import generated_pairs
 from lengthlab.corpus.pairs import write_pairs
-from lengthlab.corpus.subwords import learn_vocabulary, write_word_counts
+from lengthlab.corpus.subwords import learn_vocabulary, merged_word_counts, write_word_counts
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.vocabulary import SIDES, Vocabulary
 
@@ -97,3 +98,18 @@ def test_tokenisers():
     assert tokeniser("zh", chinese="characters").words("我们 TED") == ["我", "们", "TED"]
     assert tokeniser("zh").text(["我们", "喜欢", "。"]) == "我们喜欢。"
     assert tokeniser("cs").text(["a'", "-", "li"]) == "a' - li"
+
+
+def test_the_counts_of_many_shards_merge_under_a_limit_of_256_open_files(tmp_path):
+    shards = [
+        Counter({f"w{(number * step) % 97}": step for step in (1, 5)}) for number in range(600)
+    ]
+    for number, counts in enumerate(shards):
+        write_word_counts(tmp_path / str(number), counts)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        merged = list(merged_word_counts(list(tmp_path.iterdir())))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert merged == sorted(sum(shards, Counter()).items())

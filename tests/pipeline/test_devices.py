@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from lengthlab.pipeline import devices
+from lengthlab.models import memory
 from lengthlab.pipeline.devices import device_for, gpu_slot
 
 
@@ -24,13 +25,15 @@ def four_cards(monkeypatch):
     cuda = SimpleNamespace(
         is_available=lambda: True,
         device_count=lambda: 4,
-        get_device_properties=lambda index: SimpleNamespace(uuid=f"card{index}"),
+        get_device_properties=lambda index: SimpleNamespace(uuid=f"card{index}", total_memory=600),
         get_device_name=str,
         set_device=lambda index: None,
     )
-    monkeypatch.setattr(
-        devices, "torch", SimpleNamespace(cuda=cuda, device=torch.device, set_num_threads=int)
-    )
+    for name, stand_in in vars(cuda).items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setattr(memory, "_jobs_on_card", 1)
+    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH, SDPBackend.FLASH_ATTENTION]):
+        yield
 
 
 @pytest.mark.usefixtures("four_cards")
@@ -42,6 +45,8 @@ def test_jobs_spread_over_the_cards_that_they_may_use(job, gpus, sharing, expect
     job.run.gpus, job.run.plan.config.jobs_per_gpu = gpus, sharing
     with ExitStack() as running:
         assert [running.enter_context(device_for(job)).index for _ in range(4)] == expected
+    assert memory.card_share(0) == 600 // sharing
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
 
 
 def test_a_job_waits_for_a_busy_card(tmp_path):

@@ -111,7 +111,7 @@ def test_every_decoder_reports_the_log_probability_of_a_plain_pass(tiny, family,
 
 def test_batches_stay_small_at_a_vocabulary_of_250_000(tmp_path):
     predictor = open_model(save_tiny("gpt2", tmp_path, vocab_size=250_000)).predictor
-    assert 4 * row_budget(predictor, 10) * 250_000 < 600e6
+    assert 4 * row_budget(predictor, Sequences.of([[1]]), 10) * 250_000 < 600e6
 
 
 def test_a_model_whose_cache_disagrees_with_its_plain_pass_is_refused(tiny, monkeypatch):

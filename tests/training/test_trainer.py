@@ -1,16 +1,21 @@
 import errno
 import math
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab import LengthlabError
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.sequences import Sequences
 from lengthlab.training import trainer as trainer_module
 from lengthlab.training.checkpoint import Checkpoint
 from lengthlab.training.losses.cross_entropy import CrossEntropy
+from lengthlab.training.sizes import rows_within, warn_of_long_pair
 from lengthlab.training.trainer import Trainer
 
 DATA, DEV = random_pairs(40), random_pairs(5, seed=7)
@@ -75,9 +80,8 @@ def test_it_records_where_each_part_of_a_run_was_trained(tmp_path):
     ]
 
 
-@pytest.mark.gpu
-def test_a_run_resumes_on_a_gpu(tmp_path):
-    settings = {"device": "cuda", "keep": "last", "learning_rate": 1e-3}
+def test_a_run_resumes_on_any_device(tmp_path, device):
+    settings = {"device": device, "keep": "last", "learning_rate": 1e-3}
     whole = trainer(tmp_path, **settings)
     whole.run()
     interrupted(trainer(tmp_path, **settings), 7)
@@ -135,3 +139,45 @@ def test_running_out_of_memory_midway_gives_the_same_gradient(tmp_path, monkeypa
     torch.testing.assert_close(
         *([p.grad for p in each.model.parameters()] for each in (roomy, cramped))
     )
+
+
+def test_running_out_of_memory_for_adams_moments_changes_no_weight(tmp_path, monkeypatch):
+    roomy, cramped = trainer(tmp_path), trainer(tmp_path)
+    roomy.update(DATA, 0.01)
+    allocations = count()
+
+    def limited(*arguments, real=torch.zeros_like, **options):
+        if "memory_format" in options and next(allocations) == 5:
+            raise torch.OutOfMemoryError
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(torch, "zeros_like", limited)
+    cramped.update(DATA, 0.01)
+    assert next(allocations) > 5
+    assert_same_weights(cramped, roomy)
+
+
+def test_max_pieces_trains_as_if_the_long_pairs_were_not_there(tmp_path):
+    short = [row for row in range(40) if max(len(DATA.source[row]), len(DATA.target[row])) <= 5]
+    limited, plain = trainer(tmp_path, max_pieces=5), trainer(tmp_path)
+    plain.data = DATA.take(np.array(short))
+    for each in (limited, plain):
+        each.run()
+    assert limited.pairs_left_out == 40 - len(short) > 0
+    assert_same_weights(limited, plain)
+
+
+@pytest.mark.parametrize(("max_pieces", "warns"), [(None, True), (2_000, False)])
+def test_a_pair_that_may_not_fit_gets_a_warning(caplog, max_pieces, warns):
+    sides = Sequences.of([[1] * 20, [1] * 2_300])
+    data = Encoded(sides, sides, sides)
+    warn_of_long_pair(data, rows_within(data, max_pieces), heads=6 * 4, memory=4 * 10**9)
+    assert ("2300 and 2300 pieces needs about 4.6 GB" in caplog.text) == warns
+
+
+def test_zeros_in_a_checkpoint_are_never_trained_on(tmp_path):
+    interrupted(trainer(tmp_path), 4)
+    path = tmp_path / "checkpoint"
+    path.write_bytes(path.read_bytes()[:-4_096] + bytes(4_096))
+    with pytest.raises(LengthlabError, match=r"checkpoint is damaged.*delete it"):
+        trainer(tmp_path)

@@ -7,8 +7,9 @@ from support.project import REPOSITORY, Project
 from support.slurm import slurm_cluster, wait_for, why_unavailable
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(bool(why_unavailable()), reason=why_unavailable() or "")
-def test_a_study_survives_a_time_limit_a_cancelled_job_and_edited_files(tmp_path):
+def test_a_study_survives_a_time_limit_a_cancelled_job_preemption_and_edited_files(tmp_path):
     project = Project.with_own_files(tmp_path / "project", percents=[100])
     project.config["recipes"]["tiny"] |= {
         "max_steps": 1_200,
@@ -58,10 +59,14 @@ def test_a_study_survives_a_time_limit_a_cancelled_job_and_edited_files(tmp_path
                 [first] = wait_for(lambda: "dev_perplexity" in training_log() and resumed_at())
                 slurm("scancel", running_job())
                 wait_for(lambda: max(resumed_at(), default=0) > first)
+                second = max(resumed_at())
+                slurm("sbatch", "-p", "urgent", "-c", "8", "-o", "/dev/null", "--wrap", "true")
+                wait_for(lambda: max(resumed_at(), default=0) > second)
                 assert snakemake.wait(300) == 0, (tmp_path / "console").read_text()
             finally:
                 snakemake.terminate()
 
+    assert "it was preempted or forgotten" in (tmp_path / "console").read_text()
     [model] = project.results.glob("models/*/model.json")
     assert json.loads(model.read_text())["training"]["updates"] == 1_200
     assert set(project.scores().query("metric == 'version'")["value"]) == {1}

@@ -4,6 +4,7 @@ import sys
 import lengthlab
 from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.preparation import Download, Prepared
+from lengthlab.pipeline import slurm
 from lengthlab.pipeline import snakemake_internals as internals
 from lengthlab.pipeline.estimate import describe
 from lengthlab.pipeline.interpreter import make_python_safe_for_a_shell
@@ -14,12 +15,14 @@ from lengthlab.pipeline.run import RUN_VARIABLE, Run
 def start_run():
     # A job on a cluster reads these files again, and must not see later edits to the config.
     if not internals.is_main_process(workflow):
+        slurm.outlive_the_warning()
         return Run.current()
     started = Run.new(config, internals.gpu_limit(workflow), internals.config_files(workflow))
     atexit.register(started.end, Path.cwd())
+    slurm.fail_lost_jobs()
     if started.gpus:
         internals.set_gpu_slots(workflow, started.gpus * started.plan.config.jobs_per_gpu)
-    print(describe(started.plan), file=sys.stderr)
+    print(describe(started.plan, started.reusable), file=sys.stderr)
     return started
 
 
@@ -58,27 +61,13 @@ def as_inputs(artifacts):
 def needs(stage):
     def inputs(wildcards):
         internals.lift_local_rate_limit(workflow)
-        return as_inputs(PLAN.artifacts[PLAN.root / stage / wildcards.job].needs())
+        return as_inputs(PLAN.artifacts[PLAN.root / stage / wildcards.job].inputs())
 
     return inputs
 
 
-def needs_until_finished(stage):
-    """Snakemake would redo a finished job if something that it read had to be made again."""
-
-    def inputs(wildcards):
-        internals.lift_local_rate_limit(workflow)
-        artifact = PLAN.artifacts[PLAN.root / stage / wildcards.job]
-        finished = Path(artifact.path).exists()
-        return as_inputs(
-            each for each in artifact.needs() if not (finished and isinstance(each, REPEATABLE))
-        )
-
-    return inputs
-
-
-def decode_gpus(wildcards):
-    return GPU * PLAN.artifacts[PLAN.root / "decodes" / wildcards.job].model.uses_gpu
+def gpus_for(stage):
+    return lambda wildcards: GPU * PLAN.artifacts[PLAN.root / stage / wildcards.job].uses_gpu
 
 
 def made(*stages):

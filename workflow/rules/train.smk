@@ -18,7 +18,7 @@ rule fetch:
 
 rule train:
     input:
-        needs_until_finished("models"),
+        needs("models"),
     output:
         multiext(f"{OUT}/models/{{job}}/", "weights.safetensors", "model.json"),
     log:

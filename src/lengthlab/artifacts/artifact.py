@@ -7,6 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, ClassVar
 
+SPARES = ".spares"  # See pipeline/spares.py.
+
 
 def fingerprint_of(settings: Any) -> str:
     """A short hash of plain data, whatever the order of its keys."""
@@ -21,6 +23,10 @@ class Artifact(ABC):
     main_file: ClassVar[str]
     # Raise it when a change to the code changes what the stage writes.
     version: ClassVar[int] = 1
+    # False for what is cheap and must follow its inputs, if they are ever made again.
+    outlives_its_inputs: ClassVar[bool] = True
+    # True for what takes hours, and is guarded against Snakemake's cleaning up.
+    is_costly: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -56,3 +62,30 @@ class Artifact(ABC):
     def path(self) -> str:
         """What Snakemake knows it by."""
         return str(self.folder / self.main_file)
+
+    @property
+    def is_finished(self) -> bool:
+        return Path(self.path).exists()
+
+    @property
+    def has_spares(self) -> bool:
+        """Whether its job would only have to put its files back."""
+        return (self.folder / SPARES / self.main_file).exists()
+
+    def leftovers(self) -> list[Path]:
+        """Folders that are of no use once Snakemake knows that this is finished."""
+        return []
+
+    def inputs(self) -> list["Artifact"]:
+        """The needs that Snakemake is told of.
+
+        It deletes and remakes all that lies below a lost or newer input. So once this is
+        finished, it has only those inputs that are as it found them.
+        """
+        if self.is_costly and self.has_spares:
+            return []
+        if not (self.outlives_its_inputs and self.is_finished):
+            return self.needs()
+        made = Path(self.path).stat().st_mtime
+        finished = (each for each in self.needs() if each.is_finished)
+        return [each for each in finished if Path(each.path).stat().st_mtime <= made]

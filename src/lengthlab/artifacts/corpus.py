@@ -1,12 +1,13 @@
 """The corpora and test sets of a run, and the way to their artifacts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from lengthlab.artifacts.mirror import Mirrored
 from lengthlab.artifacts.preparation import (
     Cleaned,
     EncodedShard,
@@ -36,6 +37,7 @@ class CorpusPlan:
     settings: Corpus
     root: Path
     digests: dict[str, str]  # of the user's own files, by their digest_key
+    mirrored: dict[str, Mirrored] = field(default_factory=dict)  # by address
 
     def chosen(self, *keys: str) -> dict[str, Any]:
         """Those of these settings that are off their defaults."""

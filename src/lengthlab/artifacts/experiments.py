@@ -1,6 +1,7 @@
 """The artifacts of an experiment: a model's decodes, and their scores."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,13 @@ class Decode(Artifact):
 
     stage = "decodes"
     main_file = "outputs.npz"
+    is_costly = True
     model: PlannedModel
     test: TestSet
     decoder_name: str
     decoder: Decoder
     precision: str
+    shard_count: int = 1  # It changes no output.
 
     @property
     def root(self) -> Path:
@@ -59,10 +62,57 @@ class Decode(Artifact):
             "decoder": self.decoder.identity(),
         }
 
+    @cached_property
+    def shards(self) -> list["DecodeShard"]:
+        """The jobs that share its sentences, if there are several."""
+        is_cut = self.shard_count > 1 and self.decoder.block_size is not None
+        return [DecodeShard(self, number) for number in range(self.shard_count) if is_cut]
+
+    @property
+    def uses_gpu(self) -> bool:
+        """With shards, its own job only puts their outputs together."""
+        return self.model.uses_gpu and not self.shards
+
+    def leftovers(self) -> list[Path]:
+        return [self.root / DecodeShard.stage / self.name]
+
     def needs(self) -> list[Artifact]:
+        return [*self.needs_to_decode(), *self.shards]
+
+    def needs_to_decode(self) -> list[Artifact]:
+        """The model and the text."""
         corpus = self.model.corpus
         dev = [corpus.text["dev"], corpus.dev.words] if self.decoder.needs_dev else []
         return [*self.model.stored_in(), self.test.text, *dev]
+
+
+@dataclass(frozen=True, eq=False)
+class DecodeShard(Artifact):
+    """The outputs for a share of a decode's sentences. It lasts until the decode is whole."""
+
+    stage = "shards"
+    main_file = "shard.json"
+    outlives_its_inputs = False
+    decode: Decode
+    number: int
+
+    @property
+    def root(self) -> Path:
+        return self.decode.root
+
+    @property
+    def label(self) -> str:
+        return f"{self.decode.name}/{self.number + 1}-of-{self.decode.shard_count}"
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.decode.model.uses_gpu
+
+    def settings(self) -> dict[str, Any]:
+        return {"decode": self.decode.fingerprint, "shard": [self.number, self.decode.shard_count]}
+
+    def needs(self) -> list[Artifact]:
+        return self.decode.needs_to_decode()
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +121,7 @@ class Score(Artifact):
 
     stage = "scores"
     main_file = "statistics.npz"
+    outlives_its_inputs = False
     decode: Decode
     measures: tuple[Measure, ...] = ()  # beside the built-in ones
 

@@ -8,6 +8,7 @@ from typing import Any
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.digests import content_digest
+from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.errors import LengthlabError
 from lengthlab.models.pretrained.files import local_folder, model_files
@@ -32,6 +33,21 @@ def folder_digests(recipe: PretrainedRecipe, cache: Path) -> dict[str, str]:
 def files_digest(files: list[Path], cache: Path) -> str:
     """One hash of the files' names and contents."""
     return fingerprint_of([[file.name, content_digest(file, cache)] for file in files])
+
+
+def start_key(folder: str) -> str:
+    """What the hash of a recipe's `start_from` is filed under."""
+    return f"start_from\t{folder}"
+
+
+def start_pin(folder: str) -> Path:
+    """Holds the hash that this `start_from` had when a model last started from it."""
+    return RESULTS / ".started" / f"{fingerprint_of(folder)}.json"
+
+
+def weights_digest(folder: Path, cache: Path) -> str:
+    """The hash of all that a recipe takes from a stored Transformer."""
+    return files_digest([folder / "weights.safetensors", folder / "vocabulary.json"], cache)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.corpus import CorpusPlan
-from lengthlab.artifacts.fetched import Fetched
+from lengthlab.artifacts.fetched import Fetched, start_key
 from lengthlab.artifacts.preparation import LearnedSpacing, TrainingArrays, ViewArrays
 from lengthlab.config.base import describe_faults
 from lengthlab.config.pretrained import PretrainedRecipe
@@ -32,6 +32,7 @@ class TrainedModel(Artifact):
 
     stage = "models"
     main_file = "weights.safetensors"
+    is_costly = True
     uses_gpu: ClassVar[bool] = True
     corpus: CorpusPlan
     view: View
@@ -87,10 +88,18 @@ class TrainedModel(Artifact):
             )
         return loss
 
+    @property
+    def start_digest(self) -> str | None:
+        """The hash of the stored model that its recipe starts from, if there is one."""
+        folder = getattr(self.recipe, "start_from", None)
+        return self.corpus.digests[start_key(folder)] if folder else None
+
     def settings(self) -> dict[str, Any]:
         recipe = self.recipe.model_copy(update={"loss": self.loss.identity()})
         if self.fetched:  # A folder counts by its content, not by its path.
             recipe = recipe.model_copy(update={"pretrained": self.fetched.fingerprint})
+        if self.start_digest:
+            recipe = recipe.model_copy(update={"start_from": self.start_digest})
         return {
             "train": self.data.fingerprint,
             "dev": self.corpus.dev.fingerprint,

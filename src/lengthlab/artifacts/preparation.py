@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
-from lengthlab.artifacts.digests import digest_key
+from lengthlab.artifacts.digests import content_digest, digest_key
+from lengthlab.artifacts.mirror import Mirrored
 from lengthlab.config.corpora import Part, Remote, SacrebleuPart, Split
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.corpus.spacing import SPACING_FILE
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 RESULTS = Path("results")
 DIGEST_CACHE = RESULTS / ".digests"
+MIRROR_PINS = RESULTS / ".mirrored"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,13 @@ class Download(Artifact):
 
     def needs(self) -> list[Artifact]:
         return []
+
+    def mirrored(self, file: Path) -> Mirrored:
+        """A mirror's file that stands in for it."""
+        assert isinstance(self.origin, Remote)
+        sha256, stored = content_digest(file, DIGEST_CACHE), self.folder / self.file_name
+        is_download = stored.is_file() and content_digest(stored, DIGEST_CACHE) == sha256
+        return Mirrored.of(self.origin.url, file, sha256, is_download, MIRROR_PINS)
 
 
 @dataclass(frozen=True)
@@ -96,12 +105,26 @@ class Text(Prepared):
 
     def _part_settings(self, part: Part) -> dict[str, Any]:
         contents = {
-            key: Download(place).settings()
+            key: self._remote_settings(place)
             if isinstance(place, Remote)
             else self.corpus.digests[digest_key(place, part)]
             for key, place in part.locations().items()
         }
         return {**part.departures(), **contents}
+
+    def _remote_settings(self, remote: Remote) -> dict[str, Any]:
+        mirrored = self.mirrored().get(remote)
+        content = {"content": mirrored.sha256} if mirrored and not mirrored.by_address else {}
+        return {**Download(remote).settings(), **content}
+
+    def _remotes(self) -> list[Remote]:
+        places = (at for part in self.definition.parts for at in part.locations().values())
+        return [at for at in places if isinstance(at, Remote)]
+
+    def mirrored(self) -> dict[str | Remote, Mirrored]:
+        """Its addresses that have no checksum, and are read from the mirror."""
+        known = self.corpus.mirrored
+        return {at: known[at.url] for at in self._remotes() if at.url in known and not at.checksum}
 
     def is_as_is(self, part: int) -> bool:
         """Whether the config insists that this part holds plain sentences."""
@@ -115,11 +138,11 @@ class Text(Prepared):
 
     def downloads(self) -> dict[str | Remote, Download]:
         languages = "-".join(self.corpus.settings.languages)
-        found: dict[str | Remote, Download] = {}
+        mirrored = self.mirrored()
+        found: dict[str | Remote, Download] = {
+            at: Download(at) for at in self._remotes() if at not in mirrored
+        }
         for part in self.definition.parts:
-            found |= {
-                at: Download(at) for at in part.locations().values() if isinstance(at, Remote)
-            }
             if isinstance(part, SacrebleuPart):
                 found |= {name: Download((name, languages)) for name in part.sacrebleu}
         return found

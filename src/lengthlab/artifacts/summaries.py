@@ -20,10 +20,11 @@ class Summary(Artifact):
 
     stage = "summaries"
     main_file = ""  # Snakemake knows the whole folder.
-    version = 5
+    version = 6
+    outlives_its_inputs = False
     run_folder: Path
     kind: str
-    inputs: list[Artifact]
+    sources: list[Artifact]
     own_settings: dict[str, Any]
 
     @property
@@ -35,10 +36,10 @@ class Summary(Artifact):
         return self.kind
 
     def settings(self) -> dict[str, Any]:
-        return {"inputs": sorted(each.name for each in self.inputs), **self.own_settings}
+        return {"inputs": sorted(each.name for each in self.sources), **self.own_settings}
 
     def needs(self) -> list[Artifact]:
-        return self.inputs
+        return self.sources
 
     @property
     def marker(self) -> Path:

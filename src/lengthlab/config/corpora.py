@@ -316,6 +316,13 @@ class Corpus(Tokenisation):
         return {PLAIN_TEST: self.test} if self.test else self.tests
 
     @property
+    def remotes(self) -> list[Remote]:
+        """Each of its files that has an address."""
+        splits = [self.train, self.dev, *self.test_sets.values()]
+        parts = (part for split in splits if split for part in split.parts)
+        return [at for part in parts for at in part.locations().values() if isinstance(at, Remote)]
+
+    @property
     def test_formats(self) -> set[type[Part]]:
         """The kinds of part in its test sets."""
         return {type(part) for split in self.test_sets.values() for part in split.parts}

@@ -64,6 +64,7 @@ class CommonRecipe(Settings):
     loss: Annotated[dict[str, Any], BeforeValidator(_with_kind)] = {"kind": "cross_entropy"}
 
     batch_tokens: BatchTokens = 4096
+    max_pieces: Positive | None = None
     adam_betas: tuple[Share, Share] = (0.9, 0.999)
     weight_decay: float = Field(0.0, ge=0, le=1_000)
     clip_norm: float = Field(1.0, ge=0)
@@ -107,6 +108,11 @@ class CommonRecipe(Settings):
         """Whether it has a budget for training."""
         return bool(self.max_steps or self.max_epochs or self.max_checks or self.patience)
 
+    @property
+    def unused_in_training(self) -> set[str]:
+        """Training searches only to get dev BLEU."""
+        return set() if self.dev_metric == "bleu" else {*self.search_keys, "dev_beam"}
+
     def amended(self, changes: Mapping[str, Any]) -> Self:
         return self.model_validate({**self.model_dump(), **changes})
 
@@ -121,6 +127,7 @@ class Recipe(CommonRecipe, Architecture):
     ff_dropout: Share = 0.3
     word_dropout: Share = 0.1
     compile: bool = False
+    start_from: str | None = Field(None, min_length=1)
 
     @model_validator(mode="before")
     @classmethod

@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 import pooch
 import requests
@@ -15,11 +16,11 @@ from lengthlab.errors import LengthlabError
 RETRIES = 2
 
 
-def fetch(remote: Remote, destination: Path, mirror: Path | None) -> None:
-    """Take the file of that name from the mirror, or else download it."""
-    if mirror and (mirrored := mirror / destination.name).is_file():
-        _verify(mirrored, remote, str(mirrored))
-        shutil.copyfile(mirrored, destination)
+def fetch(remote: Remote, destination: Path, copy: Path | None) -> None:
+    """Take the mirror's copy of the file if there is one, or else download it."""
+    if copy:
+        _verify(copy, remote, str(copy))
+        shutil.copyfile(copy, destination)
         return
     name = destination.name
     store = pooch.create(
@@ -71,6 +72,7 @@ def fetch_test_set(name: str, languages: str, destination: Path) -> None:
         raise LengthlabError(
             f"sacreBLEU has no test set {name!r} for {languages}; allowed: {', '.join(allowed)}"
         )
+    _forget_bad_downloads(DATASETS[name])
     try:
         source = Path(DATASETS[name].get_source_file(languages))
         reference = Path(DATASETS[name].get_reference_files(languages)[0])
@@ -82,3 +84,11 @@ def fetch_test_set(name: str, languages: str, destination: Path) -> None:
         ) from None
     pairs = aligned(file_lines(source), file_lines(reference), (source, reference))
     write_pairs(destination, ((normalise(one.text), normalise(two.text)) for one, two in pairs))
+
+
+def _forget_bad_downloads(dataset: Any) -> None:
+    """sacreBLEU keeps a file that failed its checksum, and never fetches or checks it again."""
+    for url, md5 in zip(dataset.data, dataset.md5 or (), strict=False):
+        file = Path(dataset._rawdir, dataset._get_tarball_filename(url))
+        if file.is_file() and pooch.file_hash(str(file), "md5") != md5:
+            file.unlink()

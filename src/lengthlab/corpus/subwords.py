@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
@@ -18,6 +19,7 @@ from lengthlab.corpus.vocabulary import CONTINUES, SIDES, Vocabulary
 
 WordCounts = Iterable[tuple[str, int]]
 _CACHED_WORDS = 200_000
+_OPEN_FILES = 64  # macOS allows a process 256.
 
 
 def write_word_counts(path: Path, counts: Counter[str]) -> None:
@@ -27,9 +29,22 @@ def write_word_counts(path: Path, counts: Counter[str]) -> None:
 
 def merged_word_counts(paths: Sequence[Path]) -> Iterator[tuple[str, int]]:
     """Each word's total over the files, in sorted order."""
+    if len(paths) > _OPEN_FILES:
+        yield from _merged_in_groups(paths)
+        return
     merged = heapq.merge(*map(read_pairs, paths), key=itemgetter(0))
     for word, group in groupby(merged, itemgetter(0)):
         yield word, sum(int(count) for _, count in group)
+
+
+def _merged_in_groups(paths: Sequence[Path]) -> Iterator[tuple[str, int]]:
+    with TemporaryDirectory() as scratch:
+        groups = []
+        for start in range(0, len(paths), _OPEN_FILES):
+            groups.append(Path(scratch, f"{start}.counts"))
+            totals = merged_word_counts(paths[start : start + _OPEN_FILES])
+            write_pairs(groups[-1], ((word, str(count)) for word, count in totals))
+        yield from merged_word_counts(groups)
 
 
 def learn_vocabulary(count_files: dict[str, list[Path]], corpus: Corpus) -> Vocabulary:

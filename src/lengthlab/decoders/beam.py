@@ -16,6 +16,7 @@ from lengthlab.decoders.splitting import by_sentence
 from lengthlab.models.interface import Predictor
 
 Reward = Annotated[float, Field(ge=-1_000, le=1_000)]
+_BLOCK_HYPOTHESES = 8_000  # what a GPU searches at once
 
 
 @decoder
@@ -46,10 +47,20 @@ class Beam(Decoder):
     def needs_dev(self) -> bool:
         return bool(self.tune_reward)
 
-    def run_within_limits(self, task: DecodeTask) -> Iterator[Decoded]:
+    @property
+    def block_size(self) -> int | None:
+        # A split source's notes are counted over its sentences, so it takes the whole set.
+        return None if self.plugin or self.split else _BLOCK_HYPOTHESES // self.size
+
+    def settled_on(self, task: DecodeTask) -> Self:
+        if self.split:
+            return self
+        return Decoder.settled_on(self._tuned(task) if self.tune_reward else self, task)
+
+    def run_settled(self, task: DecodeTask) -> Iterator[Decoded]:
         if self.split:
             return by_sentence(self.model_copy(update={"split": False}), task)
-        return super().run_within_limits(task)
+        return super().run_settled(task)
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
         if self.split:
@@ -73,7 +84,7 @@ class Beam(Decoder):
         from lengthlab.decoders.search.batching import row_budget, search_distinct
         from lengthlab.decoders.search.beam import beam_search
 
-        batch_size = row_budget(predictor, self.max_length) // self.size
+        batch_size = row_budget(predictor, sources, self.max_length) // self.size
         return search_distinct(
             predictor, sources, batch_size, lambda batch: beam_search(predictor, batch, self)
         )

@@ -24,13 +24,17 @@ class Exact(Decoder):
 
     uses_seed = False
 
+    @property
+    def block_size(self) -> int | None:
+        return None if self.plugin else 50
+
     def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
         from lengthlab.decoders.search.batching import row_budget, search_distinct
         from lengthlab.decoders.search.exact import exact_search
 
         batch_size = min(
             predictor.capacity // (4 * self.budget),
-            row_budget(predictor, self.max_length) // self.start_beam,
+            row_budget(predictor, sources, self.max_length) // self.start_beam,
         )
         return search_distinct(
             predictor, sources, batch_size, lambda batch: exact_search(predictor, batch, self)

@@ -21,6 +21,10 @@ _CHUNK_SENTENCES = 100
 class _FunctionDecoder(Decoder, FromFunction):
     offered = ("model", "source_ids", "max_length", "next_log_probs", "decode")
 
+    @property
+    def block_size(self) -> int:
+        return _CHUNK_SENTENCES
+
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
         from lengthlab.models.teacher_forcing import teacher_forced
 
@@ -39,7 +43,7 @@ class _FunctionDecoder(Decoder, FromFunction):
         from lengthlab.decoders.search.stepping import NextLogProbs
 
         model, source = task.model, task.sources[index]
-        seeds = np.random.default_rng([task.seed, index])
+        seeds = np.random.default_rng([task.seed, task.place(index)])
         seed_global_generators(int(seeds.integers(2**31)))
         with torch.inference_mode():
             result = self.call(

@@ -33,13 +33,21 @@ class DecodeTask:
     texts: Sequence[str] = ()  # the sources as typed
     language: str = ""  # of the sources
     join: int = 1  # how many test sentences each source holds
+    # Each source's number in the whole test set, if these are only some of it.
+    places: np.ndarray | None = None
+
+    def place(self, index: int) -> int:
+        """What seeds a sentence, so that its draws do not depend on how the set is cut."""
+        return index if self.places is None else int(self.places[index])
 
     def take(self, rows: np.ndarray) -> "DecodeTask":
         """The same task for just these sources."""
         texts, references = (
             [each[row] for row in rows] if each else () for each in (self.texts, self.references)
         )
-        return replace(self, sources=self.sources.take(rows), texts=texts, references=references)
+        sources = self.sources.take(rows)
+        places = rows if self.places is None else self.places[rows]
+        return replace(self, sources=sources, texts=texts, references=references, places=places)
 
 
 class Decoder(Component):
@@ -58,21 +66,31 @@ class Decoder(Component):
 
     def run_within_limits(self, task: DecodeTask) -> Iterator[Decoded]:
         """`run`, with max_length raised for joined sentences and lowered to a model's positions."""
+        return self.settled_on(task).run_settled(task)
+
+    def settled_on(self, task: DecodeTask) -> Self:
+        """This decoder, with all that depends on the whole test set chosen and noted."""
         if task.texts:
             task.notes.update(task.model.codec.reading_notes(task.texts, task.references))
-        max_length = self.max_length
-        if task.join > 1:
-            needed = _JOINED_LENGTH_FACTOR * int(task.sources.lengths.max())
-            max_length = max(max_length, min(needed, task.join * max_length, _LONGEST_OUTPUT))
-            task.notes["max_length"] = max_length
+        if task.join == 1:
+            return self
+        needed = _JOINED_LENGTH_FACTOR * int(task.sources.lengths.max())
+        max_length = max(self.max_length, min(needed, task.join * self.max_length, _LONGEST_OUTPUT))
+        task.notes["max_length"] = max_length
+        return self.model_copy(update={"max_length": max_length})
+
+    def run_settled(self, task: DecodeTask) -> Iterator[Decoded]:
+        """Decode any part of the test set that it was settled on."""
         room = task.model.codec.room(task.sources)
-        limits = (
-            np.full(len(task.sources), max_length) if room is None else room.clip(1, max_length)
-        )
+        limits = np.full(len(task.sources), self.max_length)
+        if room is not None:
+            limits = room.clip(1, self.max_length)
         for number, limit in enumerate(np.unique(limits)[::-1].tolist()):
             rows = np.flatnonzero(limits == limit)
-            # Sources are numbered afresh in each group, so each needs random numbers of its own.
-            group = replace(task.take(rows), seed=task.seed + number * 2**31)
+            group = task.take(rows)
+            if self.block_size is None:
+                # It may seed by a source's index, and those start afresh in each group.
+                group = replace(group, seed=task.seed + number * 2**31)
             for index, outputs in self.model_copy(update={"max_length": limit})._run_checked(group):
                 yield int(rows[index]), outputs
 
@@ -119,6 +137,14 @@ class Decoder(Component):
     def needs_dev(self) -> bool:
         """Whether it chooses a setting on the dev set."""
         return False
+
+    @property
+    def block_size(self) -> int | None:
+        """The most sentences between two saves. None decodes all in one call, and never resumes.
+
+        It may be a number only if a sentence's outputs do not depend on which others come with it.
+        """
+        return None
 
     @property
     def outputs_per_sentence(self) -> int:

@@ -21,7 +21,7 @@ def by_sentence(decoder: Decoder, task: DecodeTask) -> Iterator[Decoded]:
     groups = [sentences_of(text, task.language) for text in task.texts]
     sentences = [sentence for group in groups for sentence in group]
     sources = codec.encode_sources(sentences)
-    single = replace(task, sources=sources, texts=sentences, references=(), join=1)
+    single = replace(task, sources=sources, texts=sentences, references=(), join=1, places=None)
     outputs = iter(first_outputs(decoder.run_within_limits(single)))
     task.notes["sentences_after_split"] = len(sentences)
     for index, group in enumerate(groups):

@@ -1,7 +1,9 @@
-"""Going on with smaller batches when a GPU runs out of memory."""
+"""A job's share of a GPU's memory, and going on with smaller batches when that runs out."""
 
 import logging
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import torch
@@ -10,6 +12,40 @@ from lengthlab.errors import LengthlabError
 
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
+_PAUSE_SECONDS = (5, 30, 120)
+_jobs_on_card = 1
+
+
+def share_card(jobs: int) -> None:
+    """Say how many jobs use this process's card, itself among them."""
+    global _jobs_on_card
+    _jobs_on_card = jobs
+
+
+def card_share(device: torch.device) -> int:
+    """This job's bytes on the card. What is free now would change batches from run to run."""
+    return int(torch.cuda.get_device_properties(device).total_memory) // _jobs_on_card
+
+
+def cache_share(device: torch.device) -> int:
+    """The bytes for keys and values. The rest is for the weights, and for the cache's growing."""
+    return card_share(device) // 4
+
+
+def once_it_fits(attempt: Callable[[], Result], what: str) -> Result:
+    """For what cannot be cut into parts. The other jobs on the card may soon free some memory."""
+    for pause in _PAUSE_SECONDS if _jobs_on_card > 1 else (0,):
+        with suppress(torch.OutOfMemoryError):
+            return attempt()
+        torch.cuda.empty_cache()
+        logger.info("Out of GPU memory for %s; trying again in %d s", what, pause)
+        time.sleep(pause)
+    try:
+        return attempt()
+    except torch.OutOfMemoryError:
+        raise LengthlabError(
+            f"out of GPU memory for {what}; lower jobs_per_gpu, or use a smaller model"
+        ) from None
 
 
 class Splitter:
@@ -28,7 +64,7 @@ class Splitter:
                 if parts == most_parts:
                     raise LengthlabError(
                         "out of GPU memory on a single sentence; "
-                        "lower jobs_per_gpu or max_characters, or use a smaller model"
+                        "lower jobs_per_gpu or max_pieces, or use a smaller model"
                     ) from None
             # Outside the handler, so that the failed attempt's tensors are already free.
             torch.cuda.empty_cache()

@@ -17,6 +17,7 @@ from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Codec, Model, Predictor
 from lengthlab.models.pretrained.files import require_extra
 from lengthlab.models.subwords import SubwordCodec
+from lengthlab.records import verify
 from lengthlab.storage import read_json
 
 if TYPE_CHECKING:
@@ -48,7 +49,12 @@ class ModelFiles:
     def open(
         self, root: Path, device: str = "cpu", precision: str = "float32", trust_code: bool = False
     ) -> Model:
-        """The model, ready to decode and score. The baselines always run on the CPU."""
+        """The model, ready to decode and score, if its files are whole."""
+        verify(root / self.folder)
+        return self.open_unchecked(root, device, precision, trust_code)
+
+    def open_unchecked(self, root: Path, device: str, precision: str, trust_code: bool) -> Model:
+        """For a job, whose inputs have been checked. The baselines always run on the CPU."""
         view, folder = restore_view(self.view, trust_code), root / self.folder
         if self.kind != PRETRAINED:
             subwords = self._subword_codec(root, view)
@@ -146,11 +152,12 @@ def open_folder(folder: Path, device: str, trust_code: bool = False) -> Model:
 def _transformer(folder: Path, codec: SubwordCodec, device: str, precision: str) -> Predictor:
     import torch
 
+    from lengthlab.models.memory import once_it_fits
     from lengthlab.models.transformer.predictor import TransformerPredictor
     from lengthlab.models.transformer.stored import load_transformer
 
-    transformer = load_transformer(folder, codec).to(device)
-    return TransformerPredictor(transformer, getattr(torch, precision))
+    transformer, dtype = load_transformer(folder, codec), getattr(torch, precision)
+    return once_it_fits(lambda: TransformerPredictor(transformer.to(device), dtype), "the model")
 
 
 def _truth(folder: Path, codec: SubwordCodec, device: str, precision: str) -> Predictor:

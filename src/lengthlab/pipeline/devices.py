@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
+from lengthlab.models.memory import card_share, share_card
 from lengthlab.pipeline.runner import Job
 
 logger = logging.getLogger(__name__)
@@ -32,8 +33,16 @@ def device_for(job: Job, can_use_gpu: bool = True) -> Iterator[torch.device]:
         locks = Path(tempfile.gettempdir()) / f"lengthlab-gpus-{os.getuid()}"
         with gpu_slot(_usable_gpus(job.run.gpus), config.jobs_per_gpu, locks) as index:
             torch.cuda.set_device(index)
+            # cuDNN's attention builds a plan for each new shape, and batches have hundreds.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+            share_card(config.jobs_per_gpu)
             logger.info("Running on GPU %d, %s", index, torch.cuda.get_device_name(index))
             yield torch.device("cuda", index)
+
+
+def memory_of(device: torch.device, mem_mb: int) -> int:
+    """The bytes that a job may use: its share of a card, or else the memory that it asked for."""
+    return card_share(device) if device.type == "cuda" else mem_mb * 10**6
 
 
 def _usable_gpus(limit: int | None) -> list[str]:

@@ -1,6 +1,6 @@
 """The size of a run, before any of its data is at hand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +24,7 @@ _ARRAY_BYTES_A_PAIR = 260
 _BYTES_AN_OUTPUT = 50
 
 
-def describe(plan: Plan) -> str:
+def describe(plan: Plan, reusable: Collection[str] = ()) -> str:
     """The line that a run prints first: what is left to do, and a rough size on disk."""
     decodes = plan.decodes
     disk = {
@@ -35,7 +35,8 @@ def describe(plan: Plan) -> str:
     idle = sorted(set(plan.config.studies) - set(plan.config.active_studies))
     parts = ", ".join(f"{name} {_size(size)}" for name, size in disk.items())
     return (
-        f"Plan for {plan.root}: {_count(plan.models, 'models')}, {_count(decodes, 'decodes')}; "
+        f"Plan for {plan.root}: {_count(plan.models, 'models', reusable)}, "
+        f"{_count(decodes, 'decodes', reusable)}; "
         f"roughly {_size(sum(disk.values()))} on disk ({parts})"
         + (", and a copy of each pretrained or fine-tuned model" if plan.fetched else "")
         + (f"\nLeft out, as `run` does not list them: {', '.join(idle)}" if idle else "")
@@ -62,9 +63,11 @@ def _left_by_word_rules(plan: Plan) -> Iterator[str]:
             )
 
 
-def _count(artifacts: Sequence[Artifact], title: str) -> str:
-    missing = sum(not Path(artifact.path).exists() for artifact in artifacts)
-    return f"{len(artifacts):,} {title} ({missing:,} to do)"
+def _count(artifacts: Sequence[Artifact], title: str, reusable: Collection[str]) -> str:
+    missing = [each for each in artifacts if not (each.is_finished or each.has_spares)]
+    copies = sum(str(each.folder) in reusable for each in missing)
+    to_copy = f", {copies:,} to copy from under another name" if copies else ""
+    return f"{len(artifacts):,} {title} ({len(missing) - copies:,} to do{to_copy})"
 
 
 def _size(size: float) -> str:

@@ -1,15 +1,19 @@
-"""What can be known to be wrong with a pretrained recipe before any job runs."""
+"""What can be known to be wrong with a recipe's existing model before any job runs."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
+from lengthlab.artifacts.fetched import start_pin, weights_digest
+from lengthlab.artifacts.preparation import DIGEST_CACHE
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import Architecture, Recipe
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.views.stored import restore_view
 from lengthlab.errors import LengthlabError
-from lengthlab.models.opening import read_description, stored_prompting
+from lengthlab.models.opening import read_description, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import is_own_transformer, local_folder
+from lengthlab.storage import read_json
 
 
 def check_existing(recipe: PretrainedRecipe, corpora: Iterable[Corpus]) -> None:
@@ -26,6 +30,26 @@ def check_existing(recipe: PretrainedRecipe, corpora: Iterable[Corpus]) -> None:
             raise LengthlabError(
                 f"{folder} was fine-tuned with {key}: {value!r}; give the recipe that or another"
             )
+
+
+def start_digest(recipe: Recipe) -> str:
+    """The hash of the model to start from. What was trained from one outlives its folder."""
+    assert recipe.start_from
+    folder, pin = Path(recipe.start_from).expanduser(), start_pin(recipe.start_from)
+    if not folder.exists() and pin.exists():
+        return str(read_json(pin)["content"])
+    _check_shape(folder, recipe)
+    return weights_digest(folder, DIGEST_CACHE)
+
+
+def _check_shape(folder: Path, recipe: Recipe) -> None:
+    """Weights fit only a Transformer of their own shape."""
+    stored = stored_recipe(folder)
+    if not isinstance(stored, Recipe):
+        raise LengthlabError(f"{folder} is a fine-tuned model; name it under `pretrained`")
+    for key in Architecture.model_fields:
+        if key != "init" and (value := getattr(stored, key)) != getattr(recipe, key):
+            raise LengthlabError(f"{folder} has {key}: {value}, so the recipe needs that too")
 
 
 def _check_view_of_tuned(folder: Path) -> None:

@@ -10,16 +10,23 @@ from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.digests import own_digests
 from lengthlab.artifacts.experiments import Decode
-from lengthlab.artifacts.fetched import Fetched, folder_digests, folder_key
+from lengthlab.artifacts.fetched import (
+    Fetched,
+    folder_digests,
+    folder_key,
+    start_key,
+)
+from lengthlab.artifacts.mirror import Mirrored, mirrored_files, require_not_lost
 from lengthlab.artifacts.models import TrainedModel
-from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
+from lengthlab.artifacts.preparation import DIGEST_CACHE, MIRROR_PINS, RESULTS, Download
 from lengthlab.artifacts.summaries import Summary
 from lengthlab.config.bleu import require_bleu_tokeniser
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import Recipe
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.config import load_config, read_plugins
-from lengthlab.pipeline.existing import check_existing
+from lengthlab.pipeline.existing import check_existing, start_digest
 from lengthlab.plugins.files import Plugin, Plugins
 from lengthlab.studies.design import Design
 from lengthlab.studies.kinds import STUDY_KINDS
@@ -28,7 +35,7 @@ from lengthlab.studies.kinds import STUDY_KINDS
 class Plan:
     """Everything that a config asks for.
 
-    Without `digests` and `plugins`, it reads the user's corpus and plug-in files as they are now.
+    Given the config alone, it reads the user's corpus, plug-in and mirror files as they are now.
     """
 
     def __init__(
@@ -36,6 +43,7 @@ class Plan:
         raw: Mapping[str, Any],
         digests: dict[str, str] | None = None,
         plugins: Plugins | None = None,
+        mirrored: dict[str, Mirrored] | None = None,
     ) -> None:
         self.raw = raw
         self.plugins = plugins or read_plugins(raw)
@@ -47,8 +55,10 @@ class Plan:
         if digests is None:
             digests = self._hash_own_files(names) | self._hash_model_folders()
         self.digests = digests
+        self.mirrored = self._look_in_mirror(names) if mirrored is None else mirrored
         self.corpora = {
-            name: CorpusPlan(name, config.corpus(name), self.root, self.digests) for name in names
+            name: CorpusPlan(name, config.corpus(name), self.root, self.digests, self.mirrored)
+            for name in names
         }
         for name, corpus in self.corpora.items():
             try:
@@ -77,14 +87,30 @@ class Plan:
         digests: dict[str, str] = {}
         for study in self.config.active_studies.values():
             for name in study.recipe:
-                if isinstance(recipe := self.config.recipe(name), PretrainedRecipe):
-                    try:
+                recipe = self.config.recipe(name)
+                try:
+                    if isinstance(recipe, PretrainedRecipe):
                         check_existing(recipe, map(self.config.corpus, study.corpora))
                         if folder_key(recipe) not in digests:
                             digests |= folder_digests(recipe, DIGEST_CACHE)
-                    except (LengthlabError, OSError) as error:
-                        raise LengthlabError(f"config: recipes.{name}: {error}") from None
+                    elif isinstance(recipe, Recipe) and recipe.start_from:
+                        digests[start_key(recipe.start_from)] = start_digest(recipe)
+                except (LengthlabError, OSError) as error:
+                    raise LengthlabError(f"config: recipes.{name}: {error}") from None
         return digests
+
+    def _look_in_mirror(self, corpora: list[str]) -> dict[str, Mirrored]:
+        if not self.config.mirror:
+            return {}
+        remotes = [each for name in corpora for each in self.config.corpus(name).remotes]
+        try:
+            files = mirrored_files(remotes, Path(self.config.mirror).expanduser())
+        except LengthlabError as error:
+            raise LengthlabError(f"config: mirror: {error}") from None
+        unchecked = {remote: file for remote, file in files.items() if not remote.checksum}
+        found = {remote.url: Download(remote).mirrored(file) for remote, file in unchecked.items()}
+        require_not_lost(remotes, found, MIRROR_PINS)
+        return found
 
     def _designs(self, name: str) -> Iterator[Design[Any]]:
         """A design for each name of a test set among the study's corpora."""
@@ -124,6 +150,7 @@ class Plan:
         found: list[Artifact] = [*self.fetched.values()]
         for corpus in self.trained_corpora:
             found += [corpus.train, corpus.subwords, corpus.dev]
+            found += [corpus.text["train"], corpus.text["dev"]]  # for their warnings
             found += [
                 each for test in corpus.tests.values() for each in (test.encoded, test.overlap)
             ]

@@ -1,35 +1,46 @@
 """What made a run's numbers."""
 
-import platform
+import re
 from datetime import UTC, datetime
-from hashlib import sha256
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import lengthlab
+from lengthlab.artifacts.experiments import Score
 from lengthlab.pipeline.plan import Plan
+from lengthlab.pipeline.versions import UNRECORDED, all_versions, made_with
 from lengthlab.storage import read_json
 
-_PACKAGES = ("torch", "numpy", "sacrebleu", "sacremoses", "subword-nmt", "sentencex", "regex")
-_OPTIONAL_PACKAGES = ("transformers", "tokenizers")
 
-
-def _code_digest() -> str:
-    files = sorted(Path(lengthlab.__file__).parent.rglob("*.py"))
-    return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def signatures(plan: Plan) -> dict[str, dict[str, str]]:
+    """For each corpus, sacreBLEU's signatures, with the versions that counted its scores."""
+    scores = [each for each in plan.results if isinstance(each, Score)]
+    found = {}
+    for name, corpus in plan.corpora.items():
+        own = (each for each in scores if each.decode.model.corpus is corpus)
+        versions = {
+            each["packages"].get("sacrebleu", "") if each["python"] != UNRECORDED else UNRECORDED
+            for each in made_with(own)
+        }
+        listed = "version:" + (",".join(sorted(versions - {""})) or UNRECORDED)
+        found[name] = {
+            metric: re.sub(r"version:[^|]*", listed, signature)
+            for metric, signature in corpus.signatures().items()
+        }
+    return found
 
 
 def provenance(plan: Plan) -> dict[str, Any]:
     """The content of provenance.json."""
     splits = {"train", "dev", "test", "tests"}
+    signed = signatures(plan)
+    with_numbers = [*plan.artifacts.values(), plan.summaries["tables"]]
+    groups = made_with(each for each in with_numbers if each.is_finished)
     corpora = {
         name: {
             "settings": corpus.settings.model_dump(mode="json", exclude=splits),
             **{split: text.settings() for split, text in corpus.text.items()},
             "generated": corpus.settings.is_generated,
-            "signatures": corpus.signatures(),
+            "signatures": signed[name],
             "lengths_count": corpus.settings.unit(corpus.settings.target),
         }
         for name, corpus in plan.corpora.items()
@@ -41,18 +52,15 @@ def provenance(plan: Plan) -> dict[str, Any]:
     }
     for name, fetched in plan.fetched.items():  # A path would mean nothing on another machine.
         recipes[name]["pretrained"] = fetched.title()
+    for recipe in recipes.values():
+        if recipe.get("start_from"):
+            recipe["start_from"] = Path(recipe["start_from"]).name
     models = {model.name: read_json(model.folder / "model.json") for model in plan.models}
     return {
         "name": plan.config.name,
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
-        "python": platform.python_version(),
-        "machine": platform.machine(),
-        "packages": {
-            "lengthlab": lengthlab.__version__,
-            **{name: version(name) for name in _PACKAGES},
-            **{name: version(name) for name in _OPTIONAL_PACKAGES if find_spec(name)},
-        },
-        "code_sha256": _code_digest(),
+        **all_versions(groups),
+        "made_with": groups,
         "plugins": [
             {
                 "role": each.role,

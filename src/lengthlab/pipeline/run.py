@@ -1,17 +1,20 @@
 """One call of Snakemake: the frozen plan that its jobs share, and their notes to each other."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from lengthlab.artifacts.mirror import Mirrored
 from lengthlab.config.files import check_config_files
 from lengthlab.pipeline.config import load_config, read_plugins
 from lengthlab.pipeline.plan import Plan
+from lengthlab.pipeline.reuse import find_reusable
 from lengthlab.plugins.files import Plugins
 from lengthlab.storage import read_json, write_json
 
@@ -28,6 +31,8 @@ class Run:
     plan: Plan
     folder: Path  # It lasts as long as that call of Snakemake.
     gpus: int | None  # the value of --resources gpu=N
+    # For the folder of a model or decode, an equal one that is finished under another name.
+    reusable: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def new(cls, config: dict[str, Any], gpus: int | None, files: Sequence[str] = ()) -> "Run":
@@ -40,9 +45,16 @@ class Run:
             check_config_files(files)
         plan = Plan(config, plugins=plugins)
         _ = plan.summaries  # A config that cannot be planned whole leaves nothing behind.
-        run = cls(plan, _RUNS / uuid4().hex, gpus)
-        frozen = {"config": plan.raw, "digests": plan.digests, "plugins": plan.plugins.sources}
-        write_json(run.plan_file, {**frozen, "gpus": gpus})
+        run = cls(plan, _RUNS / uuid4().hex, gpus, find_reusable(plan))
+        frozen = {
+            "config": plan.raw,
+            "digests": plan.digests,
+            "plugins": plan.plugins.sources,
+            "mirrored": [asdict(each) for each in plan.mirrored.values()],
+            "gpus": gpus,
+            "reusable": run.reusable,
+        }
+        write_json(run.plan_file, frozen)
         os.environ[RUN_VARIABLE] = str(run.folder)
         return run
 
@@ -51,13 +63,20 @@ class Run:
         """The run as it began, whatever has happened to the config or the user's files since."""
         folder = Path(os.environ[RUN_VARIABLE])
         frozen = read_json(folder / "plan.json")
-        plan = Plan(frozen["config"], frozen["digests"], Plugins(frozen["plugins"]))
-        return cls(plan, folder, frozen["gpus"])
+        mirrored = {each["url"]: Mirrored(**each) for each in frozen["mirrored"]}
+        plan = Plan(frozen["config"], frozen["digests"], Plugins(frozen["plugins"]), mirrored)
+        return cls(plan, folder, frozen["gpus"], frozen["reusable"])
 
     @property
     def plan_file(self) -> Path:
         """The frozen plan."""
         return self.folder / "plan.json"
+
+    def reused(self, stage: str) -> str:
+        """A regular expression for the names, within their stage, of what is only copied."""
+        stem = f"{self.plan.root / stage}/"
+        names = (each.removeprefix(stem) for each in self.reusable if each.startswith(stem))
+        return "|".join(map(re.escape, names)) or "(?!)"
 
     def end(self, workdir: Path) -> None:
         """Repeat each failed job's cause, as the last words on the console, and tidy up."""

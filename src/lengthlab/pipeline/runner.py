@@ -10,22 +10,34 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from filelock import FileLock
-
-from lengthlab.artifacts.artifact import Artifact, fingerprint_of
+from lengthlab.artifacts.artifact import Artifact
+from lengthlab.artifacts.digests import content_digest
+from lengthlab.artifacts.preparation import DIGEST_CACHE
+from lengthlab.artifacts.summaries import Summary
 from lengthlab.errors import LengthlabError
+from lengthlab.pipeline.job_state import JobState, ProgressHandler
 from lengthlab.pipeline.run import Run
+from lengthlab.pipeline.spares import drop_spares, keep_spares, restore_spares
+from lengthlab.pipeline.versions import versions_in_use
 from lengthlab.plugins.files import place_in_plugin
+from lengthlab.records import checksum, verify, write_record
 from lengthlab.storage import fresh_folder, write_json, write_text
 
 logger = logging.getLogger("lengthlab")
+
+# It may return facts for the record of its folder.
+Body = Callable[..., dict[str, Any] | None]
+# A larger file is checked again only when its size or its times change.
+_REREAD_UNDER_BYTES = 2**30
 
 # Each rule's body is the function of its name. Only the module needed is imported: torch is slow.
 _MODULES = {
     **{rule: rule for rule in ("fetch", "train", "decode", "score", "publish")},
     **dict.fromkeys(("make_tables", "draw_figures", "write_report"), "summarise"),
+    **dict.fromkeys(("reuse_model", "reuse_decode"), "reuse"),
+    "decode_shard": "decode",
     **dict.fromkeys(("retire", "tabulate", "plot", "report"), "fixed_names"),
 }
 
@@ -49,30 +61,35 @@ def run_job(rule: str, output: str, log: str, threads: int) -> None:
     summaries = {each.folder: each for each in run.plan.summaries.values()}
     artifact = summaries.get(Path(output)) or run.plan.artifacts.get(Path(output).parent)
     title = f"{rule} {artifact.label}" if artifact else rule
-    console = _open_log(Path(log), title)
-    failure = run.folder / f"{fingerprint_of(output)}.failure"
+    state = JobState.of(run.plan.state, artifact.folder if artifact else output)
+    console = _open_log(Path(log), title, state)
+    failure = run.folder / f"{state.key}.failure"
     try:
-        write_text(failure, f"{title} was killed, perhaps for its memory or time (log: {log})")
+        killed = f"{title} was killed, perhaps for its memory or time (log: {log})"
+        write_text(failure, killed)
         body = getattr(
             import_module(f"lengthlab.pipeline.jobs.{_MODULES.get(rule, 'prepare')}"), rule
         )
         # A job that outlived a killed Snakemake may still be writing here.
-        with FileLock(run.plan.state / "locks" / failure.stem):
+        with state.lock:
+            state.begin(killed)
             if artifact:
                 _make_artifact(body, run, artifact, threads)
             else:
                 body(Job(run, Path(output), threads))
+            state.succeed()
     except Exception as error:
         line = f"{title} failed: {_cause(error)} (log: {log})"
         print(f"lengthlab: {line}", file=console, flush=True)
         logger.info(line, exc_info=not isinstance(error, LengthlabError))
+        state.update(failure=line)
         with suppress(OSError):
             failure.write_text(line, encoding="utf-8")
         sys.exit(1)
-    failure.unlink()
+    failure.unlink(missing_ok=True)
 
 
-def _open_log(log: Path, title: str) -> TextIO:
+def _open_log(log: Path, title: str, state: JobState) -> TextIO:
     """Send all output to the log, and return what is left of the console."""
     console = os.fdopen(os.dup(2), "w", encoding="utf-8")
     with log.open("ab") as file:
@@ -82,7 +99,7 @@ def _open_log(log: Path, title: str) -> TextIO:
     to_log.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     to_console.setFormatter(logging.Formatter(f"lengthlab: {title}: %(message)s"))
     to_console.addFilter(lambda record: record.levelno > logging.INFO or hasattr(record, "console"))
-    logger.handlers, logger.propagate = [to_log, to_console], False
+    logger.handlers, logger.propagate = [to_log, to_console, ProgressHandler(state)], False
     logger.setLevel(logging.INFO)
     return console
 
@@ -94,18 +111,47 @@ def _cause(error: Exception) -> str:
     return place_in_plugin(error) + kind + " ".join(str(error).split())
 
 
-def _make_artifact(body: Callable[..., None], run: Run, artifact: Artifact, threads: int) -> None:
-    scratch = fresh_folder(artifact.folder.with_suffix(artifact.folder.suffix + ".partial"))
-    try:
-        body(artifact, Job(run, scratch, threads))
-        write_json(scratch / "settings.json", {"version": artifact.version, **artifact.settings()})
-        shutil.rmtree(artifact.folder, ignore_errors=True)
-        scratch.rename(artifact.folder)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+def _make_artifact(body: Body, run: Run, artifact: Artifact, threads: int) -> None:
+    if artifact.has_spares:
+        message = "an earlier job finished this, so it is kept; to make it afresh, delete %s"
+        logger.info(message, artifact.folder, extra={"console": True})
+        restore_spares(artifact.folder)
+    else:
+        scratch = fresh_folder(artifact.folder.with_suffix(artifact.folder.suffix + ".partial"))
+        try:
+            _fill(body, artifact, Job(run, scratch, threads))
+            shutil.rmtree(artifact.folder, ignore_errors=True)
+            scratch.rename(artifact.folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
     shutil.rmtree(resume_folder(artifact), ignore_errors=True)
 
 
+def _fill(body: Body, artifact: Artifact, job: Job) -> None:
+    """Write all the files of an artifact's folder. A copy keeps the record of its original."""
+    if str(artifact.folder) in job.run.reusable:
+        body(artifact, job)
+    else:
+        _verify_needs(artifact)
+        for need in artifact.needs():
+            drop_spares(need)
+        facts = body(artifact, job) or {}
+        write_record(job.output, {"versions": versions_in_use(), **facts})
+    write_json(job.output / "settings.json", {"version": artifact.version, **artifact.settings()})
+    if artifact.is_costly:
+        keep_spares(job.output)
+
+
+def _verify_needs(artifact: Artifact) -> None:
+    def checksum_of(path: Path) -> str:
+        # The summaries need every folder of a run, and read few of the large files in them.
+        is_large = path.stat().st_size >= _REREAD_UNDER_BYTES or isinstance(artifact, Summary)
+        return content_digest(path, DIGEST_CACHE) if is_large else checksum(path)
+
+    for need in artifact.needs():
+        verify(need.folder, checksum_of)
+
+
 def resume_folder(artifact: Artifact) -> Path:
-    """Where a job keeps its checkpoint. No rule declares it, so Snakemake leaves it alone."""
+    """Where a job saves its progress. No rule declares it, so Snakemake leaves it alone."""
     return artifact.root / "resume" / artifact.name

@@ -19,7 +19,10 @@ from lengthlab.storage import read_json
 
 
 def tables(
-    corpora: Sequence[CorpusPlan], models: Sequence[TrainedModel], fetched: Mapping[str, Fetched]
+    corpora: Sequence[CorpusPlan],
+    models: Sequence[TrainedModel],
+    fetched: Mapping[str, Fetched],
+    signatures: Mapping[str, Mapping[str, str]],
 ) -> Iterator[Table]:
     """The tables of corpora, of models, and of sacreBLEU's signatures."""
     trained_on = {model.corpus.name for model in models}
@@ -38,11 +41,7 @@ def tables(
         "Each pretrained model: its name and revision on the hub, or its folder and hash",
         pd.DataFrame(origins).fillna(""),
     )
-    rows = [
-        (corpus.name, metric, signature)
-        for corpus in corpora
-        for metric, signature in corpus.signatures().items()
-    ]
+    rows = [(corpus, *each) for corpus, own in signatures.items() for each in own.items()]
     yield Table(
         "signatures",
         "sacreBLEU's signatures",

@@ -14,6 +14,7 @@ from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.corpus.pairs import in_joins, read_pairs
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Model
+from lengthlab.records import verify
 from lengthlab.results.filters import as_list, differences, matching
 from lengthlab.results.manifest import Manifest, StoredTest, System
 from lengthlab.results.outputs import OUTPUT_COLUMNS, output_frames
@@ -138,6 +139,8 @@ class FinishedRun:
     def _existing(self, relative: str) -> Path:
         if not (path := self.folder / relative).exists():
             raise LengthlabError(f"{path} is missing; it belongs in the run's folder")
+        if path.is_file():
+            verify(path.parent)
         return path
 
 

@@ -131,8 +131,9 @@ def unsuited_inputs(design: Design[Any]) -> Iterator[str]:
 
 
 def unsuited_training_pairs(design: Design[Any]) -> Iterator[str]:
-    """The same for the pairs that it was tuned on."""
+    """The pairs that a model did not train on, or could not read."""
     outcomes = {
+        "pairs_over_max_pieces": "were left out, as they pass the recipe's max_pieces",
         "pairs_too_long": "were left out, as they pass the model's positions",
         "pairs_with_unknown": "hold text that its tokeniser cannot encode, which it never learned",
     }

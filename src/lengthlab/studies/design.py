@@ -112,9 +112,8 @@ class Design(ABC, Generic[StudySettings]):
             for join in self.joins_tested:
                 for name, decoder in self._decoders_at(join, model).items():
                     complete = decoder.completed_by(search)
-                    decode = Decode(
-                        model, test.joined(join), name, complete, study.decode_precision
-                    )
+                    how = (study.decode_precision, study.decode_shards)
+                    decode = Decode(model, test.joined(join), name, complete, *how)
                     found[Key(*setup, name, join)] = Score(decode, study.measures)
         return found
 

@@ -1,7 +1,8 @@
 """A finished study on one test set: the statistics of its systems, and the scores from them."""
 
-from collections.abc import Iterator
-from functools import cache, cached_property
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from lengthlab.models.opening import PRETRAINED
 from lengthlab.results.intervals import LEAST_INPUTS, RESAMPLES, interval, resampling_weights
 from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
 from lengthlab.studies.design import Design, Route
+from lengthlab.studies.statistics_store import StatisticsStore
 
 # Two searches may add up the same output's log-probability this differently.
 _ROUNDING = 1e-3
@@ -31,24 +33,23 @@ class Results:
             for key, score in design.systems.items()
             if (gap := design.gap(score.decode.model))
         }
-        decoded = {
-            key: load_statistics(Path(score.path))
+        loaders = {
+            key: partial(load_statistics, Path(score.path))
             for key, score in design.systems.items()
             if key not in self.gaps
         }
+        decoded = StatisticsStore(loaders)
         self.routes = design.routes(decoded)
         of_references = cache(self._of_references)
-        self.statistics: dict[Key, Statistics] = {
-            **decoded,
-            **{key: _routed(route, decoded) for key, route in self.routes.items()},
-            **{
-                key._replace(decoder="reference"): of_references(
-                    key.corpus, key.join, design.systems[key].decode.model.files().kind
-                )
-                for key in decoded
-                if design.tests[key.corpus].has_references
-            },
+        routed = {key: partial(_routed, route, decoded) for key, route in self.routes.items()}
+        references = {
+            key._replace(decoder="reference"): partial(
+                of_references, key.corpus, key.join, design.systems[key].decode.model.files().kind
+            )
+            for key in decoded
+            if design.tests[key.corpus].has_references
         }
+        self.statistics = StatisticsStore({**loaders, **routed, **references})
 
     def _of_references(self, corpus: str, join: int, model_kind: str) -> Statistics:
         """In the words that this kind of model's outputs are counted in."""
@@ -60,16 +61,18 @@ class Results:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """Its rows of scores.csv."""
-        measured = [*self.statistics.items(), *self._beside_exact_search()]
+        measured = chain(self.statistics.items(), self._beside_exact_search())
         rows = [row for key, statistics in measured for row in self._rows(key, statistics)]
         return pd.DataFrame(rows, columns=SCORE_COLUMNS)
 
     def _beside_exact_search(self) -> Iterator[tuple[Key, Statistics]]:
         """A beam errs where exact search found a more probable output, proven or not."""
         beams = self.design.study.beam_decoders()
-        for key, own in self.statistics.items():
-            exact = self.statistics.get(key._replace(decoder="exact"))
-            if exact and key.decoder in (*beams, "exact"):
+        for key in self.statistics:
+            if not (exact := self.statistics.get(key._replace(decoder="exact"))):
+                continue
+            own = self.statistics[key]
+            if key.decoder in (*beams, "exact"):
                 searched = slice(size(exact))
                 yield (
                     key,
@@ -78,7 +81,7 @@ class Results:
                         "searched_reference_words": exact["reference_words"],
                     },
                 )
-            if exact and key.decoder in beams:
+            if key.decoder in beams:
                 beaten = own["log_prob"][searched] < exact["log_prob"] - _ROUNDING
                 yield key, {"search_errors": (beaten | (own["capped"][searched] > 0)).astype(float)}
 
@@ -141,7 +144,7 @@ class Results:
         return list(found.values())
 
 
-def _routed(route: Route, decoded: dict[Key, Statistics]) -> Statistics:
+def _routed(route: Route, decoded: Mapping[Key, Statistics]) -> Statistics:
     routed = {name: values.copy() for name, values in decoded[next(iter(route))].items()}
     for key, members in route.items():
         rows = np.flatnonzero(members[: size(routed)])  # A decoder may have a limit.

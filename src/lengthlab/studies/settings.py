@@ -58,6 +58,8 @@ class Study(Settings):
     measures: AnyOf[AnyMeasure] = ()
     max_length: int | None = Field(None, ge=1, le=10_000)
     decode_precision: Literal["float32", "bfloat16"] = "float32"
+    # It changes no result, so it is in no fingerprint.
+    decode_shards: int = Field(1, ge=1, le=100, exclude=True)
     examples: AnyOf[Positive] = (1, 2, 3)
 
     @field_validator("remedies")

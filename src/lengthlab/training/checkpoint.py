@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import asdict, dataclass
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -16,6 +18,13 @@ from lengthlab.training.schedule import Progress
 
 Weights = dict[str, Tensor]
 _DEV_SCORES_KEY = "merits"  # their name in the stored format
+
+
+def _checksum(tensors: Weights) -> str:
+    digest = sha256()
+    for name in sorted(tensors):
+        digest.update(tensors[name].detach().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -39,12 +48,34 @@ class Checkpoint:
             for moment, value in optimiser.state[parameter].items():
                 groups.setdefault(moment, {})[name] = value
         tensors = {
-            f"{group}/{name}": value for group in groups for name, value in groups[group].items()
+            f"{group}/{name}": value.cpu()
+            for group in groups
+            for name, value in groups[group].items()
         }
         state = {"format": FORMAT_VERSION, "fingerprint": self.fingerprint, **asdict(progress)}
         state[_DEV_SCORES_KEY] = state.pop("dev_scores")
+        metadata = {"state": json.dumps(state), "sha256": _checksum(tensors)}
         with replacing(self.path) as scratch:
-            scratch.write_bytes(save(tensors, {"state": json.dumps(state)}))
+            scratch.write_bytes(save(tensors, metadata))
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, Weights]]:
+        def damaged(cause: object) -> str:
+            return f"{self.path} is damaged ({cause}); delete it to start over"
+
+        try:
+            with safe_open(self.path, "pt") as file:
+                metadata = file.metadata()
+                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+        except SafetensorError as error:
+            raise LengthlabError(damaged(error)) from None
+        # Version 0.1 kept no checksum.
+        if "sha256" in metadata and metadata["sha256"] != _checksum(tensors):
+            raise LengthlabError(damaged("its checksum is wrong"))
+        groups: dict[str, Weights] = {}
+        for key, tensor in tensors.items():
+            group, name = key.split("/")
+            groups.setdefault(group, {})[name] = tensor
+        return parse_json(metadata["state"], self.path), groups
 
     def restore(
         self, model: Trainable, optimiser: torch.optim.Optimizer
@@ -52,17 +83,7 @@ class Checkpoint:
         """Load the model and optimiser in place, if this very run left a checkpoint."""
         if not self.path.exists():
             return {}, Progress()
-        groups: dict[str, Weights] = {}
-        try:
-            with safe_open(self.path, "pt") as file:
-                state = parse_json(file.metadata()["state"], self.path)
-                for key in file.keys():  # noqa: SIM118 (not a dict)
-                    group, name = key.split("/")
-                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-        except SafetensorError as error:
-            raise LengthlabError(
-                f"{self.path} is damaged ({error}); delete it to start over"
-            ) from None
+        state, groups = self._read()
         if state.pop("fingerprint") != self.fingerprint:
             return {}, Progress()
         model.load_state_dict(groups.pop("model"))

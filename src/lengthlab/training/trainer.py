@@ -14,7 +14,7 @@ import torch
 from lengthlab.corpus.batches import epoch_batches, pair_sizes, sorted_batches
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
-from lengthlab.models.memory import Splitter
+from lengthlab.models.memory import Splitter, once_it_fits
 from lengthlab.models.trainable import Trainable
 from lengthlab.models.transformer.network import Transformer
 from lengthlab.plugins.seeding import seed_global_generators
@@ -22,6 +22,7 @@ from lengthlab.training.checkpoint import Checkpoint, Weights
 from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
 from lengthlab.training.losses.interface import Loss
 from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason
+from lengthlab.training.sizes import rows_within
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +60,11 @@ class Trainer:
             fused=True,
         )
         self.best: Weights
-        self.best, self.progress = checkpoint.restore(model, self.optimiser)
+        self.best, self.progress = once_it_fits(
+            lambda: checkpoint.restore(model, self.optimiser), "the checkpoint"
+        )
         self.loss_sum = torch.tensor(self.progress.loss_sum, device=model.device)
+        self.rows = rows_within(data, self.recipe.max_pieces)  # None is all
         self.splitter = Splitter()
         self.interrupt = Event()
 
@@ -71,7 +75,7 @@ class Trainer:
             logger.info("Resumed at update %d", progress.step)
         if not stop_reason(recipe, progress):
             self._record_platform()
-        sizes = pair_sizes(self.data)
+        sizes = pair_sizes(self.data) if self.rows is None else pair_sizes(self.data)[self.rows]
         batches: list[np.ndarray] = []
         ticked = saved = reported = time.monotonic()
         while not stop_reason(recipe, progress):
@@ -116,7 +120,7 @@ class Trainer:
         """One update, and the dev check and the point of the learning curve if they are due."""
         recipe, progress = self.recipe, self.progress
         rate = learning_rate(recipe, progress, len(batches))
-        self.update(self.data.take(batches[progress.batch]), rate)
+        self.update(self._pairs(batches[progress.batch]), rate)
         progress.batch = (progress.batch + 1) % len(batches)
         progress.epoch += progress.batch == 0
         epoch_ended = progress.batch == 0
@@ -127,6 +131,14 @@ class Trainer:
             self.loss_sum.zero_()
             progress.loss_sum, progress.loss_tokens = 0.0, 0
             progress.curve.append({**point, **(self._check_dev() if check else {})})
+
+    @property
+    def pairs_left_out(self) -> int:
+        """Those over the recipe's max_pieces."""
+        return 0 if self.rows is None else len(self.data) - len(self.rows)
+
+    def _pairs(self, numbers: np.ndarray) -> Encoded:
+        return self.data.take(numbers if self.rows is None else self.rows[numbers])
 
     def update(self, batch: Encoded, rate: float) -> None:
         """One step of the optimiser."""
@@ -145,10 +157,18 @@ class Trainer:
         if self.recipe.clip_norm:
             torch.nn.utils.clip_grad_norm_(group["params"], self.recipe.clip_norm, foreach=True)
         group["lr"] = rate
-        self.optimiser.step()
+        if progress.step:
+            self.optimiser.step()
+        else:
+            once_it_fits(self._first_step, "the optimiser")
         progress.step += 1
         progress.loss_tokens += target_tokens(batch)
         progress.target_tokens += target_tokens(batch)
+
+    def _first_step(self) -> None:
+        """It makes Adam's moments before it changes a weight, so it can start afresh."""
+        self.optimiser.state.clear()
+        self.optimiser.step()
 
     def _checked_loss(self) -> float:
         return self._checked(self.loss_sum.item() / max(self.progress.loss_tokens, 1))
@@ -193,21 +213,22 @@ class Trainer:
     def _save(self) -> None:
         # Diverged weights never replace a sound checkpoint, even if the last update did it.
         self._checked_loss()
-        first_pairs = self.data.take(np.arange(min(len(self.data), 4)))
+        first_pairs = self._pairs(np.arange(min(len(self.data) - self.pairs_left_out, 4)))
         self._checked(-self._log_prob(first_pairs) / target_tokens(first_pairs))
         self.progress.loss_sum = self.loss_sum.item()
         self.checkpoint.save(self.model, self.optimiser, self.best, self.progress)
 
     def _report(self, epoch_size: int) -> None:
         progress = self.progress
-        left = "until the dev score stops rising"
+        left, seconds_left = "until the dev score stops rising", None
         if done := share_done(self.recipe, progress, epoch_size):
-            left = f"at most {timedelta(seconds=round(progress.seconds * (1 / done - 1)))} left"
+            seconds_left = round(progress.seconds * (1 / done - 1))
+            left = f"at most {timedelta(seconds=seconds_left)} left"
         logger.info(
             "Update %d, epoch %d: %.0f target tokens a second, %s",
             progress.step,
             progress.epoch + 1,
             progress.target_tokens / progress.seconds,
             left,
-            extra={"console": True},
+            extra={"console": True, "seconds_left": seconds_left},
         )

@@ -13,12 +13,18 @@ from lengthlab.models.memory import Splitter
 
 _MOST_ROWS = {"cpu": 2_000, "cuda": 8_000}
 _MOST_SOURCE_TOKENS = {"cpu": 4_000, "cuda": 16_000}
+# A truncated source says little of its output's length, so at least this much is expected.
+_LEAST_EXPECTED_LENGTH = 40
 
 
-def row_budget(predictor: Predictor, max_length: int) -> int:
+def row_budget(predictor: Predictor, sources: Sequences, max_length: int) -> int:
     """How many hypotheses may be under way at once."""
+    length = max_length
+    # A GPU that runs out of memory only says so, and the batch is cut. A CPU's job is killed.
+    if predictor.device.type == "cuda" and len(sources):
+        length = min(max_length, max(_LEAST_EXPECTED_LENGTH, 2 * int(sources.lengths.mean())))
     limits = _MOST_ROWS[predictor.device.type], most_rows(predictor)
-    return max(1, min(*limits, predictor.capacity // max_length))
+    return max(1, min(*limits, predictor.capacity // length))
 
 
 def search_distinct(

@@ -52,7 +52,7 @@ def _compete(predictor: Predictor, frontier: Frontier, beam: Beam) -> list[Hypot
         finishes = is_extension & ~goes_on
         finished_scores = scores.masked_fill(goes_on, -math.inf)
         sentences, slots = finishes.nonzero(as_tuple=True)
-        new_indices = len(finished) + torch.arange(len(slots), device=slots.device)
+        new_indices = len(finished) + torch.arange(len(slots))
         finished_indices[sentences, slots] = new_indices
         finished += frontier.hypotheses(*extensions.where(finishes))
 
@@ -97,7 +97,7 @@ def _set_aside(predictor: Predictor, frontier: Frontier, beam: Beam) -> list[Hyp
     if len(frontier):
         # At the limit the end token is forced, and its cost counts in the ranking.
         endings = [
-            frontier.prefixes.log_probs(rows)[:, frontier.end_token]
+            frontier.prefixes.log_probs(rows)[:, frontier.end_token].cpu()
             for rows in row_blocks(predictor, len(frontier))
         ]
         scores = scorer(frontier.log_probs + torch.cat(endings), frontier.length + 1).tolist()

@@ -17,6 +17,7 @@ from torch import Tensor
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.search.frontier import Frontier, ranks_within
 from lengthlab.models.interface import Predictor, row_blocks
+from lengthlab.models.transfers import on_host, sent_to
 
 # A CPU takes the maxima of this many groups at once.
 _VECTOR_WIDTH = 16
@@ -44,7 +45,7 @@ class CandidateFinder:
 
     def __init__(self, predictor: Predictor, sentences: int, beam: Beam) -> None:
         self.predictor, self.beam = predictor, beam
-        self.sentences = torch.arange(sentences, device=predictor.device)
+        self.sentences = torch.arange(sentences)
         size = predictor.vocabulary_size
         self.groups = _VECTOR_WIDTH * math.ceil(math.sqrt(size) / _VECTOR_WIDTH)
         self.group_size = math.ceil(size / self.groups)
@@ -56,7 +57,8 @@ class CandidateFinder:
     def best(self, frontier: Frontier, count: int) -> Candidates:
         """The `count` most probable extensions of each sentence's hypotheses."""
         group_maxima = self._predict(frontier)  # [rows, groups]
-        rows, so_far = self._by_sentence(frontier)  # [sentences, beam size]
+        # Both are [sentences, beam size].
+        rows, so_far = (sent_to(frontier.device, each) for each in self._by_sentence(frontier))
 
         # 1. Of each sentence's (hypothesis, group) pairs, keep the `count` with the best maxima.
         maxima = (so_far[..., None] + group_maxima[rows]).flatten(1)
@@ -72,7 +74,7 @@ class CandidateFinder:
         # 3. Turn each winner's place back into its hypothesis and its token.
         pair, place_in_group = best // self.group_size, best % self.group_size
         tokens = place_in_group * self.groups + groups.gather(1, pair)
-        return Candidates(parents.gather(1, pair), tokens, log_probs)
+        return Candidates(*on_host(parents.gather(1, pair), tokens, log_probs))
 
     def _by_sentence(self, frontier: Frontier) -> tuple[Tensor, Tensor]:
         """The row in each slot of each beam, and its log-probability.
@@ -80,7 +82,7 @@ class CandidateFinder:
         An empty slot names any row, and has minus infinity.
         """
         first_rows = torch.searchsorted(frontier.sentences, self.sentences)[:, None]
-        slots = torch.arange(self.beam.size, device=first_rows.device)
+        slots = torch.arange(self.beam.size)
         rows = (first_rows + slots).clamp_(max=len(frontier) - 1)
         so_far = frontier.log_probs.new_full(rows.shape, -math.inf)
         so_far[frontier.sentences, ranks_within(frontier.sentences)] = frontier.log_probs
@@ -106,4 +108,6 @@ def _block_repeats(log_probs: Tensor, tokens: Tensor, n: int) -> None:
         ngrams = tokens.unfold(1, n, 1)  # [rows, n-grams, n]
         last_tokens = tokens[:, None, tokens.size(1) - n + 1 :]  # [rows, 1, n - 1]
         rows, matches = (ngrams[:, :, :-1] == last_tokens).all(-1).nonzero(as_tuple=True)
-        log_probs[rows, ngrams[rows, matches, -1]] = -math.inf
+        places = rows * log_probs.size(1) + ngrams[rows, matches, -1]
+        places = sent_to(log_probs.device, places)
+        log_probs.put_(places, log_probs.new_full(places.shape, -math.inf))

@@ -17,6 +17,7 @@ from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.decoders.search.beam import beam_search
 from lengthlab.decoders.search.frontier import Frontier, ranks_within
 from lengthlab.models.interface import Predictor, row_blocks
+from lengthlab.models.transfers import on_host, sent_to
 
 # One length may take this share of what is left of a sentence's budget. Keeping some back lets
 # the search reach the lengths at which outputs end, and so raise its bound.
@@ -84,19 +85,20 @@ def _best_first(
 def _expand(frontier: Frontier, rows: slice, best: list[Hypothesis], bounds: Tensor) -> _Extensions:
     """These rows' extensions above their bounds.
 
-    Where ending a row beats its sentence's bound, it first updates `best` and `bounds` in place.
+    Where ending a row beats its sentence's bound, it also updates `best` and `bounds` in place.
     """
-    next_log_probs = frontier.prefixes.log_probs(rows)  # [rows, vocabulary]
+    next_log_probs = frontier.prefixes.log_probs(rows)  # [rows, vocabulary], on the device
     sentences, so_far = frontier.sentences[rows], frontier.log_probs[rows]
-    if_ended = so_far + next_log_probs[:, frontier.end_token]
+    endings = next_log_probs[:, frontier.end_token].clone()
+    next_log_probs[:, frontier.end_token] = -math.inf
+    least_needed = sent_to(frontier.device, (bounds[sentences] - so_far).float())[:, None]
+    above = (next_log_probs > least_needed).nonzero(as_tuple=True)
+    endings, parents, tokens, token_log_probs = on_host(endings, *above, next_log_probs[above])
+    if_ended = so_far + endings
     for row in (if_ended > bounds[sentences]).nonzero()[:, 0].tolist():
         sentence = int(sentences[row])
         if if_ended[row] > bounds[sentence]:  # An earlier row may have raised the bound.
             bounds[sentence] = if_ended[row]
             prefix = tuple(frontier.tokens[rows.start + row].tolist())
             best[sentence] = Hypothesis(prefix, float(if_ended[row]))
-    next_log_probs[:, frontier.end_token] = -math.inf
-    least_needed = (bounds[sentences] - so_far).float()[:, None]
-    parents, tokens = (next_log_probs > least_needed).nonzero(as_tuple=True)
-    log_probs = so_far[parents] + next_log_probs[parents, tokens]
-    return _Extensions(parents + rows.start, tokens, log_probs)
+    return _Extensions(parents + rows.start, tokens, so_far[parents] + token_log_probs)

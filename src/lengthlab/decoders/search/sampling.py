@@ -17,6 +17,7 @@ from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.decoders.sample import Sample
 from lengthlab.decoders.search.frontier import Frontier
 from lengthlab.models.interface import Predictor, row_blocks
+from lengthlab.models.transfers import on_host, sent_to
 
 
 def sample(
@@ -62,11 +63,11 @@ def _draw(
     settings: Sample,
 ) -> list[Hypothesis]:
     """A sample for each row of `random_numbers`, [samples, max_length], using one a token."""
-    device, vocabulary_size = predictor.device, predictor.vocabulary_size
+    vocabulary_size = predictor.vocabulary_size
     frontier = Frontier(predictor, sources)
-    uniforms = torch.from_numpy(random_numbers).to(device)
+    uniforms = torch.from_numpy(random_numbers)
     # The samples under way, and the row that each stands on, both in the order of the rows.
-    rows, samples = torch.from_numpy(source_of_sample).to(device).sort()
+    rows, samples = torch.from_numpy(source_of_sample).sort()
     finished: list[Hypothesis] = []
     finished_index_of_sample = torch.empty_like(samples)
     while len(frontier):
@@ -108,22 +109,23 @@ def _numbered(mask: Tensor) -> Tensor:
 
 def _next_tokens(
     predictor: Predictor, frontier: Frontier, rows: Tensor, uniforms: Tensor, settings: Sample
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, ...]:
     """For each sample, a token and the model's own log-probability of it."""
     blocks = list(row_blocks(predictor, len(frontier)))
     # Samples are in the order of their rows, so each block of rows has a stretch of them.
     block_starts = rows.new_tensor([block.start for block in blocks[1:]])
     cuts = torch.searchsorted(rows, block_starts).tolist()
-    tokens, token_log_probs = [], []
+    device, tokens, token_log_probs = predictor.device, [], []
     for block, own_rows, own_uniforms in zip(
         blocks, rows.tensor_split(cuts), uniforms.tensor_split(cuts), strict=True
     ):
         log_probs = frontier.prefixes.log_probs(block)  # [block, vocabulary]
-        rows_in_block = own_rows - block.start
-        drawn = _inverse_cdf(_sampling_weights(log_probs, settings), rows_in_block, own_uniforms)
+        rows_in_block = sent_to(device, own_rows - block.start)
+        weights = _sampling_weights(log_probs, settings)
+        drawn = _inverse_cdf(weights, rows_in_block, sent_to(device, own_uniforms))
         tokens.append(drawn)
         token_log_probs.append(log_probs[rows_in_block, drawn])
-    return torch.cat(tokens), torch.cat(token_log_probs)
+    return on_host(torch.cat(tokens), torch.cat(token_log_probs))
 
 
 def _sampling_weights(log_probs: Tensor, settings: Sample) -> Tensor:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from lengthlab.errors import LengthlabError
+from lengthlab.records import RECORD_FILE
 
 # All but the weights: the config and the tokeniser. They go by name, so that notes or scores
 # saved beside a model do not make it a new one.
@@ -19,7 +20,7 @@ CODE = ["*.py", "*.json", "*.txt"]
 # In order of preference. torch reads the second without running any code that it may hold.
 WEIGHT_FORMATS = ["model*.safetensors", "pytorch_model*.bin"]
 # Written by a training run, by lengthlab, or by a file manager. None is part of the model.
-RECORDS = ["model.json", "settings.json", "origin.json", "trainer_state.json", ".*"]
+RECORDS = ["model.json", "settings.json", "origin.json", RECORD_FILE, "trainer_state.json", ".*"]
 _OWN_TRANSFORMER = ["model.json", "vocabulary.json", "weights.safetensors"]
 
 

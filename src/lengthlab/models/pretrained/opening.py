@@ -9,6 +9,7 @@ from lengthlab.config.pretrained import Prompting
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
+from lengthlab.models.memory import once_it_fits
 from lengthlab.models.pretrained.forced import at_places, forced_inputs
 from lengthlab.models.pretrained.framing import Framing
 from lengthlab.models.pretrained.loading import (
@@ -44,7 +45,7 @@ def open_predictor(
 ) -> PretrainedPredictor:
     """The weights, behind the next-token interface."""
     network = load_network(folder, framing.config, getattr(torch, precision), trust_code)
-    return checked_predictor(network.to(device), framing)
+    return once_it_fits(lambda: checked_predictor(network.to(device), framing), "the model")
 
 
 @torch.no_grad()

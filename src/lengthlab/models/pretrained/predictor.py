@@ -14,9 +14,11 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
+from lengthlab.models.memory import cache_share
 from lengthlab.models.pretrained.cache import NodePool, cache_of, tensors_of
 from lengthlab.models.pretrained.framing import Framing
 from lengthlab.models.pretrained.inputs import cache_argument, padded, where_accepted
+from lengthlab.models.transfers import sent_to
 
 _CPU_CACHE_BYTES = 2**30
 # The rows of one call of `forward` may copy this share of the cache's capacity.
@@ -38,7 +40,7 @@ class PretrainedPredictor:
         self.vocabulary_size = trial.log_probs(slice(0, 1)).size(1)
         cache_bytes = _CPU_CACHE_BYTES
         if self.device.type == "cuda":
-            cache_bytes = torch.cuda.mem_get_info(self.device)[1] // 8
+            cache_bytes = cache_share(self.device)
         self.capacity = cache_bytes // sum(each[0].nbytes for each in trial.pool.tensors)
 
     def start(self, sources: Sequences) -> "PretrainedPrefixes":
@@ -140,8 +142,9 @@ class PretrainedPrefixes:
         # An output that has written the stop string can only end.
         if predictor.framing.stop and self.written.size(1):
             stopped = torch.tensor(predictor.framing.have_stopped(self.written[rows].tolist()))
-            log_probs[stopped] = -math.inf
-            log_probs[stopped, predictor.end_token] = 0
+            stopped = sent_to(predictor.device, stopped)
+            log_probs.masked_fill_(stopped[:, None], -math.inf)
+            log_probs[:, predictor.end_token].masked_fill_(stopped, 0)
         return log_probs
 
     def _run(self, rows: slice) -> Tensor:
@@ -152,7 +155,9 @@ class PretrainedPrefixes:
         return logits
 
     def _check_positions(self, rows: slice) -> None:
-        if limit := self.predictor.framing.positions:
+        limit = self.predictor.framing.positions
+        # The padded length is known without waiting for a GPU, and mostly settles it.
+        if limit and self.reader.lead.size(1) + self.written.size(1) > limit:
             longest = int(self.reader.lead_lengths[self.sources[rows]].max())
             if longest + self.written.size(1) > limit:
                 raise LengthlabError(f"a text runs past the model's {limit} positions")

@@ -11,16 +11,12 @@ from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.models.trainable import Prediction
+from lengthlab.models.transfers import sent_to
 from lengthlab.models.transformer.layers import Dropout, Layer, ScaleNorm, scaled_to
 from lengthlab.models.transformer.positions import sinusoids
 
 SOURCE, TARGET = 0, 1
 EOS, UNK = Vocabulary.end_token, Vocabulary.unknown_token
-
-
-def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
-    """From pinned memory the copy is queued, so the host prepares batches ahead of a GPU."""
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 class Padded(NamedTuple):

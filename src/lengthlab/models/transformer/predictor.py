@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.models.memory import cache_share
 from lengthlab.models.transformer.layers import Attention, Layer
 from lengthlab.models.transformer.network import EOS, TARGET, Padded, Transformer
 from lengthlab.models.transformer.paths import GatheredPaths, Paths, SparsePaths
@@ -60,7 +61,7 @@ class TransformerPredictor:
         self.logits = Projection([self.tables], dtype)
         cache_bytes = _CPU_CACHE_BYTES
         if self.device.type == "cuda":
-            cache_bytes = torch.cuda.mem_get_info(self.device)[1] // 8
+            cache_bytes = cache_share(self.device)
         node_bytes = 2 * 4 * model.recipe.layers * model.recipe.dim  # keys and values in float32
         self.capacity = cache_bytes // node_bytes
 

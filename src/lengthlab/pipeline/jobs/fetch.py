@@ -12,6 +12,7 @@ from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import stored_files
 from lengthlab.models.pretrained.files import is_own_transformer, model_files, require_extra
 from lengthlab.pipeline.runner import Job
+from lengthlab.records import verify
 from lengthlab.storage import read_json, write_json
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ def fetch(artifact: Fetched, job: Job) -> None:
 def _from_folder(artifact: Fetched, copy: Path) -> dict[str, Any]:
     recipe = artifact.recipe
     folder = Path(recipe.pretrained).expanduser()
+    verify(folder)
     if is_own_transformer(folder):
         # Jobs trust the plug-in views of the run's own plan, and this one comes from elsewhere.
         stored_files(folder).open(folder, trust_code=recipe.trust_remote_code)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from lengthlab.artifacts import preparation as plan
-from lengthlab.artifacts.digests import own_digests
+from lengthlab.artifacts.digests import content_digest, own_digests
+from lengthlab.artifacts.mirror import mirrored_file
 from lengthlab.config.corpora import Remote
 from lengthlab.corpus.cleaning import REASONS, kept_pairs
 from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
@@ -36,23 +37,26 @@ def download(artifact: plan.Download, job: Job) -> None:
 
     destination = job.output / artifact.file_name
     if isinstance(artifact.origin, Remote):
-        mirror = job.run.plan.config.mirror
-        fetch(artifact.origin, destination, Path(mirror).expanduser() if mirror else None)
+        # All runs share this folder, so a mirror's file may enter only if it can be checked.
+        mirror = artifact.origin.checksum and job.run.plan.config.mirror
+        copy = mirrored_file(artifact.origin, Path(mirror).expanduser()) if mirror else None
+        fetch(artifact.origin, destination, copy)
     else:
         fetch_test_set(*artifact.origin, destination)
 
 
 def read(text: plan.Text, job: Job) -> None:
     """Read a split from its parts into one file of pairs."""
-    corpus, downloads = text.corpus.settings, text.downloads()
+    corpus, downloads, mirrored = text.corpus.settings, text.downloads(), text.mirrored()
     own_files = set()
     warnings: list[tuple[int, str]] = []
 
     def locate(place: str | Remote) -> Path:
         if place in downloads:
             return downloads[place].folder / downloads[place].file_name
-        own_files.add(str(place))
-        return Path(str(place)).expanduser()
+        path = mirrored[place].path if place in mirrored else str(place)
+        own_files.add(path)
+        return Path(path).expanduser()
 
     def warn(part: int, warning: str) -> None:
         warnings.append((part, warning))
@@ -75,6 +79,10 @@ def read(text: plan.Text, job: Job) -> None:
         for key, digest in own_digests(part, plan.DIGEST_CACHE).items():
             if digest != text.corpus.digests[key]:
                 raise LengthlabError(f"{key} changed during the run; run again")
+    for each in mirrored.values():
+        if content_digest(Path(each.path), plan.DIGEST_CACHE) != each.sha256:
+            raise LengthlabError(f"{each.path} changed during the run; run again")
+        each.pin(plan.MIRROR_PINS)
     files = ", ".join(sorted(own_files)) or "its source"
     if not count:
         raise LengthlabError(f"no {text.split} pairs for {text.corpus.name} in {files}")

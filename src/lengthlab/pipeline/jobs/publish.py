@@ -16,7 +16,7 @@ def publish(job: Job) -> None:
         shutil.copyfile(plan.root / name, folder / name)
     for name in ("figures", "tables"):
         shutil.copytree(plan.root / name, folder / name, ignore=_left_out)
-    # The mirror is a fact about one machine, and changes no result.
+    # The mirror is a fact about one machine. provenance.json has the hash of each input.
     config = {key: value for key, value in plan.raw.items() if key != "mirror"}
     write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
     for number, (path, source) in enumerate(plan.plugins.sources.items(), 1):

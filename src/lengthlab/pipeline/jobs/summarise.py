@@ -11,7 +11,8 @@ import pandas as pd
 
 from lengthlab.artifacts.summaries import Summary
 from lengthlab.pipeline.manifest import manifest_of, stored_tests
-from lengthlab.pipeline.provenance import provenance
+from lengthlab.pipeline.provenance import provenance, signatures
+from lengthlab.pipeline.reuse import lost_weights_caveats
 from lengthlab.pipeline.runner import Job
 from lengthlab.report import overview
 from lengthlab.report.drawing import save_figure
@@ -32,7 +33,8 @@ logger = logging.getLogger(__name__)
 def make_tables(summary: Summary, job: Job) -> None:
     """Write scores.csv, claims.csv, tables/ and manifest.json."""
     plan, folder = job.run.plan, job.output / "tables"
-    shared = overview.tables(list(plan.corpora.values()), plan.models, plan.fetched)
+    corpora = list(plan.corpora.values())
+    shared = overview.tables(corpora, plan.models, plan.fetched, signatures(plan))
     tops = {design.section: ceilings(design) for design in plan.designs}
     table = ceiling_table(each for found in tops.values() for each in found)
     index = {OVERVIEW: _save_tables([table, *shared], folder / OVERVIEW)}
@@ -43,7 +45,8 @@ def make_tables(summary: Summary, job: Job) -> None:
     for design in plan.designs:
         results = Results(design)
         scores.append(results.scores)
-        for note in (*ceiling_caveats(tops[design.section]), *caveats(results)):
+        of_ceilings = ceiling_caveats(tops[design.section])
+        for note in (*of_ceilings, *caveats(results), *lost_weights_caveats(design)):
             if (design.name, note) not in notes:  # Test sets share their models' caveats.
                 notes.append((design.name, note))
                 logger.warning("warning: %s: %s", design.name, note)

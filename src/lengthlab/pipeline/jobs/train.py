@@ -13,13 +13,15 @@ from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.decoders.beam import Beam
-from lengthlab.pipeline.devices import device_for
+from lengthlab.models.memory import once_it_fits
+from lengthlab.pipeline.devices import device_for, memory_of
 from lengthlab.pipeline.jobs.dev_set import DevSet
 from lengthlab.pipeline.jobs.trainees import new_trainee, pretrained_trainee
 from lengthlab.pipeline.runner import Job, resume_folder
 from lengthlab.storage import write_json
 from lengthlab.training.checkpoint import Checkpoint
 from lengthlab.training.schedule import stop_reason
+from lengthlab.training.sizes import warn_of_long_pair
 from lengthlab.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -49,14 +51,16 @@ def train(model: TrainedModel, job: Job) -> None:
     )
     with device_for(job) as device:
         trainer = Trainer(
-            trainee.network.to(device),
+            once_it_fits(lambda: trainee.network.to(device), "the model"),
             model.loss,
             trainee.data,
             trainee.dev,
-            lambda _: dev.bleu(trainee.as_model(), dev_beam),
+            lambda _: dev.bleu(once_it_fits(trainee.as_model, "the dev check"), dev_beam),
             model.seed,
             checkpoint,
         )
+        memory = memory_of(device, job.run.plan.config.resources.train.mem_mb)
+        warn_of_long_pair(trainee.data, trainer.rows, trainee.heads, memory)
         # SLURM sends these before a time limit, and when a job is cancelled.
         for number in (signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, lambda *_: trainer.interrupt.set())
@@ -75,6 +79,7 @@ def train(model: TrainedModel, job: Job) -> None:
             "parameters": sum(parameter.numel() for parameter in trainee.network.parameters()),
             **trainer.platform(),
             "platforms": progress.platforms,
+            **({"pairs_over_max_pieces": trainer.pairs_left_out} if recipe.max_pieces else {}),
         }
         trainee.save(job.output, summary)
     _write_curve(job.output / "curve.csv", progress.curve)

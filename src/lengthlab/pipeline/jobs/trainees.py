@@ -4,12 +4,15 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lengthlab.artifacts.fetched import start_pin, weights_digest
 from lengthlab.artifacts.models import TrainedModel
+from lengthlab.artifacts.preparation import DIGEST_CACHE
 from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
@@ -17,13 +20,18 @@ from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.views.stored import describe_view
+from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Model
+from lengthlab.models.opening import read_description
 from lengthlab.models.pretrained.files import require_extra
 from lengthlab.models.subwords import SubwordCodec
 from lengthlab.models.trainable import Trainable
+from lengthlab.models.transformer.network import Transformer
 from lengthlab.models.transformer.predictor import TransformerPredictor
 from lengthlab.models.transformer.stored import load_transformer, new_transformer, save_transformer
+from lengthlab.models.transformer.warm_start import start_from
+from lengthlab.records import verify
 from lengthlab.storage import write_json
 
 if TYPE_CHECKING:
@@ -31,6 +39,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 _CHUNK_PAIRS = 20_000
+_HEAD_COUNTS = ("num_hidden_layers", "num_attention_heads")  # in Transformers' configs
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Trainee:
     """A model that is ready to train."""
 
     network: Trainable
+    heads: int  # of attention, over all the layers of one side
     data: Encoded
     dev: Encoded  # for perplexity
     dev_sources: Sequences  # for BLEU: one for each dev line
@@ -46,22 +56,42 @@ class Trainee:
 
 
 def new_trainee(model: TrainedModel, recipe: Recipe) -> Trainee:
-    """Our Transformer, with random weights or its parent's."""
+    """Our Transformer, with random weights, its parent's, or those of a stored model."""
     corpus = model.corpus
     spacing = Spacing.load(Path(model.spacing.path)) if model.spacing else Spacing()
     codec = SubwordCodec(corpus.subwords.load(), corpus.settings.tokenisation, model.view, spacing)
     dev = model.view.held_out(read_pairs(Path(corpus.dev.words.path)), codec.vocabulary)
-    transformer = new_transformer(recipe, codec)
+    # A path on this machine would mean nothing once the folder is moved.
+    name = recipe.start_from and Path(recipe.start_from).name
+    transformer = new_transformer(recipe.model_copy(update={"start_from": name}), codec)
     if model.parent:
         transformer.load_state_dict(load_transformer(model.parent.folder, codec).state_dict())
+    elif recipe.start_from:
+        _warm_start(model, recipe.start_from, transformer, codec.vocabulary)
     return Trainee(
         network=transformer,
+        heads=recipe.layers * recipe.heads,
         data=Encoded.open(model.data.folder),
         dev=dev,
         dev_sources=dev.source,
         as_model=lambda: Model(codec, TransformerPredictor(transformer)),
         save=lambda folder, record: save_transformer(folder, transformer.cpu(), codec, record),
     )
+
+
+def _warm_start(
+    model: TrainedModel, typed: str, transformer: Transformer, vocabulary: Vocabulary
+) -> None:
+    folder = Path(typed).expanduser()
+    read_description(folder)  # The plan goes on without a lost folder, and training cannot.
+    verify(folder)
+    known = start_from(folder, transformer, vocabulary)
+    if weights_digest(folder, DIGEST_CACHE) != model.start_digest:
+        raise LengthlabError(f"{folder} changed during the run; run again")
+    write_json(start_pin(typed), {"content": model.start_digest})
+    if known < len(vocabulary):
+        message = "warning: %s lacks %d of this corpus's %d pieces, whose embeddings start random"
+        logger.warning(message, folder.name, len(vocabulary) - known, len(vocabulary))
 
 
 def pretrained_trainee(model: TrainedModel, recipe: PretrainedRecipe) -> Trainee:
@@ -109,6 +139,7 @@ def pretrained_trainee(model: TrainedModel, recipe: PretrainedRecipe) -> Trainee
 
     return Trainee(
         network=tunable,
+        heads=prod(getattr(network.config, key, 1) for key in _HEAD_COUNTS),
         data=data,
         dev=_encoded(viewed_dev, codec, "dev")[0],
         dev_sources=codec.encode_sources([source for source, _ in dev_texts]),

@@ -1,0 +1,1 @@
+"""The commands `status` and `clean`, which look at a run from outside Snakemake."""
