@@ -65,8 +65,9 @@ def test_a_model_that_knows_its_lines_by_heart_scores_100(tmp_path, language, se
     [model] = project.results.glob("models/*")
     assert pd.read_csv(model / "curve.csv")["dev_bleu"].iloc[-1] == pytest.approx(100)
 
-    # A model from version 0.1 has no spacing of its own, and finds its run's.
+    # A model from version 0.1 has no record or spacing of its own, and finds its run's spacing.
     if settings.get("word_rules"):
+        (model / "record.json").unlink()
         (model / "spacing.json").unlink()
     else:
         model = model.rename(tmp_path / "moved")
