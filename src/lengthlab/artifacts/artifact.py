@@ -72,6 +72,11 @@ class Artifact(ABC):
         """Whether its job would only have to put its files back."""
         return (self.folder / SPARES / self.main_file).exists()
 
+    @property
+    def is_done(self) -> bool:
+        """Whether its work is done, even if Snakemake has yet to learn of it."""
+        return self.is_finished or self.has_spares
+
     def leftovers(self) -> list[Path]:
         """Folders that are of no use once Snakemake knows that this is finished."""
         return []

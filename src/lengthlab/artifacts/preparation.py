@@ -117,14 +117,10 @@ class Text(Prepared):
         content = {"content": mirrored.sha256} if mirrored and not mirrored.by_address else {}
         return {**Download(remote).settings(), **content}
 
-    def _remotes(self) -> list[Remote]:
-        places = (at for part in self.definition.parts for at in part.locations().values())
-        return [at for at in places if isinstance(at, Remote)]
-
     def mirrored(self) -> dict[str | Remote, Mirrored]:
         """Its addresses that have no checksum, and are read from the mirror."""
-        known = self.corpus.mirrored
-        return {at: known[at.url] for at in self._remotes() if at.url in known and not at.checksum}
+        known, remotes = self.corpus.mirrored, self.definition.remotes
+        return {at: known[at.url] for at in remotes if at.url in known and not at.checksum}
 
     def is_as_is(self, part: int) -> bool:
         """Whether the config insists that this part holds plain sentences."""
@@ -140,7 +136,7 @@ class Text(Prepared):
         languages = "-".join(self.corpus.settings.languages)
         mirrored = self.mirrored()
         found: dict[str | Remote, Download] = {
-            at: Download(at) for at in self._remotes() if at not in mirrored
+            at: Download(at) for at in self.definition.remotes if at not in mirrored
         }
         for part in self.definition.parts:
             if isinstance(part, SacrebleuPart):

@@ -207,6 +207,12 @@ class Split(Settings):
     def has_targets(self) -> bool:
         return not any(map(_lacks_target, self.parts))
 
+    @property
+    def remotes(self) -> list[Remote]:
+        """Each of its files that has an address."""
+        places = (at for part in self.parts for at in part.locations().values())
+        return [at for at in places if isinstance(at, Remote)]
+
     @model_validator(mode="after")
     def _targets_for_all_or_none(self) -> Self:
         if len(set(map(_lacks_target, self.parts))) > 1:
@@ -319,8 +325,7 @@ class Corpus(Tokenisation):
     def remotes(self) -> list[Remote]:
         """Each of its files that has an address."""
         splits = [self.train, self.dev, *self.test_sets.values()]
-        parts = (part for split in splits if split for part in split.parts)
-        return [at for part in parts for at in part.locations().values() if isinstance(at, Remote)]
+        return [remote for split in splits if split for remote in split.remotes]
 
     @property
     def test_formats(self) -> set[type[Part]]:

@@ -56,7 +56,7 @@ def _left_by_word_rules(plan: Plan) -> Iterator[str]:
         if not typed or "word_rules" in typed:
             continue
         before = replace(corpus, settings=Corpus.model_validate({**typed, "word_rules": 1}))
-        if Path(before.subwords.path).exists() and not Path(corpus.subwords.path).exists():
+        if before.subwords.is_finished and not corpus.subwords.is_finished:
             yield (
                 f"Words in {corpus.name} are now cut by better rules, so its models train again. "
                 "The old ones stay on disk; to use them instead, give the corpus `word_rules: 1`."
@@ -64,7 +64,7 @@ def _left_by_word_rules(plan: Plan) -> Iterator[str]:
 
 
 def _count(artifacts: Sequence[Artifact], title: str, reusable: Collection[str]) -> str:
-    missing = [each for each in artifacts if not (each.is_finished or each.has_spares)]
+    missing = [each for each in artifacts if not each.is_done]
     copies = sum(str(each.folder) in reusable for each in missing)
     to_copy = f", {copies:,} to copy from under another name" if copies else ""
     return f"{len(artifacts):,} {title} ({len(missing) - copies:,} to do{to_copy})"

@@ -58,7 +58,7 @@ def _wanted(plan: Plan) -> list[Artifact]:
 def _state(artifact: Artifact, job: JobState) -> str:
     if job.is_running:
         return "running"
-    if artifact.is_finished or artifact.has_spares:
+    if artifact.is_done:
         return "done"
     return "failed" if job.read() else "left"
 
@@ -73,7 +73,7 @@ def _time_left(plan: Plan, running: int) -> Iterator[str]:
             taken[_kind(artifact)].append(seconds)
     total, known, unknown = 0.0, 0, 0
     for artifact in costly:
-        if artifact.is_finished or artifact.has_spares or str(artifact.folder) in reusable:
+        if artifact.is_done or str(artifact.folder) in reusable:
             continue
         job = JobState.of(plan.state, artifact.folder)
         if job.is_running and (ends := job.read().get("ends")):
