@@ -12,6 +12,7 @@ from support.pretrained import FAMILIES, SOURCES, TARGETS, open_model
 from lengthlab import LengthlabError
 from lengthlab.decoders.beam import Beam
 from lengthlab.models.pretrained.hub import fetch_snapshot
+from lengthlab.models.stopping import stops_along
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL = {
@@ -77,6 +78,21 @@ def test_teacher_forced_log_probabilities_agree(case):
     for sentence, pair in enumerate(zip(case.sources, case.targets, strict=True)):
         own = scores[scores["sentence"] == sentence]["log_prob"]
         np.testing.assert_allclose(own, case.oracle.log_probs(*pair), atol=1e-4, rtol=0)
+
+
+def test_each_stop_has_the_probability_of_that_shortened_target(case):
+    source, target = case.sources[0], case.targets[0].rstrip(" .") + " x"
+    stops, words = stops_along(case.model, source, target), target.split()
+    assert [stop.last_words for stop in stops] == ["", *words]
+    expected = [case.oracle.log_probs(source, " ".join(words[: each.words])) for each in stops[1:]]
+    assert [each.log_prob for each in stops[1:]] == pytest.approx(
+        list(map(sum, expected)), abs=1e-3
+    )
+    assert source.split()[0] in case.model.codec.as_read(source)
+
+
+def test_a_target_past_the_models_positions_has_no_stops(tiny):
+    assert not stops_along(open_model(tiny("gpt2")), "a", "b " * 300)
 
 
 def test_greedy_search_writes_what_generate_does(case):

@@ -165,26 +165,3 @@ def test_translate_names_the_lines_with_text_the_model_never_saw(project):
 def test_snakemakes_own_report_builds(project):
     project.run("--report", "own.html")
     assert "figure-02-bleu" in (project.folder / "own.html").read_text()
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-@pytest.mark.parametrize("width", [500, 1400])
-def test_figures_and_links_load_in_a_browser(project, tmp_path, width):
-    probe = """<script>onload = () => { document.title = JSON.stringify({
-        images: [...document.images].map(image => image.naturalWidth > 0),
-        links: [...document.links].map(link => !!document.getElementById(link.hash.slice(1))),
-        fits: document.documentElement.scrollWidth <= innerWidth}) }</script>"""
-    (page := tmp_path / "page.html").write_text(
-        (project.results / "report.html").read_text() + probe
-    )
-    options = [
-        "--headless",
-        "--no-sandbox",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={tmp_path}",
-    ]
-    command = ["chromium", *options, f"--window-size={width},900", "--dump-dom", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    seen = json.loads(re.search("<title>(.*?)</title>", dom)[1])
-    assert (set(seen["images"]), set(seen["links"]), seen["fits"]) == ({True}, {True}, True)

@@ -186,7 +186,7 @@ def planted(probe, beam, split=(1, 1, 1), noise=0.02, capped=0.0):
                 words, share = statistics["reference_words"], shares[(1, 2, 4).index(key.join)]
                 statistics["length"] = words * generator.normal(share, noise, len(words))
                 statistics["capped"] = np.full(len(words), capped * (key.join == 2))
-        return " ".join(sentence for _, sentence in findings(results))
+        return " ".join(" ".join(finding) for _, finding in findings(results))
 
 
 WORDS = sum(len(source.split()) for source, _ in PAIRS)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pandas as pd
 import pytest
@@ -41,6 +42,42 @@ def test_the_first_run_shows_its_plan_and_says_once_that_it_has_no_gpu(finished)
     )
 
 
+def console_of(project, *arguments):
+    project.save()
+    return subprocess.run(project.command(*arguments), capture_output=True, text=True).stderr
+
+
+def test_the_console_leaves_job_blocks_to_the_log_and_ends_with_the_findings(project):
+    console = console_of(project, "--forcerun", "report")
+    assert "Job stats" in console and "2 of 2 steps (100%) done" in console
+    assert "rule report:" not in console and "Finished jobid" not in console
+    assert "rule report:" in max(project.folder.glob(".snakemake/log/*")).read_text()
+    for finding in pd.read_csv(project.results / "tables/_run/findings.csv")["finding"]:
+        assert finding in " ".join(console.split())
+    assert console.endswith(f"\nReport: {project.results / 'report.html'}\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "are_shown"), [([], True), (["-n"], False), (["--quiet", "all"], False)]
+)
+def test_with_nothing_to_do_the_findings_come_again(project, arguments, are_shown):
+    assert ("Findings of study s" in console_of(project, *arguments)) == are_shown
+
+
+def test_the_findings_of_other_settings_are_never_printed(project):
+    project.config["studies"]["s"]["beams"] = [3]
+    console = console_of(project, "--", "models")
+    assert "(100%) done" in console and "Findings" not in console
+
+
+def test_each_training_reports_its_loss_and_dev_score(finished):
+    for model in finished.results.glob("models/*"):
+        last = pd.read_csv(model / "curve.csv").iloc[-1]
+        scores = f"loss {last['train_loss']:.3f}, dev BLEU {last['dev_bleu']:.2f}"
+        label = model.name.rpartition("_")[0]
+        assert f"train {label}: Stopped by max_steps at update 20: {scores}" in finished.console
+
+
 def test_the_scheduler_wakes_only_when_a_job_ends(finished):
     rounds = finished.console.count("Resources before job selection")
     assert 0 < rounds <= finished.console.count("Finished jobid") + 1
@@ -51,8 +88,9 @@ def test_the_scheduler_wakes_only_when_a_job_ends(finished):
     [
         ({"beams": [2, 3]}, decodes(2)),
         ({"samples": 5}, decodes(2)),
+        ({"examples": [4]}, {**FINAL, "story": 2}),
         ({"seeds": [1, 2]}, decodes(2, train=2)),
-        ({"percents": [20, 50]}, decodes(2, train=2, view=1)),
+        ({"percents": [20, 50]}, decodes(2, train=2, view=1, story=2)),
     ],
 )
 def test_a_larger_grid_runs_only_what_is_new(project, edit, jobs):
@@ -76,10 +114,10 @@ def test_a_smaller_grid_leaves_the_tables_and_undoing_that_is_free(project):
 def test_swapping_two_values_retrains_that_recipe_even_with_snakemakes_state_lost(project):
     project.config["recipes"]["other"] |= {"dropout": 0.1, "ff_dropout": 0.2}
     shutil.rmtree(project.folder / ".snakemake")
-    assert project.planned() == decodes(1, train=1)
+    assert project.planned() == decodes(1, train=1, story=1)
 
 
-BELOW_THE_TEXT = {"learn_bpe": 1, "encode": 3, "gather": 1, "view": 1, "train": 2}
+BELOW_THE_TEXT = {"learn_bpe": 1, "encode": 3, "gather": 1, "view": 1, "train": 2, "story": 2}
 
 
 def test_other_merges_redo_the_corpus(project):
@@ -103,7 +141,7 @@ def test_another_training_file_redoes_the_corpus(project):
 
 def test_another_test_file_needs_no_training(project):
     move_an_older_file_into_place(project.folder / "my data/test.source")
-    assert project.planned() == decodes(2, read=1, tokenise=1, encode=1, find_overlap=1)
+    assert project.planned() == decodes(2, read=1, tokenise=1, encode=1, find_overlap=1, story=2)
 
 
 def test_edits_that_change_no_result_run_nothing(project):

@@ -6,6 +6,7 @@ from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.preparation import Download, Prepared
 from lengthlab.pipeline import slurm
 from lengthlab.pipeline import snakemake_internals as internals
+from lengthlab.pipeline.console import Calm, Outcome
 from lengthlab.pipeline.estimate import describe
 from lengthlab.pipeline.interpreter import make_python_safe_for_a_shell
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
@@ -18,7 +19,12 @@ def start_run():
         slurm.outlive_the_warning()
         return Run.current()
     started = Run.new(config, internals.gpu_limit(workflow), internals.config_files(workflow))
-    atexit.register(started.end, Path.cwd())
+    outcome = Outcome()
+    atexit.register(started.end, Path.cwd(), outcome)
+    if internals.wants_findings(workflow):
+        internals.watch_log(outcome)
+    if not internals.wants_job_blocks(workflow):
+        internals.filter_console(Calm())
     slurm.fail_lost_jobs()
     if started.gpus:
         internals.set_gpu_slots(workflow, started.gpus * started.plan.config.jobs_per_gpu)

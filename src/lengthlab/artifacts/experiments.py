@@ -1,4 +1,4 @@
-"""The artifacts of an experiment: a model's decodes, and their scores."""
+"""The artifacts of an experiment: a model's decodes, their scores, and its story."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -159,3 +159,35 @@ class Score(Artifact):
     def needs(self) -> list[Artifact]:
         decode = self.decode
         return [decode, *decode.model.stored_in(), decode.test.text, decode.test.words]
+
+
+@dataclass(frozen=True, eq=False)
+class Story(Artifact):
+    """How one model reads the example sentences, and where it would stop in their references."""
+
+    stage = "stories"
+    main_file = "story.json"
+    outlives_its_inputs = False
+    model: PlannedModel
+    test: TestSet
+    numbers: tuple[int, ...]  # of the sentences, from 1
+    precision: str
+
+    @property
+    def root(self) -> Path:
+        return self.model.corpus.root
+
+    @property
+    def label(self) -> str:
+        return self.model.name
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "model": self.model.fingerprint,
+            "test": [self.test.text.fingerprint, self.test.words.fingerprint],
+            "sentences": sorted(self.numbers),
+            "precision": self.precision,
+        }
+
+    def needs(self) -> list[Artifact]:
+        return [*self.model.stored_in(), self.test.text]

@@ -12,6 +12,8 @@ SUMMARY_FILES = {
     "figures": ("figures",),
     "report": ("report.html", "provenance.json"),
 }
+# In the report's own folder: what a run prints at its end.
+FINDINGS_FILE = "findings.txt"
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,7 @@ class Summary(Artifact):
 
     stage = "summaries"
     main_file = ""  # Snakemake knows the whole folder.
-    version = 6
+    version = 7
     outlives_its_inputs = False
     run_folder: Path
     kind: str

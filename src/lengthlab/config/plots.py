@@ -14,3 +14,4 @@ class Plots(Settings):
     panel_width: float = Field(3.2, ge=1, le=20)
     panel_height: float = Field(2.5, ge=1, le=20)
     palette: Literal["colorblind", "deep", "dark", "muted"] = "colorblind"
+    preset: Literal["acl"] | None = None  # Each figure is then also drawn at that venue's widths.

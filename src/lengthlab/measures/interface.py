@@ -97,6 +97,8 @@ class Metric(NamedTuple):
     value: Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]
     # The statistic that is 1 for the sentences that it counts, if it leaves some out.
     counted: str | None = None
+    # From the statistics to how many sentences give it a value, if `counted` cannot say.
+    defined_for: Callable[[Statistics], int] | None = None
 
     @classmethod
     def mean(cls, name: str) -> "Metric":
@@ -115,7 +117,9 @@ class Metric(NamedTuple):
             return self.value({name: sums[name + suffix] for name in self.needs}, sentences)
 
         needs = tuple(name + suffix for name in self.needs)
-        return Metric(needs, value, self.counted and self.counted + suffix)
+        return self._replace(
+            needs=needs, value=value, counted=self.counted and self.counted + suffix
+        )
 
 
 def divided(above: np.ndarray, below: np.ndarray) -> np.ndarray:

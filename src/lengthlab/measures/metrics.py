@@ -50,13 +50,34 @@ class Measures:
 
     def weighted(self, statistics: Statistics, name: str, weights: np.ndarray) -> np.ndarray:
         """A metric for each row of `weights`, [rows, sentences]; NaN where it is undefined."""
-        metric = self.metrics.get(name) or Metric.mean(name)
+        metric = self._metric(name)
         sums = {needed: weights @ statistics[needed] for needed in metric.needs}
         return metric.value(sums, weights.sum(1))
 
+    def all_weighted(self, statistics: Statistics, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """`weighted` for every metric. The weights are large, so they are read only once."""
+        columns = {name: each.reshape(len(each), -1) for name, each in statistics.items()}
+        together = weights @ np.hstack(list(columns.values()))  # [rows, all columns]
+        ends = np.cumsum([each.shape[1] for each in columns.values()])
+        sums = {
+            name: own.reshape(len(weights), *statistics[name].shape[1:])
+            for name, own in zip(columns, np.hsplit(together, ends[:-1]), strict=True)
+        }
+        sentences = weights.sum(1)
+        metrics = {name: self._metric(name) for name in self.available(statistics)}
+        return {name: metric.value(sums, sentences) for name, metric in metrics.items()}
+
+    def _metric(self, name: str) -> Metric:
+        return self.metrics.get(name) or Metric.mean(name)
+
+    def sentences_measured(self, statistics: Statistics, name: str) -> int:
+        """As `sentences_counted`, but without outputs too short for the metric's n-grams."""
+        defined_for = self._metric(name).defined_for
+        return defined_for(statistics) if defined_for else self.sentences_counted(statistics, name)
+
     def sentences_counted(self, statistics: Statistics, name: str) -> int:
         """How many of these sentences a metric rests on."""
-        counted = self.metrics[name].counted if name in self.metrics else None
+        counted = self._metric(name).counted
         return int(statistics[counted].sum()) if counted else size(statistics)
 
     def scores(self, statistics: Statistics) -> dict[str, float]:

@@ -31,6 +31,7 @@ def _unique(column: int) -> Metric:
     return Metric(
         ("unique", "has_ngram"),
         lambda sums, _: divided(sums["unique"], sums["has_ngram"])[:, column],
+        defined_for=lambda statistics: int(statistics["has_ngram"][:, column].sum()),
     )
 
 

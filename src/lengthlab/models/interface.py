@@ -36,6 +36,9 @@ class Codec(Protocol):
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         """The sources as the model reads them, through its view."""
 
+    def as_read(self, source: str) -> str:
+        """What `encode_sources` gives, turned back into text for a reader."""
+
     def encode_targets(self, texts: Sequence[str]) -> Sequences:
         """The ids that the model would write for these texts."""
 

@@ -45,6 +45,13 @@ class SubwordCodec:
         pairs = ((_tokenised(self._source_tokeniser, text), "") for text in texts)
         return self.view.held_out(pairs, self.vocabulary).source
 
+    def as_read(self, source: str) -> str:
+        [ids], size = self.encode_sources([source]), len(self.vocabulary)
+        # The ids past the vocabulary are a view's tags.
+        tags = [f"<tag {each - size + 1}>" for each in ids if each >= size]
+        words = self.vocabulary.words(each for each in ids if each < size)
+        return " ".join([*tags, self._source_tokeniser.text(words)])
+
     def encode_targets(self, texts: Sequence[str]) -> Sequences:
         pairs = (("", _tokenised(self._target_tokeniser, text)) for text in texts)
         return Encoded.joined(encode_pairs(pairs, self.vocabulary)).target

@@ -9,7 +9,7 @@ from lengthlab import __version__
 from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.digests import own_digests
-from lengthlab.artifacts.experiments import Decode
+from lengthlab.artifacts.experiments import Decode, Story
 from lengthlab.artifacts.fetched import (
     Fetched,
     folder_digests,
@@ -145,6 +145,12 @@ class Plan:
         return list({decode.folder: decode for decode in decodes}.values())
 
     @cached_property
+    def stories(self) -> list[Story]:
+        """Each story, once. Only the figures and the report read them."""
+        stories = (story for design in self.designs for story in design.stories.values())
+        return list({story.folder: story for story in stories}.values())
+
+    @cached_property
     def results(self) -> list[Artifact]:
         """What the tables, figures and report read."""
         found: list[Artifact] = [*self.fetched.values()]
@@ -165,7 +171,7 @@ class Plan:
     def artifacts(self) -> dict[Path, Artifact]:
         """Every artifact before the summaries, by its folder."""
         found: dict[Path, Artifact] = {}
-        waiting = list(self.results)
+        waiting = [*self.results, *self.stories]
         while waiting:
             artifact = waiting.pop()
             if artifact.folder not in found:
@@ -189,8 +195,9 @@ class Plan:
             for text in corpus.text.values()
         }
         tables = Summary(self.root, "tables", self.results, settings)
-        figures = Summary(self.root, "figures", [tables], self.config.plots.departures())
-        report = Summary(self.root, "report", [tables, figures], {})
+        plots = self.config.plots.departures()
+        figures = Summary(self.root, "figures", [tables, *self.stories], plots)
+        report = Summary(self.root, "report", [tables, figures, *self.stories], {})
         return {each.kind: each for each in (tables, figures, report)}
 
     def plugins_used(self) -> list[Plugin]:

@@ -11,8 +11,10 @@ from typing import Any
 from uuid import uuid4
 
 from lengthlab.artifacts.mirror import Mirrored
+from lengthlab.artifacts.summaries import FINDINGS_FILE
 from lengthlab.config.files import check_config_files
 from lengthlab.pipeline.config import load_config, read_plugins
+from lengthlab.pipeline.console import Outcome
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import find_reusable
 from lengthlab.plugins.files import Plugins
@@ -78,9 +80,16 @@ class Run:
         names = (each.removeprefix(stem) for each in self.reusable if each.startswith(stem))
         return "|".join(map(re.escape, names)) or "(?!)"
 
-    def end(self, workdir: Path) -> None:
-        """Repeat each failed job's cause, as the last words on the console, and tidy up."""
-        folder = workdir / self.folder
+    def end(self, workdir: Path, outcome: Outcome) -> None:
+        """Tidy up. The last words on the console are the findings, or each failed job's cause."""
+        folder, report = workdir / self.folder, self.plan.summaries["report"]
+        page, findings = (
+            workdir / report.root / "report.html",
+            workdir / report.folder / FINDINGS_FILE,
+        )
+        # Without its marker, the page is that of other settings.
+        if outcome.is_success and all(map(Path.exists, (workdir / report.marker, page, findings))):
+            print(f"\n{findings.read_text(encoding='utf-8')}Report: {page}", file=sys.stderr)
         for failure in sorted(folder.glob("*.failure")):
             print(f"lengthlab: {failure.read_text(encoding='utf-8')}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)

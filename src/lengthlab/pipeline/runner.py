@@ -34,7 +34,7 @@ _REREAD_UNDER_BYTES = 2**30
 
 # Each rule's body is the function of its name. Only the module needed is imported: torch is slow.
 _MODULES = {
-    **{rule: rule for rule in ("fetch", "train", "decode", "score", "publish")},
+    **{rule: rule for rule in ("fetch", "train", "decode", "score", "story", "publish")},
     **dict.fromkeys(("make_tables", "draw_figures", "write_report"), "summarise"),
     **dict.fromkeys(("reuse_model", "reuse_decode"), "reuse"),
     "decode_shard": "decode",

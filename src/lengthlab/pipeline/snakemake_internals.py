@@ -1,8 +1,9 @@
-"""The only private names of Snakemake that lengthlab uses, all on its `workflow` object.
+"""The only private names of Snakemake that lengthlab uses: on its `workflow` object and logger.
 
-Each has a way on without it, so that a new Snakemake costs at most some speed.
+Each has a way on without it, so that a new Snakemake costs at most some speed or some quiet.
 """
 
+import logging
 import sys
 from contextlib import suppress
 from typing import Any
@@ -29,6 +30,36 @@ def gpu_limit(workflow: Any) -> int | None:
     except AttributeError:
         given = [word.removeprefix("gpu=") for word in sys.argv if word.startswith("gpu=")]
         return int(given[-1]) if given else None
+
+
+def wants_job_blocks(workflow: Any) -> bool:
+    """Whether this is a dry run, or has --printshellcmds or --verbose."""
+    try:
+        settings = workflow.output_settings
+        return bool(settings.dryrun or settings.printshellcmds or settings.verbose)
+    except AttributeError:
+        return True
+
+
+def wants_findings(workflow: Any) -> bool:
+    """False in a dry run, and with --quiet all."""
+    try:
+        settings = workflow.output_settings
+        return not (settings.dryrun or "ALL" in (each.name for each in settings.quiet or ()))
+    except AttributeError:
+        return False
+
+
+def watch_log(watcher: logging.Filter) -> None:
+    """Show it each line that Snakemake logs, even those that --quiet hides."""
+    logging.getLogger("snakemake.logging").addFilter(watcher)
+
+
+def filter_console(console_filter: logging.Filter) -> None:
+    """The log file, and any logger plug-in, still get every line."""
+    for handler in logging.getLogger("snakemake.logging").handlers:
+        if handler.name == "DefaultStreamHandler":
+            handler.addFilter(console_filter)
 
 
 def set_gpu_slots(workflow: Any, slots: int) -> None:

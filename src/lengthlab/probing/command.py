@@ -1,6 +1,5 @@
 """The steps of `lengthlab probe`."""
 
-import textwrap
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,10 +9,7 @@ from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.plan import Plan
 from lengthlab.probing.project import NAME, Request, write_project
 from lengthlab.probing.running import run_workflow
-from lengthlab.report.page import OVERVIEW
-from lengthlab.results.tables import read_csv
-
-_WIDTH = 100
+from lengthlab.report.findings import findings_text
 
 
 def probe(request: Request, folder: Path, cores: int) -> str:
@@ -28,13 +24,4 @@ def probe(request: Request, folder: Path, cores: int) -> str:
     run_workflow(folder, cores)
 
     results = folder / RESULTS / NAME
-    tables = results / "tables" / OVERVIEW
-    lines = [f"Findings for {request.model}:"]
-    lines += map(_item, read_csv(tables / "findings.csv")["finding"])
-    if caveats := list(read_csv(tables / "caveats.csv")["caveat"]):
-        lines += ["", "Caveats:", *map(_item, caveats)]
-    return "\n".join([*lines, "", f"Report: {results / 'report.html'}"])
-
-
-def _item(sentence: str) -> str:
-    return textwrap.fill(sentence, _WIDTH, initial_indent="- ", subsequent_indent="  ")
+    return f"{findings_text(results)}Report: {results / 'report.html'}"

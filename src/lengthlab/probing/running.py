@@ -24,6 +24,7 @@ def run_workflow(folder: Path, cores: int) -> None:
     log = folder / "snakemake.log"
     # Snakemake's own lock would outlive a killed run, and block the next. This one does not.
     command = [sys.executable, "-m", "snakemake", "--cores", str(cores), "--nolock"]
+    command.append("--printshellcmds")  # The progress bar needs every step.
     (folder / ".snakemake").mkdir(exist_ok=True)
     try:
         with (

@@ -1,123 +1,93 @@
-"""The look that all figures share."""
+"""The lines, bands and axes that all figures share."""
 
-from pathlib import Path
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
 import seaborn as sns
-from matplotlib import figure as matplotlib_figure
 from matplotlib.axes import Axes
 
-from lengthlab.config.plots import Plots
-from lengthlab.report.exhibits import Figure, Panel
+from lengthlab.measures.repetition import ORDERS
+from lengthlab.report.exhibits import Panel
+from lengthlab.report.titles import METRIC_TITLES
 
-METRIC_TITLES = {
-    "bleu": "BLEU",
-    "chrf": "chrF",
-    "accuracy": "Exact match (%)",
-    "length_ratio": "Length ratio",
-    "length_ratio_searched": "Length ratio",
-    "entropy": "Entropy (nats)",
-    "mass": "Mass of the samples",
-    "distinct": "Distinct samples",
-    "empty": "Share of empty outputs",
-    "proven": "Share proven",
-    "search_errors": "Share of search errors",
-    "kl": "KL(truth ‖ model) (nats)",
-    **{f"unique_{n}": f"Unique {n}-grams" for n in range(1, 7)},
-}
-# The band or bar around a mean runs from the lowest seed to the highest.
-SEED_RANGE = ("pi", 100)
+_SHARES = ("mass", "empty", "capped", "proven", "search_errors", *(f"unique_{n}" for n in ORDERS))
+# The metrics that lie between 0 and a greatest value.
+_GREATEST = dict.fromkeys(_SHARES, 1) | dict.fromkeys(("accuracy", "bleu", "chrf"), 100)
 _LEAST_RANGE = 0.05
 _GUIDE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.4, "zorder": 1.9}
+_DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
+MARKERS = "osD^vP*X<>ph"
 
 
-def save_figure(figure: Figure, stem: Path, settings: Plots) -> None:
-    """Draw its panels, and write `stem`.png and `stem`.pdf."""
-    # Type 42 fonts are what publishers' PDF checks accept.
-    sns.set_theme("paper", "whitegrid", settings.palette, rc={"pdf.fonttype": 42})
-    columns = max(map(len, figure.rows))
-    size = (
-        settings.panel_width * columns,
-        settings.panel_height * figure.height * len(figure.rows),
-    )
-    canvas = matplotlib_figure.Figure(size, layout="constrained")
-    grid = canvas.subplots(len(figure.rows), columns, squeeze=False)
-    for panels, axes in zip(figure.rows, grid, strict=True):
-        for panel, ax in zip(panels, axes, strict=False):
-            panel(ax)
-        for ax in axes[len(panels) :]:
-            ax.set_visible(False)
-        _move_legends_outside(list(axes[: len(panels)]))
-    # Legends hang outside the layout, so that a long one never squeezes the panels.
-    legends = [legend for ax in canvas.axes if (legend := ax.get_legend())]
-    for legend in legends:
-        legend.set_in_layout(False)
-    canvas.draw_without_rendering()
-    canvas.set_layout_engine("none")
-    bounds = canvas.get_tightbbox(bbox_extra_artists=[*canvas.axes, *legends]).padded(0.05)
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    canvas.savefig(f"{stem}.png", dpi=settings.dpi, bbox_inches=bounds)
-    canvas.savefig(f"{stem}.pdf", metadata={"CreationDate": None}, bbox_inches=bounds)
+def band_note(seeds: int, mark: str = "band") -> str:
+    """For a caption: what `mean_and_band` shows."""
+    interval = "95% interval from resampling the test sentences, given at least ten"
+    if seeds == 1:
+        return f"A {mark} is the {interval}; with one seed, it leaves out the luck of training."
+    return f"A point is the mean over seeds, and a {mark} spans every seed's {interval}."
 
 
-def _move_legends_outside(axes: list[Axes]) -> None:
-    """One legend for the row, with every entry of its panels."""
-    entries: dict[str, Any] = {}
-    title = ""
-    for ax in axes:
-        handles, labels = ax.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-        if legend := ax.get_legend():
-            title = legend.get_title().get_text() or title
-            legend.remove()
-    if entries:
-        axes[-1].legend(
-            entries.values(),
-            entries.keys(),
-            title=title,
-            loc="upper left",
-            bbox_to_anchor=(1.01, 1),
-            frameon=False,
-            fontsize="small",
-            ncols=1 + len(entries) // 13,
-        )
+def mean_and_band(rows: pd.DataFrame, x: str) -> pd.DataFrame:
+    """From rows of scores.csv to a `value`, `low` and `high` for each x."""
+    return rows.groupby(x).agg({"value": "mean", "low": "min", "high": "max"})
+
+
+def draw_line(ax: Axes, points: pd.DataFrame, colour: Any, **look: Any) -> None:
+    """`mean_and_band` as a line in its band. NaN leaves a gap."""
+    # Unclipped, so that a point on the edge of its axis is whole.
+    ax.plot(points["value"], color=colour, markersize=3.5, clip_on=False, **{"marker": "o", **look})
+    ax.fill_between(points.index, points["low"], points["high"], color=colour, alpha=0.18, lw=0)
+    # A band needs two points side by side, so a point with no neighbour gets a bar.
+    has_band = points["low"].notna()
+    has_neighbour = has_band.shift(1, fill_value=False) | has_band.shift(-1, fill_value=False)
+    alone = points[has_band & ~has_neighbour]
+    ax.vlines(alone.index, alone["low"], alone["high"], color=colour, alpha=0.4, lw=3)
 
 
 def line_panel(
     frame: pd.DataFrame,
     x: str,
     title: str,
-    y_title: str,
+    metric: str,
     hue: str | None = None,
     reference: float | None = None,
     colours: dict[str, Any] | None = None,
 ) -> Panel:
-    """Mean `value` against `x`. Recipes differ by colour, or by dashes when colour is taken."""
+    """A metric against `x`. Recipes differ by dashes and markers, and by colour if that is free."""
 
     def draw(ax: Axes) -> None:
-        several = frame["recipe"].nunique() > 1
-        colour = hue or ("recipe" if several else None)
-        sns.lineplot(
-            frame,
-            x=x,
-            y="value",
-            hue=colour,
-            style="recipe" if several else None,
-            palette=colours,
-            marker="o",
-            markersize=4,
-            errorbar=SEED_RANGE,
-            ax=ax,
-        )
+        recipes, coloured = list(frame["recipe"].unique()), hue or "recipe"
+        names = list(frame[coloured].unique())
+        palette = colours or distinct_colours(names)
+        looks: dict[str, dict[str, Any]] = {
+            recipe: {"linestyle": dashes, "marker": marker}
+            for recipe, dashes, marker in zip(recipes, cycle(_DASHES), cycle(MARKERS), strict=False)
+        }
+        for name in names:
+            for recipe, own in frame[frame[coloured] == name].groupby("recipe", sort=False):
+                draw_line(ax, mean_and_band(own, x), palette[name], **looks[recipe])
+        # Lines with no points, for the legend.
+        for name in names if hue else ():
+            ax.plot([], color=palette[name], label=name)
+        for recipe in recipes if len(recipes) > 1 else ():
+            colour = "0.3" if hue else palette[recipe]
+            ax.plot([], color=colour, markersize=3.5, label=recipe, **looks[recipe])
         draw_reference(ax, reference)
-        ax.set(title=title, xlabel=x, ylabel=y_title)
-        # Without a least range, differences in the sixth digit would fill the panel.
-        low, high = ax.get_ylim()
-        if high - low < _LEAST_RANGE < low:
-            ax.set_ylim(high - _LEAST_RANGE, high + _LEAST_RANGE / 20)
+        ax.set(title=title, xlabel=x, ylabel=METRIC_TITLES[metric])
+        ax.set_ylim(axis_limits(metric, *ax.get_ylim()))
 
     return draw
+
+
+def axis_limits(metric: str, low: float, high: float) -> tuple[float, float]:
+    """These limits, cut to the values that the metric can take."""
+    if metric not in METRIC_TITLES:  # A plug-in's scale is unknown.
+        return low, high
+    greatest = _GREATEST.get(metric, float("inf"))
+    # Without a least range, differences in the sixth digit would fill the panel.
+    low = max(0, min(low, min(high, greatest) - _LEAST_RANGE))
+    return low, min(greatest, max(high, low + _LEAST_RANGE))
 
 
 def draw_reference(ax: Axes, value: float | None, vertical: bool = False) -> None:
@@ -129,6 +99,12 @@ def draw_reference(ax: Axes, value: float | None, vertical: bool = False) -> Non
 def draw_reference_curve(ax: Axes, values: pd.Series) -> None:
     """The same line, where the references' value changes along the axis."""
     ax.plot(values, label="reference", **_GUIDE)
+
+
+def distinct_colours(labels: list[str]) -> dict[str, Any]:
+    """Colours for labels that have no order. The config's palette has ten."""
+    palette = sns.color_palette("tab20" if len(labels) > 10 else None, len(labels))
+    return dict(zip(labels, palette, strict=True))
 
 
 def shades(labels: list[str]) -> dict[str, Any]:

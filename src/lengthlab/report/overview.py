@@ -88,7 +88,10 @@ def _model(model: TrainedModel) -> dict[str, Any]:
 
 def learning_curves(systems: Mapping[Key, TrainedModel]) -> Figure:
     """The training loss and dev perplexity of these systems' models, a row for each corpus."""
-    caption = "Learning curves, a line for each model"
+    caption = (
+        "Learning curves, with a line for each model; lower is better. If its dev perplexity is "
+        "still falling at the end, a model would gain from more training."
+    )
     models = {model.name: (key, model) for key, model in systems.items()}
     curves = [
         pd.read_csv(model.folder / "curve.csv").assign(model=name, **key._asdict())

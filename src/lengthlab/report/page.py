@@ -1,8 +1,8 @@
 """report.html, with its figures inside it."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,19 @@ import pandas as pd
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.recipes import Recipe
+from lengthlab.report.cells import shown
+from lengthlab.report.exhibits import Table
+from lengthlab.report.findings import OVERVIEW, by_model
+from lengthlab.report.glossary import Glossary
 from lengthlab.report.html import render
+from lengthlab.report.story import SentenceStory
+from lengthlab.report.titles import corpus_title
 from lengthlab.results.tables import read_csv, where
-from lengthlab.results.verdicts import PART_COLUMNS, Claim
+from lengthlab.results.verdicts import Claim
 from lengthlab.storage import read_json
 
-OVERVIEW = "_run"  # No study's name can start like this.
+# Beside figures/: the figures that the page also holds in a narrow form.
+FOR_PHONES = "figures-for-phones"
 
 
 @dataclass(frozen=True)
@@ -26,10 +33,13 @@ class Section:
     name: str  # also its folder under tables/ and figures/
     study: str
     test_set: str
+    description: str
     tests: Mapping[str, TestSet]  # by corpus
     models: Sequence[TrainedModel]
     seeds: int
+    paper: str  # whose claims it tests
     claims: Sequence[Claim]
+    stories: Sequence[SentenceStory]
 
 
 def report_page(name: str, sections: list[Section], with_tables: Path, with_figures: Path) -> str:
@@ -37,50 +47,59 @@ def report_page(name: str, sections: list[Section], with_tables: Path, with_figu
     tables = read_json(with_tables / "tables" / "index.json")["studies"]
     figures = read_json(with_figures / "figures" / "index.json")["studies"]
     verdicts = read_csv(with_tables / "claims.csv")
-    parts = read_csv(with_tables / "tables" / OVERVIEW / "claim-parts.csv")
-    caveats = read_csv(with_tables / "tables" / OVERVIEW / "caveats.csv")
-    findings = read_csv(with_tables / "tables" / OVERVIEW / "findings.csv")
+    parts, caveats, findings = (
+        read_csv(with_tables / "tables" / OVERVIEW / f"{table}.csv")
+        for table in ("claim-parts", "caveats", "findings")
+    )
     studies = []
     for section in sections:
-        shown, own = figures[section.name], {"study": section.study, "test_set": section.test_set}
-        for figure in shown:
-            image = (with_figures / "figures" / section.name / f"{figure['name']}.png").read_bytes()
-            figure |= {"png": b64encode(image).decode(), "id": f"{section.name}/{figure['name']}"}
+        own = {"study": section.study, "test_set": section.test_set}
+        drawn = {
+            each["name"]: each | _images(with_figures, f"{section.name}/{each['name']}")
+            for each in figures[section.name]
+        }
+        stories = [(story, drawn.pop(story.name, None)) for story in section.stories]
         studies.append(
             {
-                "name": section.name,
-                "seeds": section.seeds,
-                "claims": _claims(section, where(verdicts, **own), where(parts, **own), shown),
+                "section": section,
                 "findings": by_model(where(findings, **own)),
-                "figures": shown,
+                "scale": list(_scale(section)),
+                "generated": any(t.corpus.settings.is_generated for t in section.tests.values()),
+                "caveats": list(where(caveats, study=section.study)["caveat"]),
+                "claims": _claims(section, where(verdicts, **own), where(parts, **own), drawn),
+                "stories": stories,
+                "figures": list(drawn.values()),
                 "tables": tables[section.name],
             }
         )
-    corpora = {name: test.corpus for each in sections for name, test in each.tests.items()}
-    return render(
-        "report.html",
-        name=name,
-        scale=list(dict.fromkeys(row for section in sections for row in _scale(section))),
-        generated=sorted(name for name, each in corpora.items() if each.settings.is_generated),
-        caveats=caveats.to_dict("records"),
-        studies=studies,
-        overview=tables[OVERVIEW],
-    )
+    context = {"studies": studies, "overview": tables[OVERVIEW], "glossary": Glossary()}
+    return render("report.html", name=name, **context)
 
 
-def _scale(section: Section) -> list[tuple[Any, ...]]:
-    rows = {}
+def _images(folder: Path, figure: str) -> dict[str, str]:
+    usual, narrow = (folder / place / f"{figure}.png" for place in ("figures", FOR_PHONES))
+    return {
+        "id": figure,
+        "png": b64encode(usual.read_bytes()).decode(),
+        "narrow_png": b64encode(narrow.read_bytes()).decode() if narrow.exists() else "",
+    }
+
+
+def _scale(section: Section) -> Iterator[str]:
+    """For each corpus and recipe, the size of its first model and of the training set."""
+    first: dict[tuple[str, str], TrainedModel] = {}
     for model in section.models:
-        if training := read_json(model.folder / "model.json").get("training"):
-            rows[model.corpus.name, model.recipe_name] = (
-                section.study,
-                model.corpus.title,
-                read_json(model.corpus.train.folder / "summary.json")["pairs"],
-                f"{model.recipe_name}: {_shape(model)}",
-                training["parameters"],
-                section.seeds,
-            )
-    return list(rows.values())
+        if not model.gap():
+            first.setdefault((model.corpus.title, model.recipe_name), model)
+    corpora: dict[str, list[str]] = {}
+    for (corpus, recipe), model in first.items():
+        parameters = read_json(model.folder / "model.json")["training"]["parameters"]
+        pairs = read_json(model.corpus.train.folder / "summary.json")["pairs"]
+        size = (
+            f"{recipe} has {parameters:,} parameters ({_shape(model)}) and {pairs:,} training pairs"
+        )
+        corpora.setdefault(size, []).append(corpus)
+    return (f"{size}, on {', '.join(names)}" for size, names in corpora.items())
 
 
 def _shape(model: TrainedModel) -> str:
@@ -91,29 +110,29 @@ def _shape(model: TrainedModel) -> str:
     return f"{recipe.layers}+{recipe.layers} layers, width {recipe.dim}"
 
 
-def by_model(findings: pd.DataFrame) -> dict[str, list[str]]:
-    """Rows of findings.csv as each model's sentences."""
-    groups = findings.groupby("model", sort=False)["finding"]
-    return {str(model): list(sentences) for model, sentences in groups}
-
-
 def _claims(
-    section: Section, verdicts: pd.DataFrame, parts: pd.DataFrame, figures: list[dict[str, str]]
+    section: Section, verdicts: pd.DataFrame, parts: pd.DataFrame, figures: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
     claims = {claim.name: claim for claim in section.claims}
     found = []
     for row in verdicts.itertuples():
         claim = claims[row.claim]
-        matching = [figure for figure in figures if claim.figure in figure["name"]]
-        own = [figure for figure in matching if figure["name"].endswith(f"-{row.corpus}")]
+        matching = [name for name in figures if claim.figure in name]
+        own = [name for name in matching if name.endswith(f"-{row.corpus}")]
         own_parts = where(parts, corpus=row.corpus, recipe=row.recipe, claim=row.claim)
         found.append(
             {
                 "claim": claim,
-                "setup": f"{section.tests[row.corpus].title}, {row.recipe}",
+                "setup": f"recipe {row.recipe} on {corpus_title(section.tests[row.corpus])}",
                 "verdict": row.verdict,
-                "figure": next((figure["id"] for figure in own + matching), None),
-                "parts": own_parts[PART_COLUMNS].to_dict("split"),
+                "figure": next((figures[name]["id"] for name in own + matching), None),
+                "parts": _parts_table(own_parts) if len(own_parts) else None,
             }
         )
     return found
+
+
+def _parts_table(parts: pd.DataFrame) -> dict[str, Any]:
+    status = parts["status"].where(parts["low"].notna(), "too few sentences to judge")
+    columns = ["part", "effect", "low", "high", "unit", "required", "status"]
+    return asdict(shown(Table("parts", "", parts.assign(status=status)[columns])))

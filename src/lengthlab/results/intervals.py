@@ -30,6 +30,13 @@ def resampling_blocks(sentences: int, resamples: int = RESAMPLES) -> Iterator[np
         yield np.array([np.bincount(draw, minlength=sentences) for draw in draws], float)
 
 
+def without_resamples(values: np.ndarray) -> np.ndarray:
+    """[..., 1 + resamples] with only the estimates left, so that it has no interval."""
+    estimates = np.full(values.shape, np.nan)
+    estimates[..., 0] = values[..., 0]
+    return estimates
+
+
 def interval(values: np.ndarray) -> tuple[float, float]:
     """The central 95% of the resampled values, which follow the estimate in `values`."""
     resampled = values[1:][~np.isnan(values[1:])]
@@ -38,7 +45,8 @@ def interval(values: np.ndarray) -> tuple[float, float]:
 
 
 def p_value(differences: np.ndarray) -> float:
-    """Two-sided, for no difference. Identical systems give 1."""
-    resampled = differences[1:][~np.isnan(differences[1:])]
+    """Two-sided, for no difference. Identical systems give 1, and no resamples NaN."""
+    if not len(resampled := differences[1:][~np.isnan(differences[1:])]):
+        return np.nan
     rarer = min(np.count_nonzero(resampled <= 0), np.count_nonzero(resampled >= 0))
     return min(1.0, 2 * (int(rarer) + 1) / (len(resampled) + 1))

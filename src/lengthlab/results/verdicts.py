@@ -15,10 +15,14 @@ PART_COLUMNS = ["part", "effect", "low", "high", "required", "status"]
 
 @dataclass(frozen=True)
 class Part:
-    """An effect, [seeds, 1 + resamples], that must lie above `above` or inside ±`within`."""
+    """An effect, [seeds, 1 + resamples], that must lie above `above` or inside ±`within`.
+
+    One from fewer than ten sentences has NaN for its resamples, and so neither holds nor fails.
+    """
 
     description: str
     effect: np.ndarray
+    unit: str = ""
     above: float = 0.0
     within: float | None = None
 

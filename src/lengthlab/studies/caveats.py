@@ -7,6 +7,7 @@ from typing import Any
 from lengthlab.config.bleu import CUT_AT_SPACES
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.corpus.letters import lacks_spaces
+from lengthlab.results.scores import Key
 from lengthlab.results.tables import where
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
@@ -43,7 +44,7 @@ def caveats(results: Results) -> Iterator[str]:
     if len(over := capped[capped["value"] > _CAPPED_SHARE]):
         worst = over.loc[over["value"].idxmax()]
         decodes = "decodes" if design.test_set == PLAIN_TEST else f"decodes of {design.test_set}"
-        system = ", ".join(worst[["corpus", "view", "recipe", "decoder"]])
+        system = f"{_model(Key(*worst[list(Key._fields)]))}, with the decoder {worst['decoder']}"
         system += f", {worst['join']} sentences at a time" * int(worst["join"] > 1)
         yield (
             f"{len(over)} of {len(capped)} {decodes} have over {_CAPPED_SHARE:.0%} of their "
@@ -51,6 +52,11 @@ def caveats(results: Results) -> Iterator[str]:
             f"{system}: {worst['value']:.0%}. "
             "See `capped` in scores.csv; a study's own max_length needs no new training."
         )
+
+
+def _model(key: Key) -> str:
+    view = "" if key.view == "full" else f" (view {key.view})"
+    return f"{key.recipe} on {key.corpus}{view}"
 
 
 def unspaced_languages(design: Design[Any]) -> Iterator[str]:
@@ -99,7 +105,7 @@ def missing_prompts(design: Design[Any]) -> Iterator[str]:
         is_as_it_was = key.recipe in design.fetched and key not in design.trained
         if is_as_it_was and read_json(score.decode.folder / "decode.json").get("lacks_prompt"):
             yield (
-                f"{key.corpus}, {key.recipe}: this model takes its task from a prompt, "
+                f"{_model(key)}: this model takes its task from a prompt, "
                 "and was given the source alone. Set `prompt`."
             )
 
@@ -124,10 +130,7 @@ def unsuited_inputs(design: Design[Any]) -> Iterator[str]:
             for name, outcome in outcomes.items():
                 is_repeat = key.join > 1 and name.endswith("_unknown")  # Joins hold the same text.
                 if (count := notes.get(name)) and not is_repeat:
-                    yield (
-                        f"{key.corpus}, {key.view}, {key.recipe}: {count} of "
-                        f"{notes['sentences']} {inputs} {outcome}."
-                    )
+                    yield (f"{_model(key)}: {count} of {notes['sentences']} {inputs} {outcome}.")
 
 
 def unsuited_training_pairs(design: Design[Any]) -> Iterator[str]:
@@ -141,4 +144,4 @@ def unsuited_training_pairs(design: Design[Any]) -> Iterator[str]:
         training = read_json(model.folder / "model.json").get("training", {})
         for name, outcome in outcomes.items():
             if count := training.get(name):
-                yield f"{key.corpus}, {key.view}, {key.recipe}: {count} training pairs {outcome}."
+                yield f"{_model(key)}: {count} training pairs {outcome}."

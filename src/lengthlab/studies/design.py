@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.experiments import Decode, Score
+from lengthlab.artifacts.experiments import Decode, Score, Story
 from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.models import PlannedModel, TrainedModel
 from lengthlab.config.corpora import PLAIN_TEST
@@ -34,7 +34,7 @@ class Design(ABC, Generic[StudySettings]):
     """A study on one test set. With named test sets, each has a design, and they share models."""
 
     settings_class: ClassVar[type[Study]]
-    has_intervals: ClassVar[bool] = False  # whether it fills in `low` and `high` in scores.csv
+    paper: ClassVar[str] = ""  # whose claims it tests
 
     name: str
     study: StudySettings
@@ -65,6 +65,19 @@ class Design(ABC, Generic[StudySettings]):
     def compares_decoders(self) -> bool:
         """Whether it gets the common table and figure of all its decoders."""
         return bool(self.study.samples or self.study.exact or self.study.remedies)
+
+    @property
+    def story_views(self) -> Collection[str] | None:
+        """The views whose models are shown on the example sentences. None is all."""
+        return None
+
+    def examples(self, test: TestSet) -> tuple[int, ...]:
+        """The numbers of the example sentences, from 1."""
+        return self.study.examples
+
+    def model_title(self, key: Key) -> str:
+        """What sets a model apart from the others of its corpus and recipe, for a reader."""
+        return key.recipe + ("" if key.view == "full" else f" ({key.view})")
 
     def gap(self, model: PlannedModel) -> str | None:
         """Why a model is left out of the results, if it is."""
@@ -126,6 +139,27 @@ class Design(ABC, Generic[StudySettings]):
             for name, each in self.decoders(model).items()
             if name not in ("sample", "exact")
         }
+
+    @cached_property
+    def setups(self) -> list[Key]:
+        """One key for each corpus and recipe: its least smoothing, first seed and main beam."""
+        found: dict[tuple[str, str], Key] = {}
+        for key in self.systems:  # They come in that order.
+            if key.recipe in self.recipes:
+                setup = key._replace(view="full", decoder=self.study.main_beam, join=1)
+                found.setdefault((key.corpus, key.recipe), setup)
+        return list(found.values())
+
+    @cached_property
+    def stories(self) -> dict[Key, Story]:
+        """For each setup in turn, those of its models in `story_views`."""
+        found, views = {}, self.story_views
+        for setup, (key, score) in product(self.setups, self.systems.items()):
+            if key._replace(view="full") == setup and (views is None or key.view in views):
+                model, test = score.decode.model, self.tests[key.corpus]
+                if numbers := self.examples(test):
+                    found[key] = Story(model, test, numbers, self.study.decode_precision)
+        return found
 
     @cached_property
     def fetched(self) -> dict[str, Fetched]:

@@ -21,14 +21,14 @@ def judge_study(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The study's rows of claims.csv, and of claim-parts.csv."""
     design, evidence = results.design, part_of(results.design, "claims", "Evidence")
     verdicts, parts = [], []
-    for setup in results.setups():
+    for setup in design.setups:
         for claim in claims_of(design):
             key = (design.name, setup.corpus, setup.recipe, claim.name)
             verdict, found = judge(claim, evidence(results, setup))
             seeds = len(design.study.seeds)
             verdicts.append((*key, verdict, seeds, claim.statement, design.test_set))
-            parts += [(*key, *part.row(), design.test_set) for part in found]
+            parts += [(*key, *part.row(), design.test_set, part.unit) for part in found]
     return (
         pd.DataFrame(verdicts, columns=[*_KEY, "verdict", "seeds", "statement", "test_set"]),
-        pd.DataFrame(parts, columns=[*_KEY, *PART_COLUMNS, "test_set"]),
+        pd.DataFrame(parts, columns=[*_KEY, *PART_COLUMNS, "test_set", "unit"]),
     )

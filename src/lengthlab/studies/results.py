@@ -13,7 +13,13 @@ from lengthlab.measures.interface import Outputs
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.statistics import Statistics, load_statistics, select, size
 from lengthlab.models.opening import PRETRAINED
-from lengthlab.results.intervals import LEAST_INPUTS, RESAMPLES, interval, resampling_weights
+from lengthlab.results.intervals import (
+    LEAST_INPUTS,
+    RESAMPLES,
+    interval,
+    resampling_weights,
+    without_resamples,
+)
 from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
 from lengthlab.studies.design import Design, Route
 from lengthlab.studies.statistics_store import StatisticsStore
@@ -61,29 +67,26 @@ class Results:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """Its rows of scores.csv."""
-        measured = chain(self.statistics.items(), self._beside_exact_search())
+        searched = ((key, each) for key in self.statistics for each in self._beside_exact(key))
+        measured = chain(self.statistics.items(), searched)
         rows = [row for key, statistics in measured for row in self._rows(key, statistics)]
         return pd.DataFrame(rows, columns=SCORE_COLUMNS)
 
-    def _beside_exact_search(self) -> Iterator[tuple[Key, Statistics]]:
+    def _beside_exact(self, key: Key) -> Iterator[Statistics]:
         """A beam errs where exact search found a more probable output, proven or not."""
-        beams = self.design.study.beam_decoders()
-        for key in self.statistics:
-            if not (exact := self.statistics.get(key._replace(decoder="exact"))):
-                continue
-            own = self.statistics[key]
-            if key.decoder in (*beams, "exact"):
-                searched = slice(size(exact))
-                yield (
-                    key,
-                    {
-                        "searched_length": own["length"][searched],
-                        "searched_reference_words": exact["reference_words"],
-                    },
-                )
-            if key.decoder in beams:
-                beaten = own["log_prob"][searched] < exact["log_prob"] - _ROUNDING
-                yield key, {"search_errors": (beaten | (own["capped"][searched] > 0)).astype(float)}
+        is_beam = key.decoder in self.design.study.beam_decoders()
+        if not (is_beam or key.decoder == "exact"):
+            return
+        if not (exact := self.statistics.get(key._replace(decoder="exact"))):
+            return
+        own, searched = self.statistics[key], slice(size(exact))
+        yield {
+            "searched_length": own["length"][searched],
+            "searched_reference_words": exact["reference_words"],
+        }
+        if is_beam:
+            beaten = own["log_prob"][searched] < exact["log_prob"] - _ROUNDING
+            yield {"search_errors": (beaten | (own["capped"][searched] > 0)).astype(float)}
 
     def data(self, corpus: str) -> str:
         """`generated` or `real`."""
@@ -101,14 +104,28 @@ class Results:
             rows = np.flatnonzero(mask[: size(statistics)])
             if len(rows) >= (1 if name == "all" else design.smallest_slice):
                 chosen = select(statistics, rows)
+                resampled = self.measures.all_weighted(chosen, _weights(len(mask), rows))
                 for metric, value in self.measures.scores(chosen).items():
                     n = self.measures.sentences_counted(chosen, metric)
-                    bounds = (np.nan, np.nan)
-                    if design.has_intervals and n >= LEAST_INPUTS:
-                        weights = resampling_weights(len(mask), RESAMPLES)[:, rows]
-                        bounds = interval(self.measures.weighted(chosen, metric, weights))
+                    bounds = interval(self._if_enough(resampled[metric], chosen, metric))
                     measured = (name, metric, value, n, data, design.test_set)
                     yield design.name, *system, *measured, join, *bounds
+
+    def _if_enough(self, values: np.ndarray, statistics: Statistics, metric: str) -> np.ndarray:
+        """With too few sentences the resamples become NaN, as does all that follows from them."""
+        if self.measures.sentences_measured(statistics, metric) >= LEAST_INPUTS:
+            return values
+        return without_resamples(values)
+
+    def seeds_of(self, key: Key) -> list[Key]:
+        """The system's key for each seed that ran it. A remedy or a baseline has one."""
+        seeds = self.design.study.seeds if key.recipe in self.design.recipes else [key.seed]
+        keys = (key._replace(seed=seed) for seed in sorted(seeds))
+        return [each for each in keys if each in self.statistics]
+
+    def sentences(self, key: Key) -> int:
+        """How many inputs a system decoded: 0 if the study lacks it."""
+        return size(self.statistics.get(key, {}))
 
     def resampled(
         self,
@@ -118,30 +135,35 @@ class Results:
         limit: int | None = None,
         resamples: int = RESAMPLES,
     ) -> np.ndarray:
-        """[seeds, 1 + resamples] over the study's seeds, whatever the key's own is.
+        """[seeds, 1 + resamples] over the seeds that ran the system, whatever the key's own is.
 
         All systems, slices and limits of a corpus share the same draws, so they are paired.
         """
+        mask = self.slices_of(key.corpus, key.join).get(slice_name)
+        if mask is None or not (seeds := self.seeds_of(key)):
+            raise MissingResultError(key, slice_name)
         values = []
-        for seed in sorted(self.design.study.seeds):
-            statistics = self.statistics.get(key._replace(seed=seed))
-            mask = self.slices_of(key.corpus, key.join).get(slice_name)
-            if statistics is None or mask is None or not mask.any():
+        for each in seeds:
+            statistics = self._statistics_with(metric, each)
+            if not len(rows := np.flatnonzero(mask[: size(statistics)][:limit])):
                 raise MissingResultError(key, slice_name)
-            rows = np.flatnonzero(mask[: size(statistics)][:limit])
-            weights = resampling_weights(len(mask), resamples)
-            chosen = weights if len(rows) == len(mask) else weights[:, rows]
-            values.append(self.measures.weighted(select(statistics, rows), metric, chosen))
+            chosen, weights = select(statistics, rows), _weights(len(mask), rows, resamples)
+            own = self.measures.weighted(chosen, metric, weights)
+            values.append(self._if_enough(own, chosen, metric))
         return np.array(values)
 
-    def setups(self) -> list[Key]:
-        """One key for each corpus and recipe: its least smoothing, first seed and main beam."""
-        found: dict[tuple[str, str], Key] = {}
-        for key in self.design.systems:  # They come in that order.
-            if key.recipe in self.design.recipes:
-                setup = key._replace(view="full", decoder=self.design.study.main_beam, join=1)
-                found.setdefault((key.corpus, key.recipe), setup)
-        return list(found.values())
+    def _statistics_with(self, metric: str, key: Key) -> Statistics:
+        for statistics in chain([self.statistics[key]], self._beside_exact(key)):
+            if metric in self.measures.available(statistics):
+                return statistics
+        raise MissingResultError(key, metric)
+
+
+def _weights(sentences: int, rows: np.ndarray, resamples: int = RESAMPLES) -> np.ndarray:
+    """[1 + resamples, rows]: how often each resample of the whole test set drew these rows."""
+    weights = resampling_weights(sentences, resamples)
+    are_the_first = rows[-1] == len(rows) - 1  # Then there is no need for a large copy.
+    return weights[:, : len(rows)] if are_the_first else weights[:, rows]
 
 
 def _routed(route: Route, decoded: Mapping[Key, Statistics]) -> Statistics:

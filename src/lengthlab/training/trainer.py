@@ -98,7 +98,8 @@ class Trainer:
                 saved = time.monotonic()
         if self.best:
             self.model.load_state_dict(self.best)
-        logger.info("Stopped by %s at update %d", stop_reason(recipe, progress), progress.step)
+        message, reason = "Stopped by %s at update %d: %s", stop_reason(recipe, progress)
+        logger.info(message, reason, progress.step, self._latest_scores(), extra={"console": True})
         return progress
 
     def platform(self) -> dict[str, Any]:
@@ -218,6 +219,18 @@ class Trainer:
         self.progress.loss_sum = self.loss_sum.item()
         self.checkpoint.save(self.model, self.optimiser, self.best, self.progress)
 
+    def _latest_scores(self) -> str:
+        """The training loss of the last few updates, and the last dev check's score."""
+        progress, name = self.progress, self.recipe.dev_metric.replace("bleu", "BLEU")
+        if progress.loss_tokens:
+            loss = self.loss_sum.item() / progress.loss_tokens
+        else:
+            loss = progress.curve[-1]["train_loss"]
+        if not progress.dev_scores:
+            return f"loss {loss:.3f}, no dev check yet"
+        # A perplexity is stored with its sign changed, so that higher is better.
+        return f"loss {loss:.3f}, dev {name} {abs(progress.dev_scores[-1]):.2f}"
+
     def _report(self, epoch_size: int) -> None:
         progress = self.progress
         left, seconds_left = "until the dev score stops rising", None
@@ -225,9 +238,10 @@ class Trainer:
             seconds_left = round(progress.seconds * (1 / done - 1))
             left = f"at most {timedelta(seconds=seconds_left)} left"
         logger.info(
-            "Update %d, epoch %d: %.0f target tokens a second, %s",
+            "Update %d, epoch %d: %s; %.0f target tokens a second, %s",
             progress.step,
             progress.epoch + 1,
+            self._latest_scores(),
             progress.target_tokens / progress.seconds,
             left,
             extra={"console": True, "seconds_left": seconds_left},

@@ -7,7 +7,7 @@ from datetime import timedelta
 from statistics import mean
 
 from lengthlab.artifacts.artifact import Artifact
-from lengthlab.artifacts.experiments import Decode, DecodeShard, Score
+from lengthlab.artifacts.experiments import Decode, DecodeShard, Score, Story
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.pipeline.job_state import JobState
 from lengthlab.pipeline.plan import Plan
@@ -20,6 +20,7 @@ _ROWS = {
     DecodeShard.stage: "decode shards",
     Decode.stage: "decodes",
     Score.stage: "scores",
+    Story.stage: "example sentences",
     "summaries": "tables, figures, report",
 }
 

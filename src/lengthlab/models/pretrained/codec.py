@@ -51,6 +51,10 @@ class PretrainedCodec:
             logger.warning(message, len(overlong), len(rows), limit)
         return Sequences.of(rows)
 
+    def as_read(self, source: str) -> str:
+        [ids] = self.encode_sources([source])
+        return str(self.framing.tokeniser.decode(list(ids)))
+
     def _viewed(self, texts: Sequence[str]) -> list[str]:
         return [self.view.source_text(normalise(text), self.tools) for text in texts]
 

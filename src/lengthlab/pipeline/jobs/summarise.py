@@ -1,31 +1,39 @@
 """The last three jobs that compute anything: tables, figures and the report."""
 
-import json
 import logging
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from lengthlab.artifacts.summaries import Summary
+from lengthlab.artifacts.summaries import FINDINGS_FILE, Summary
 from lengthlab.pipeline.manifest import manifest_of, stored_tests
 from lengthlab.pipeline.provenance import provenance, signatures
 from lengthlab.pipeline.reuse import lost_weights_caveats
 from lengthlab.pipeline.runner import Job
 from lengthlab.report import overview
-from lengthlab.report.drawing import save_figure
-from lengthlab.report.exhibits import Table
-from lengthlab.report.page import OVERVIEW, Section, report_page
+from lengthlab.report.cells import shown
+from lengthlab.report.exhibits import Figure, Table
+from lengthlab.report.findings import OVERVIEW, findings_text
+from lengthlab.report.latex import latex_table
+from lengthlab.report.layout import save_figure, save_for_a_phone
+from lengthlab.report.page import FOR_PHONES, Section, report_page
 from lengthlab.results.manifest import StoredTest
 from lengthlab.results.tables import read_csv, where, write_csv
 from lengthlab.storage import write_json, write_text
 from lengthlab.studies.caveats import caveats
 from lengthlab.studies.ceilings import ceiling_caveats, ceiling_table, ceilings
-from lengthlab.studies.exhibits import study_figures, study_findings, study_tables
+from lengthlab.studies.exhibits import (
+    study_description,
+    study_figures,
+    study_findings,
+    study_tables,
+)
 from lengthlab.studies.judging import claims_of, judge_study
 from lengthlab.studies.results import Results
+from lengthlab.studies.stories import sentence_stories
 
 logger = logging.getLogger(__name__)
 
@@ -50,18 +58,25 @@ def make_tables(summary: Summary, job: Job) -> None:
             if (design.name, note) not in notes:  # Test sets share their models' caveats.
                 notes.append((design.name, note))
                 logger.warning("warning: %s: %s", design.name, note)
-        findings += [(design.name, design.test_set, *each) for each in study_findings(results)]
+        for model, (headline, evidence) in study_findings(results):
+            findings.append((design.name, design.test_set, model, evidence, headline))
         judged.append(judge_study(results))
         index[design.section] = _save_tables(study_tables(results), folder / design.section)
         tests += stored_tests(results)
     verdicts, parts = (_stacked(frames) for frames in zip(*judged, strict=True))
     write_csv(_stacked(scores), job.output / "scores.csv")
     write_csv(verdicts, job.output / "claims.csv")
-    write_csv(parts, folder / OVERVIEW / "claim-parts.csv")
-    write_csv(pd.DataFrame(notes, columns=["study", "caveat"]), folder / OVERVIEW / "caveats.csv")
-    columns = ["study", "test_set", "model", "finding"]
-    write_csv(pd.DataFrame(findings, columns=columns), folder / OVERVIEW / "findings.csv")
-    write_json(folder / "index.json", {"studies": index})
+    columns = ["study", "test_set", "model", "finding", "headline"]
+    for table in (
+        Table("claim-parts", "Each part of each claim, over its 95% interval", parts),
+        Table("caveats", "Each study's caveats", pd.DataFrame(notes, columns=["study", "caveat"])),
+        Table("findings", "Each study's findings", pd.DataFrame(findings, columns=columns)),
+    ):
+        # The report reads these back, so they are written as they are, and even if empty.
+        write_csv(table.frame, folder / OVERVIEW / f"{table.name}.csv")
+        if len(table.frame):
+            write_text(folder / OVERVIEW / f"{table.name}.tex", latex_table(shown(table)))
+    write_json(folder / "index.json", {"studies": index}, indent=None)
     manifest_of(plan, tests).save(job.output / "manifest.json")
 
 
@@ -75,16 +90,17 @@ def _save_tables(tables: Iterable[Table], folder: Path) -> list[dict[str, Any]]:
     for table in tables:
         if len(table.frame):
             write_csv(table.frame, folder / f"{table.name}.csv", from_corpus=True)
-            content = json.loads(table.frame.to_json(orient="split", index=False))
-            entries.append({"name": table.name, "caption": table.caption, **content})
+            for_readers = shown(table)
+            write_text(folder / f"{table.name}.tex", latex_table(for_readers))
+            entries.append(asdict(for_readers))
     return entries
 
 
 def draw_figures(summary: Summary, job: Job) -> None:
-    """Write figures/, from scores.csv."""
-    plan, folder = job.run.plan, job.output / "figures"
+    """Write figures/, from scores.csv and the stories."""
+    plan = job.run.plan
     scores = read_csv(plan.summaries["tables"].folder / "scores.csv")
-    index: dict[str, list[dict[str, str]]] = {}
+    index: dict[str, list[dict[str, Any]]] = {}
     with_curves: set[tuple[str, str]] = set()
     for design in plan.designs:
         own = where(scores, study=design.name, test_set=design.test_set)
@@ -93,30 +109,47 @@ def draw_figures(summary: Summary, job: Job) -> None:
             k: m for k, m in design.trained.items() if (design.name, k.corpus) not in with_curves
         }
         with_curves |= {(design.name, corpus) for corpus in design.tests}
+        figures = list(
+            _with_panels([*study_figures(design, own), overview.learning_curves(models)])
+        )
+        stories = list(_with_panels(story.figure() for story in sentence_stories(design)))
+        main = next((figure for figure in figures if figure.can_lead), None)
         index[design.section] = []
-        for figure in (*study_figures(design, own), overview.learning_curves(models)):
-            if rows := [row for row in figure.rows if row]:
-                stem = folder / design.section / figure.name
-                save_figure(replace(figure, rows=rows), stem, plan.config.plots)
-                index[design.section].append({"name": figure.name, "caption": figure.caption})
-    write_json(folder / "index.json", {"studies": index})
+        for figure in (*figures, *stories):
+            name = f"{design.section}/{figure.name}"
+            width = save_figure(figure, job.output / "figures" / name, plan.config.plots)
+            if figure in (main, *stories) and max(map(len, figure.rows)) > 1:
+                save_for_a_phone(figure, job.output / FOR_PHONES / f"{name}.png", plan.config.plots)
+            entry = {"name": figure.name, "caption": figure.caption, "width": width}
+            index[design.section].append({**entry, "is_main": figure is main})
+    write_json(job.output / "figures" / "index.json", {"studies": index})
+
+
+def _with_panels(figures: Iterable[Figure]) -> Iterator[Figure]:
+    for figure in figures:
+        if rows := [row for row in figure.rows if row]:
+            yield replace(figure, rows=rows)
 
 
 def write_report(summary: Summary, job: Job) -> None:
-    """Write report.html and provenance.json."""
+    """Write report.html, provenance.json, and the findings for the console."""
     plan = job.run.plan
     sections = [
         Section(
             name=design.section,
             study=design.name,
             test_set=design.test_set,
+            description=study_description(design),
             tests=design.tests,
             models=list({model.name: model for model in design.trained.values()}.values()),
             seeds=len(design.study.seeds),
+            paper=design.paper,
             claims=claims_of(design),
+            stories=list(sentence_stories(design)),
         )
         for design in plan.designs
     ]
-    tables, figures = (each.folder for each in summary.needs())
+    tables, figures = (plan.summaries[kind].folder for kind in ("tables", "figures"))
     write_text(job.output / "report.html", report_page(plan.config.name, sections, tables, figures))
+    write_text(job.output / FINDINGS_FILE, findings_text(tables))
     write_json(job.output / "provenance.json", provenance(plan))

@@ -1,7 +1,7 @@
 """V2 to V7."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from lengthlab.storage import read_json
 from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign
 from lengthlab.studies.results import Results
 
+_BLEU = "BLEU points"
+
 
 class Evidence:
     """One corpus and recipe of a bucket study."""
 
-    def __init__(self, results: Results, setup: Key) -> None:
-        self.results, self.setup = results, setup._replace(decoder="beam-4")
+    def __init__(self, results: Results, setup: Key, decoder: str = "beam-4") -> None:
+        self.results, self.setup = results, setup._replace(decoder=decoder)
 
     @property
     def design(self) -> BucketDesign:
@@ -59,6 +61,17 @@ class Evidence:
         drift: np.ndarray = np.abs(logs).mean(0)
         return drift
 
+    def lost_by_tuning(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean BLEU that tuning on a bucket loses on longer buckets, and on shorter ones."""
+
+        def lost(tuned: Span, tested: Span) -> np.ndarray:
+            name = span_label("source", tested)
+            return self.at("full", name) - self.at(span_label("tuned-source", tuned), name)
+
+        pairs = list(combinations(self.spans("tuned-source"), 2))
+        on_longer = np.mean([lost(short, long) for short, long in pairs], 0)
+        return on_longer, np.mean([lost(long, short) for short, long in pairs], 0)
+
 
 def _v2(study: Evidence) -> Iterator[Part]:
     names = [span_label("target", span) for span in study.spans("target")]
@@ -68,7 +81,8 @@ def _v2(study: Evidence) -> Iterator[Part]:
         rival = max(others, key=lambda values: values[:, 0].mean())
         for title, view in (("matching", tested), ("all-data", "full")):
             lead = study.at(view, tested) - rival
-            yield Part(f"BLEU on {tested}: the {title} model minus the best other bucket's", lead)
+            what = f"BLEU on {tested}: the {title} model minus the best other bucket's"
+            yield Part(what, lead, _BLEU)
 
 
 def _v3(study: Evidence) -> Iterator[Part]:
@@ -78,47 +92,38 @@ def _v3(study: Evidence) -> Iterator[Part]:
     fit = np.linalg.pinv([[1, means[trained][0], means[tested][1]] for trained, tested in cells])
     lengths = [study.at(trained, tested, "length") for trained, tested in cells]
     _, training, test = np.tensordot(fit, lengths, 1)
-    yield Part("weight of the training bucket's length minus the test bucket's", training - test)
+    what = "weight of the training bucket's length minus the test bucket's"
+    yield Part(what, training - test, "output length per piece of a bucket's mean length")
 
 
 def _v4(study: Evidence) -> Iterator[Part]:
     require("joined" in study.design.study.experiments and len(study.design.joins) > 1)
     require(not study.design.study.equal_tokens)  # It cuts the real bucket, but not the joins.
     long = span_label("target", study.design.join_span)
-    shortest, *_, longest = (study.at(view.label, long) for view in study.design.joins)
+    shortest, longest = (study.at(study.design.joins[at].label, long) for at in (0, -1))
     real = study.at(long, long)
-    yield Part(
-        "BLEU of the longest parts' joins minus 0.9 × the real model's", longest - 0.9 * real
-    )
-    yield Part("BLEU of the longest parts' joins minus the shortest's", longest - shortest)
+    margin = longest - 0.9 * real
+    yield Part("BLEU of the longest parts' joins minus 0.9 × the real model's", margin, _BLEU)
+    yield Part("BLEU of the longest parts' joins minus the shortest's", longest - shortest, _BLEU)
 
 
 def _v5(study: Evidence) -> Iterator[Part]:
     difference = study.length_drift("target") - study.length_drift("source")
-    yield Part(
-        "drift in length outside the bucket: target buckets minus source buckets", difference
-    )
+    what = "drift in length outside the bucket: target buckets minus source buckets"
+    yield Part(what, difference, "absolute log of a ratio of lengths")
 
 
 def _v6(study: Evidence) -> Iterator[Part]:
-    spans = study.spans("tuned-source")
-    longer, shorter = [], []
-    for tuned, tested in product(spans, spans):
-        name = span_label("source", tested)
-        lost = study.at("full", name) - study.at(span_label("tuned-source", tuned), name)
-        if tested > tuned:
-            longer.append(lost)
-        elif tested < tuned:
-            shorter.append(lost)
-    yield Part("mean BLEU lost on other buckets", np.mean(longer + shorter, 0))
-    yield Part("loss on longer buckets minus on shorter", np.mean(longer, 0) - np.mean(shorter, 0))
+    longer, shorter = study.lost_by_tuning()
+    yield Part("mean BLEU lost on other buckets", (longer + shorter) / 2, _BLEU)
+    yield Part("loss on longer buckets minus on shorter", longer - shorter, _BLEU)
 
 
 def _v7(study: Evidence) -> Iterator[Part]:
     covered = study.design.routable_slice
     for view in (*ROUTED_SYSTEMS, "tagged"):
         margin = study.at("full", covered) + 0.5 - study.at(view, covered)
-        yield Part(f"the baseline's BLEU + 0.5 minus that of {view}", margin)
+        yield Part(f"the baseline's BLEU + 0.5 minus that of {view}", margin, _BLEU)
 
 
 CLAIMS = [

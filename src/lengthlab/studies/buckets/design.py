@@ -27,6 +27,7 @@ class BucketDesign(Design[BucketStudy]):
     """The all-data model beside those of each experiment, all tested on every bucket."""
 
     settings_class = BucketStudy
+    paper = "Variš & Bojar 2021"
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         for full in self.full_models():
@@ -66,6 +67,18 @@ class BucketDesign(Design[BucketStudy]):
     @property
     def smallest_slice(self) -> int:
         return self.study.min_sentences
+
+    @property
+    def story_views(self) -> list[str]:
+        """The all-data model, and those of the shortest and the longest bucket of one side."""
+        side = "target" if {"target", "joined"} & set(self.study.experiments) else "source"
+        return ["full", *(span_label(side, self.study.spans[at]) for at in (0, -1))]
+
+    def model_title(self, key: Key) -> str:
+        if key.view == "full":
+            return "Trained on all lengths"
+        side, low, high = key.view.split("-")
+        return f"Trained on {side}s of {low} to {high} pieces"
 
     @property
     def join_span(self) -> Span:

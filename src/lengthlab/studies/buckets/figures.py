@@ -12,13 +12,29 @@ from matplotlib.colors import CenteredNorm
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import within
 from lengthlab.corpus.views.bucket import span_label
-from lengthlab.report.drawing import METRIC_TITLES, SEED_RANGE, draw_reference, shades
+from lengthlab.report.drawing import (
+    axis_limits,
+    band_note,
+    draw_line,
+    draw_reference,
+    mean_and_band,
+    shades,
+)
 from lengthlab.report.exhibits import Figure, Panel
+from lengthlab.report.titles import METRIC_TITLES, decoder_title
 from lengthlab.results.tables import where
 from lengthlab.storage import read_json
 from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign
 
 _METRICS = ("bleu", "length_ratio")
+_LINES = (
+    "Each line is one model, tested on each bucket; the red one trained on all lengths. Higher "
+    "BLEU is better. A length ratio over the dotted line is too long, and under it too short."
+)
+_CELLS = (
+    "Each row is one model and each column a test bucket, with the mean over seeds. Brighter is "
+    "higher BLEU. A red length ratio is too long, and a blue one too short."
+)
 _GAPS = " A gap is a bucket with too few pairs to train on or too few sentences to score."
 
 
@@ -35,7 +51,8 @@ class _Grid:
     def _marked(self, names: list[str], column: str, gap: str = " (gap)") -> dict[str, str]:
         present = set(self.frame[column])
         return {
-            name: name.removeprefix(f"{self.side}-") + ("" if name in present else gap)
+            name: name.replace(f"{self.side}-", "").replace("full", "all")
+            + ("" if name in present else gap)
             for name in names
         }
 
@@ -45,25 +62,16 @@ class _Grid:
                 self._marked(self.views, "view"),
                 self._marked(self.slices, "slice", "\n(gap)"),
             )
-            rows = where(self.frame, metric=metric, view=self.views, slice=self.slices)
-            rows = rows.assign(**{"Trained on": rows["view"].map(models)})
-            others = [label for view, label in models.items() if view != "full"]
-            sns.pointplot(
-                rows,
-                x="slice",
-                y="value",
-                order=self.slices,
-                hue="Trained on",
-                hue_order=list(models.values()),
-                palette={**shades(others), "full": "crimson"},
-                errorbar=SEED_RANGE,
-                linewidth=1.2,
-                markersize=3,
-                ax=ax,
-            )
+            colours = {**shades([view for view in models if view != "full"]), "full": "crimson"}
+            for view, label in models.items():
+                points = mean_and_band(where(self.frame, metric=metric, view=view), "slice")
+                in_order = points.reindex(self.slices).reset_index(drop=True)
+                draw_line(ax, in_order, colours[view], label=label)
+            ax.legend(title="Trained on")
             draw_reference(ax, 1.0 if metric == "length_ratio" else None)
             ax.set_xticks(range(len(ticks)), ticks.values(), rotation=45 if len(ticks) > 5 else 0)
             ax.set(title=self.title, xlabel=self._x_title, ylabel=METRIC_TITLES[metric])
+            ax.set(xlim=(-0.3, len(ticks) - 0.7), ylim=axis_limits(metric, *ax.get_ylim()))
 
         return draw
 
@@ -76,7 +84,7 @@ class _Grid:
                 np.log(cells.clip(lower=0.01)) if is_ratio else cells,
                 annot=cells,
                 fmt=".2f" if is_ratio else ".1f",
-                annot_kws={"size": 7 if len(self.slices) < 7 else 5},
+                annot_kws={"size": 8 if len(self.slices) < 7 else 7},
                 cmap="vlag" if is_ratio else "viridis",
                 norm=CenteredNorm() if is_ratio else None,
                 vmin=0,
@@ -88,7 +96,7 @@ class _Grid:
             )
             for row, column in np.argwhere(cells.isna().to_numpy()):
                 ax.text(
-                    column + 0.5, row + 0.5, "gap", ha="center", va="center", size=6, color="0.4"
+                    column + 0.5, row + 0.5, "gap", ha="center", va="center", size=7, color="0.4"
                 )
             ax.grid(False)
             ax.tick_params(axis="y", rotation=0)
@@ -99,6 +107,10 @@ class _Grid:
             )
 
         return draw
+
+    @property
+    def has_gaps(self) -> bool:
+        return not {*self.views, *self.slices} <= {*self.frame["view"], *self.frame["slice"]}
 
     @property
     def _x_title(self) -> str:
@@ -159,14 +171,18 @@ def figures(design: BucketDesign, scores: pd.DataFrame) -> Iterator[Figure]:
     for experiment in study.experiments:
         name, caption, views, side = shown[experiment]
         found = list(grids(views, side))
-        caption += f" ({study.main_beam}).{_GAPS}"
-        yield Figure(name, caption, [[grid.lines(metric) for metric in _METRICS] for grid in found])
+        caption += f", at {decoder_title(study.main_beam)}."
+        gaps = _GAPS * any(grid.has_gaps for grid in found)
+        rows = [[grid.lines(metric) for metric in _METRICS] for grid in found]
+        bands = band_note(len(study.seeds))
+        yield Figure(name, f"{caption} {_LINES} {bands}{gaps}", rows, can_lead=True)
         if experiment in ("target", "source", "tuned"):
             rows = [[grid.heat_map(metric) for metric in _METRICS] for grid in found]
-            yield Figure(f"{name}-heat-map", caption, rows)
+            yield Figure(f"{name}-heat-map", f"{caption} {_CELLS}{gaps}", rows)
     if "source" in study.experiments:
         caption = (
-            "Target lengths in each source bucket: median, quartiles, 5th and 95th percentiles"
+            "Target lengths in each source bucket. A box holds the middle half, cut at the median; "
+            "whiskers reach the 5th and 95th percentiles. Buckets that overlap share lengths."
         )
         yield Figure(
             "figure-5-target-lengths", caption, [_spreads(design, name) for name in design.tests]

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lengthlab.corpus.views.bucket import span_label
 from lengthlab.report.examples import Examples
 from lengthlab.report.exhibits import Table
+from lengthlab.report.titles import METRIC_TITLES, corpus_title, decoder_title
 from lengthlab.results.intervals import interval, p_value
-from lengthlab.results.scores import MissingResultError
+from lengthlab.results.scores import Key, MissingResultError
 from lengthlab.storage import read_json
 from lengthlab.studies.buckets.design import BucketDesign
+from lengthlab.studies.estimates import INTERVALS, estimate_columns
 from lengthlab.studies.results import Results
 
 # Variš & Bojar 2021, Table 4.
@@ -20,19 +24,22 @@ PAPER_BLEU = {"full": 19.1, "routed-source": 18.9, "routed-tuned": 17.1, "tagged
 
 
 def tables(results: Results) -> Iterator[Table]:
-    """The paper's Tables 3 and 4, and the example sentences across models."""
+    """Each model on each bucket, the paper's Tables 3 and 4, and the example sentences."""
     design = results.design
     assert isinstance(design, BucketDesign)
-    caption = "Table 3: the size of each training set, in pairs and pieces, and of its test slice"
+    for setup in design.setups:
+        yield from _by_bucket(design, results, setup)
+    caption = "The size of each training set, and of its test slice, as in the paper's Table 3"
     yield Table("table-3-bucket-sizes", caption, pd.DataFrame(_sizes(design, results)))
     if "systems" in design.study.experiments:
         caption = (
-            f"Table 4: BLEU on {design.routable_slice}, mean over seeds, with 95% bootstrap "
-            "intervals and a two-sided paired test against the all-data model. A sentence whose "
-            "bucket is a gap goes to the all-data model. The paper's figures are for CzEng."
+            "BLEU of the systems that specialise by length, mean over seeds, and their gain over "
+            f"the all-data model, with the p of a two-sided paired test. {INTERVALS} A sentence "
+            "whose bucket has no model goes to the all-data model. The paper's figures are from "
+            "its Table 4, on CzEng."
         )
         yield Table("table-4-systems", caption, pd.DataFrame(_systems(design, results)))
-    for setup in results.setups():
+    for setup in design.setups:
         test = design.tests[setup.corpus]
         examples = Examples(test, design.study.examples)
         rows = []
@@ -40,14 +47,41 @@ def tables(results: Results) -> Iterator[Table]:
             rows += [(number, "source", source), (number, "reference", reference)]
             for key, score in design.systems.items():
                 if key._replace(view="full") == setup:
-                    [text] = (
-                        examples.outputs(score, number) if key in results.statistics else ["(gap)"]
-                    )
+                    is_gap = key in results.gaps
+                    text = "(gap)" if is_gap else examples.outputs(score, number)[0].text
                     rows.append((number, key.view, text))
         yield Table(
             f"examples-{setup.corpus}-{setup.recipe}",
-            f"Figures 3 and 4: one sentence across models: {test.title}, {setup.recipe}",
+            f"Each model's output, as in the paper's Figures 3 and 4: {test.title}, {setup.recipe}",
             pd.DataFrame(rows, columns=["sentence", "trained on", "text"]),
+        )
+
+
+def _by_bucket(design: BucketDesign, results: Results, setup: Key) -> Iterator[Table]:
+    """For each side that has models: BLEU and the length ratio, of each on each test bucket."""
+    own = [key for key in results.statistics if key._replace(view="full") == setup]
+    by_target = [key for key in own if key.view.startswith(("target", "joined"))]
+    by_source = [key for key in own if key not in (setup, *by_target)]
+    sides = {side: keys for side, keys in (("target", by_target), ("source", by_source)) if keys}
+    for (side, keys), metric in product(sides.items(), ("bleu", "length_ratio")):
+        rows = []
+        for key in (setup, *keys):
+            row: dict[str, Any] = {"trained on": key.view}
+            for name in (span_label(side, span) for span in design.study.spans):
+                row |= estimate_columns(results, name.removeprefix(f"{side}-"), key, metric, name)
+            rows.append(row)
+        caption = (
+            f"{METRIC_TITLES[metric]} of each model, with a column for each bucket of the test "
+            f"{side}s' lengths in pieces: {setup.recipe} on "
+            f"{corpus_title(design.tests[setup.corpus])}, at {decoder_title(setup.decoder)}; mean "
+            f"over seeds. The first row is the all-data model. {INTERVALS}"
+        )
+        yield Table(
+            f"results-{metric.replace('_', '-')}-by-{side}-{setup.corpus}-{setup.recipe}",
+            caption,
+            pd.DataFrame(rows),
+            is_main=side == next(iter(sides)),
+            decimals=1 if metric == "bleu" else 2,
         )
 
 
@@ -68,13 +102,13 @@ def _sizes(design: BucketDesign, results: Results) -> Iterator[dict[str, Any]]:
 
 
 def _systems(design: BucketDesign, results: Results) -> Iterator[dict[str, Any]]:
-    def bleu(key: Any) -> np.ndarray:
+    def bleu(key: Key) -> np.ndarray:
         values = results.resampled(
             key, "bleu", design.routable_slice, resamples=design.study.resamples
         )
         return np.asarray(values.mean(0))
 
-    for setup in results.setups():
+    for setup in design.setups:
         for smoothing in sorted(design.study.label_smoothing) or [setup.label_smoothing]:
             baseline = setup._replace(label_smoothing=smoothing)
             for view, paper in PAPER_BLEU.items():

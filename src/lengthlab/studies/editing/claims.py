@@ -8,6 +8,8 @@ from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Claim, Part
 from lengthlab.studies.results import Results
 
+SOLVED = 80  # the accuracy over which a task counts as solved
+
 
 class Evidence:
     """One task and recipe of an editing study."""
@@ -22,9 +24,10 @@ class Evidence:
 
 def _v1(study: Evidence) -> Iterator[Part]:
     inside = study.accuracy("11-15")
-    yield Part("accuracy on lengths 11-15", inside, above=80)
+    yield Part("accuracy on lengths 11-15", inside, "% of strings", above=SOLVED)
     for other in ("0-10", "16-20"):
-        yield Part(f"its lead over lengths {other}", inside - study.accuracy(other), above=20)
+        lead = inside - study.accuracy(other)
+        yield Part(f"its lead over lengths {other}", lead, "percentage points", above=20)
 
 
 CLAIMS = [

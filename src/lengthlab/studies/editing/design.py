@@ -7,6 +7,7 @@ import numpy as np
 
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import PlannedModel
+from lengthlab.config.corpora import EditingPart
 from lengthlab.corpus.editing import HEADER_WORDS, LENGTH_BUCKETS
 from lengthlab.corpus.sequences import within
 from lengthlab.studies.design import Design
@@ -19,12 +20,20 @@ class EditingDesign(Design[EditingStudy]):
     """One model for each task, tested on each bucket of lengths and on each length."""
 
     settings_class = EditingStudy
+    paper = "Variš & Bojar 2021"
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         for full in self.full_models():
             epochs = self.study.task_epochs.get(full.corpus.name)
             recipe = full.recipe.amended({"max_epochs": epochs}) if epochs else full.recipe
             yield "full", replace(full, recipe=recipe)
+
+    def examples(self, test: TestSet) -> tuple[int, ...]:
+        """The first strings are all short, so the default is the first of each bucket."""
+        part = test.text.definition.parts[0]
+        if "examples" in self.study.model_fields_set or not isinstance(part, EditingPart):
+            return self.study.examples
+        return tuple(1 + place * part.test_size for place in range(len(LENGTH_BUCKETS)))
 
     def caveats(self) -> Iterator[str]:
         limited = {key.decoder for key, score in self.systems.items() if score.decode.decoder.limit}

@@ -6,8 +6,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from lengthlab.corpus.editing import TRAINED
-from lengthlab.report.drawing import METRIC_TITLES, line_panel
-from lengthlab.report.exhibits import Figure, Panel
+from lengthlab.report.drawing import band_note, line_panel
+from lengthlab.report.exhibits import Figure, Panel, in_rows
+from lengthlab.report.titles import decoder_title
 from lengthlab.results.tables import where
 from lengthlab.studies.editing.design import EditingDesign
 
@@ -15,29 +16,43 @@ _LENGTH = "String length (shaded: training)"
 
 
 def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
-    """Accuracy against the string's length, with a panel for each task."""
-    rows = where(scores, metric="accuracy")
-    rows = rows[rows["slice"].str.fullmatch(r"length-\d+")]
-    systems = rows["decoder"]
+    """Accuracy and output length against the string's length, with a panel for each task."""
+    rows = scores[scores["slice"].str.fullmatch(r"length-\d+") & (scores["decoder"] != "reference")]
+    systems = rows["decoder"].map(decoder_title)
     if len(design.study.label_smoothing) > 1:
         systems = systems + rows["label_smoothing"].map(", smoothing {:g}".format)
     lengths = rows["slice"].str.removeprefix("length-").astype(int)
     rows = rows.assign(search=systems, **{_LENGTH: lengths})
     hue = "search" if systems.nunique() > 1 else None
 
-    def panel(name: str) -> Panel:
+    def panel(name: str, metric: str) -> Panel:
         def draw(ax: Axes) -> None:
-            title = design.tests[name].title
-            line_panel(where(rows, corpus=name), _LENGTH, title, METRIC_TITLES["accuracy"], hue)(ax)
+            own, title = where(rows, corpus=name, metric=metric), design.tests[name].title
+            line_panel(own, _LENGTH, title, metric, hue, 1 if metric == "length_ratio" else None)(
+                ax
+            )
             ax.axvspan(*TRAINED, color="0.9", zorder=0)
-            ax.set(ylim=(-3, 103), xticks=range(0, 21, 5))
+            ax.set(xticks=range(0, 21, 5))
+            if metric == "accuracy":
+                ax.set_ylim(0, 100)
 
         return draw
 
-    panels = list(map(panel, design.tests))
-    caption = "Accuracy at each length. Half of a bucket's strings have its greatest length."
+    note = (
+        f"Half of a bucket's strings have its greatest length. {band_note(len(design.study.seeds))}"
+    )
     if any(recipe.stop_rule == "set-aside" for recipe in design.recipes.values()):
-        caption += " With a beam over 1, the set-aside stop rule can itself cut outputs short."
+        note += " With a beam over 1, the set-aside stop rule can itself cut outputs short."
     yield Figure(
-        "accuracy-by-length", caption, [panels[at : at + 3] for at in range(0, len(panels), 3)]
+        "accuracy-by-length",
+        "The share of outputs that are exactly right, at each length of string. Training saw only "
+        f"the shaded lengths, so a line that falls outside them is a failure to generalise. {note}",
+        in_rows([panel(name, "accuracy") for name in design.tests]),
+        can_lead=True,
+    )
+    yield Figure(
+        "length-ratio-by-length",
+        "The length ratio at each length of string. Over the dotted line outputs are too long, and "
+        f"under it too short. {note}",
+        in_rows([panel(name, "length_ratio") for name in design.tests]),
     )

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from lengthlab.report.exhibits import Table
+from lengthlab.results.scores import Key
 from lengthlab.results.tables import where
 from lengthlab.studies.editing.design import BUCKET_SLICES
+from lengthlab.studies.estimates import INTERVALS, estimate_columns, with_intervals
 from lengthlab.studies.results import Results
 
 # Variš & Bojar 2021, Table 2: accuracy on lengths 0-10, 11-15 and 16-20.
@@ -25,7 +27,7 @@ def tables(results: Results) -> Iterator[Table]:
     """Table 2, beside the paper's."""
     design = results.design
     scores = where(results.scores, metric="accuracy")
-    rows = []
+    rows, estimates = [], []
     for (task, recipe, smoothing, decoder), group in scores.groupby(
         ["corpus", "recipe", "label_smoothing", "decoder"], sort=False
     ):
@@ -33,12 +35,17 @@ def tables(results: Results) -> Iterator[Table]:
         row["max epochs"] = design.study.task_epochs.get(task, design.recipes[recipe].max_epochs)
         base = design.tests[task].corpus.settings.base
         published = PAPER_ACCURACY.get(base or "", (None,) * 3)
+        key = Key(task, "full", recipe, smoothing, min(design.study.seeds), decoder)
+        own: dict[str, float] = {}
         for name, paper in zip(BUCKET_SLICES, published, strict=True):
             lengths = name.removeprefix("length-")
             row |= {lengths: where(group, slice=name)["value"].mean(), f"{lengths} (paper)": paper}
+            own |= estimate_columns(results, lengths, key, "accuracy", name)
         rows.append(row)
+        estimates.append(own)
     caption = (
-        "Table 2: exact-match accuracy on generated strings, mean over seeds, "
-        "beside the paper's after 100 epochs"
+        "The percentage of outputs that are exactly right, for each bucket of string lengths; mean "
+        f"over seeds. Beside each is the paper's, from its Table 2, after 100 epochs. {INTERVALS}"
     )
-    yield Table("table-2-accuracy", caption, pd.DataFrame(rows))
+    frame = with_intervals(pd.DataFrame(rows), estimates)
+    yield Table("table-2-accuracy", caption, frame, is_main=True, decimals=1)

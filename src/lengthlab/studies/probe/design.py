@@ -31,7 +31,6 @@ class ProbeDesign(Design[ProbeStudy]):
     """Each recipe trained on each view, or used as it is if it has no budget."""
 
     settings_class = ProbeStudy
-    has_intervals = True
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         as_they_are = {name: each.recipe for name, each in self.fetched.items()}

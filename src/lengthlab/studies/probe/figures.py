@@ -3,13 +3,20 @@
 from collections.abc import Callable, Iterator
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from lengthlab.artifacts.corpus import TestSet
-from lengthlab.report.drawing import METRIC_TITLES, draw_reference_curve
+from lengthlab.report.drawing import (
+    axis_limits,
+    band_note,
+    distinct_colours,
+    draw_line,
+    draw_reference_curve,
+    mean_and_band,
+)
 from lengthlab.report.exhibits import Figure, Panel
+from lengthlab.report.titles import METRIC_TITLES, decoder_title
 from lengthlab.results.tables import where
 from lengthlab.studies.probe.design import (
     SLICE_PREFIX,
@@ -21,8 +28,7 @@ from lengthlab.studies.probe.design import (
 _METRICS = ("length_ratio", "bleu", "unique_4")
 _HOW_TO_READ = (
     "A length ratio under 1 is output that is too short, and fewer unique 4-grams mean more "
-    "repetition. A dotted line is the references' own value. A band is the 95% interval from "
-    "resampling test inputs; with several seeds it spans all of theirs."
+    "repetition. A dotted line is the references' own value."
 )
 # From one model's scores to the rows to draw, with each one's place `x`, `tick` and `line`.
 Layout = Callable[[pd.DataFrame, TestSet], pd.DataFrame]
@@ -61,12 +67,18 @@ def figures(design: ProbeDesign, scores: pd.DataFrame) -> Iterator[Figure]:
         return rows.assign(x=rows["slice"].map(means), tick=ticks, line=rows["decoder"])
 
     for name, what, x_title, layout in (
-        ("by-join", "Joined sentences", "Mean source words (sentences joined)", by_join),
+        (
+            "by-join",
+            "Inputs of ever more sentences, joined",
+            "Mean source {} (sentences joined)",
+            by_join,
+        ),
         ("by-beam-size", "Beam size, on single sentences", "Beam size", by_beam),
-        ("by-source-length", "Single sentences, by their length", "Source words", by_bucket),
+        ("by-source-length", "Single sentences, by their length", "Source {}", by_bucket),
     ):
         rows = list(_rows_of_panels(design, scores, x_title, layout))
-        yield Figure(name, f"{what}. {_HOW_TO_READ}", rows)
+        caption = f"{what}. {_HOW_TO_READ} {band_note(len(design.study.seeds))}"
+        yield Figure(name, caption, rows, can_lead=True)
 
 
 def _rows_of_panels(
@@ -81,35 +93,30 @@ def _rows_of_panels(
         title += f", smoothing {smoothing:g}" * (len(design.study.label_smoothing) > 1)
         y_titles = dict(METRIC_TITLES)
         y_titles["length_ratio"] += "" if test.has_references else " to the source"
+        settings = test.corpus.settings
+        labels = {"title": title, "xlabel": x_title.format(settings.unit(settings.source))}
         if rows["x"].nunique() > 1:
             yield [
-                _panel(
-                    shown, decoders, {"title": title, "xlabel": x_title, "ylabel": y_titles[metric]}
-                )
+                _panel(shown, metric, decoders, {**labels, "ylabel": y_titles[metric]})
                 for metric in _METRICS
                 if len(shown := where(rows, metric=metric))
             ]
 
 
-def _panel(rows: pd.DataFrame, decoders: list[str], labels: dict[str, str]) -> Panel:
+def _panel(rows: pd.DataFrame, metric: str, decoders: list[str], labels: dict[str, str]) -> Panel:
     def draw(ax: Axes) -> None:
         # A decoder keeps its colour in every figure.
-        names = [name for name in decoders if name != "reference"]
-        colours = dict(zip(names, sns.color_palette(n_colors=len(names)), strict=True))
+        colours = distinct_colours([name for name in decoders if name != "reference"])
         for line, own in rows.groupby("line", sort=False):
-            points = own.groupby("x").agg({"value": "mean", "low": "min", "high": "max"})
+            points = mean_and_band(own, "x")
             if line == "reference":
                 draw_reference_curve(ax, points["value"])
-                continue
-            colour = colours.get(str(line), "0.15")
-            ax.plot(points["value"], marker="o", markersize=4, color=colour, label=line)
-            ax.fill_between(
-                points.index, points["low"], points["high"], color=colour, alpha=0.2, lw=0
-            )
+            else:
+                draw_line(ax, points, colours.get(line, "0.15"), label=decoder_title(line))
         ticks = rows.groupby("x")["tick"].first()
         ax.set_xscale("log")
         ax.xaxis.set_minor_locator(NullLocator())
         ax.set_xticks(ticks.index, ticks)
-        ax.set(**labels)
+        ax.set(ylim=axis_limits(metric, *ax.get_ylim()), **labels)
 
     return draw

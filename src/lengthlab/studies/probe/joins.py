@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lengthlab.measures.statistics import size
-from lengthlab.results.intervals import LEAST_INPUTS, resampling_weights
+from lengthlab.results.intervals import LEAST_INPUTS, resampling_weights, without_resamples
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Part
 from lengthlab.studies.probe.design import mean_source_words
@@ -39,12 +39,6 @@ def probed_systems(results: Results) -> list[Key]:
     return list(dict.fromkeys(key._replace(join=1) for key in keys if key.decoder != "reference"))
 
 
-def seeds_of(results: Results, key: Key) -> list[Key]:
-    """The key for each seed that ran the system. A remedy runs on one."""
-    keys = (key._replace(seed=seed) for seed in sorted(results.design.study.seeds))
-    return [each for each in keys if each in results.statistics]
-
-
 def judged_joins(results: Results, key: Key) -> list[Join]:
     """Each join above 1, the shortest first."""
     return [_judged(results, key, join) for join in results.design.joins_tested[1:]]
@@ -52,7 +46,7 @@ def judged_joins(results: Results, key: Key) -> list[Join]:
 
 def _judged(results: Results, key: Key, join: int) -> Join:
     ratios, changes = [], []
-    for single in seeds_of(results, key):
+    for single in results.seeds_of(key):
         alone, joined = (results.statistics[single._replace(join=n)] for n in (1, join))
         # The pairing: a sentence given singly is drawn whenever the join that holds it is.
         weights = resampling_weights(size(joined))  # [1 + resamples, inputs]
@@ -61,9 +55,11 @@ def _judged(results: Results, key: Key, join: int) -> Join:
         base = results.measures.weighted(alone, "length_ratio", of_sentences)
         ratios.append(ratio[0])
         changes.append(ratio / np.where(base > 0, base, np.nan) - 1)
-    change = Part(f"change in length ratio at n = {join}", np.array(changes), within=TOLERANCE)
+    inputs = size(alone) // join
+    effect = np.array(changes) if inputs >= LEAST_INPUTS else without_resamples(np.array(changes))
+    change = Part(f"change in length ratio at n = {join}", effect, within=TOLERANCE)
     mean_words = mean_source_words(results.design.tests[key.corpus], join, size(alone))
-    return Join(join, size(alone) // join, mean_words, float(np.mean(ratios)), change)
+    return Join(join, inputs, mean_words, float(np.mean(ratios)), change)
 
 
 @dataclass(frozen=True)

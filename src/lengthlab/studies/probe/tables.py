@@ -20,8 +20,8 @@ def tables(results: Results) -> Iterator[Table]:
         yield Table(
             "safe-length",
             "Each join's length ratio against that of single sentences, which it must stay "
-            f"within {TOLERANCE:.0%} of. `change` is the relative difference, with its 95% "
-            f"interval from low to high. A join of fewer than {LEAST_INPUTS} inputs is not judged",
+            f"within {TOLERANCE:.0%} of. The change is their relative difference, over its 95% "
+            f"interval. A join of fewer than {LEAST_INPUTS} inputs is not judged",
             pd.DataFrame(_join_rows(results)),
         )
     yield from _examples(results)
@@ -45,7 +45,7 @@ def _join_rows(results: Results) -> Iterator[dict[str, Any]]:
 def _examples(results: Results) -> Iterator[Table]:
     """The example sentences, as each view's model and each decoder write them."""
     design = results.design
-    for setup in results.setups():
+    for setup in design.setups:
         test = design.tests[setup.corpus]
         examples = Examples(test, design.study.examples)
         systems = {
@@ -59,8 +59,8 @@ def _examples(results: Results) -> Iterator[Table]:
             rows.append((number, "", "source", source))
             rows += [(number, "", "reference", reference)] * test.has_references
             for key, score in systems.items():
-                texts = examples.outputs(score, number)
-                rows += [(number, key.view, key.decoder, text) for text in texts]
+                outputs = examples.outputs(score, number)
+                rows += [(number, key.view, key.decoder, each.text) for each in outputs]
         yield Table(
             f"examples-{setup.corpus}-{setup.recipe}",
             f"Each decoder's first output: {test.title}, {setup.recipe}, seed {setup.seed}",

@@ -11,6 +11,9 @@ from lengthlab.studies.results import Results
 from lengthlab.studies.truncation.settings import TruncationStudy
 
 SEARCH = "beam-4"
+# The units of effects.
+_SLOPE = "per 100 points of s, on a fitted line"
+_LENGTH, _UNIQUE = "share of the references' length", "share of 1-grams"
 
 
 class Evidence:
@@ -49,8 +52,15 @@ class Evidence:
         require(max(self.study.beams) > 1)
         return f"beam-{max(self.study.beams)}"
 
+    @property
+    def smoothing(self) -> float:
+        """The label smoothing that is compared with none."""
+        smoothed = sorted(value for value in self.study.label_smoothing if value)
+        require(smoothed)
+        return 0.1 if 0.1 in smoothed else smoothed[0]
+
     def slope(self, decoder: str, metric: str) -> np.ndarray:
-        """The least-squares change from s = 0 to s = 100."""
+        """By least squares, for 100 points of s, even if the study spans fewer."""
         percents = self.percents(decoder)
         require(len(percents) > 1)
         centred = (np.array(percents) - np.mean(percents)) / 100
@@ -59,11 +69,8 @@ class Evidence:
         return slope
 
     def smoothing_effect(self, decoder: str, metric: str) -> np.ndarray:
-        smoothed = sorted(value for value in self.study.label_smoothing if value)
-        require(smoothed)
-        smoothing = 0.1 if 0.1 in smoothed else smoothed[0]
         changes = [
-            self.at(s, decoder, metric, smoothing) - self.at(s, decoder, metric)
+            self.at(s, decoder, metric, self.smoothing) - self.at(s, decoder, metric)
             for s in self.percents(decoder)
         ]
         mean: np.ndarray = np.mean(changes, 0)
@@ -71,62 +78,67 @@ class Evidence:
 
 
 def _r1(study: Evidence) -> Iterator[Part]:
-    yield Part("fall in entropy over s", -study.slope("sample", "entropy"))
-    yield Part("fall in distinct samples over s", -study.slope("sample", "distinct"))
-    yield Part("rise in mass over s", study.slope("sample", "mass"))
+    entropy, distinct, mass = (study.slope("sample", m) for m in ("entropy", "distinct", "mass"))
+    yield Part("fall in entropy over s", -entropy, f"nats {_SLOPE}")
+    yield Part("fall in distinct samples over s", -distinct, f"samples {_SLOPE}")
+    yield Part("rise in mass over s", mass, f"probability {_SLOPE}")
 
 
 def _r2(study: Evidence) -> Iterator[Part]:
-    yield Part("rise in BLEU over s", study.slope(SEARCH, "bleu"))
+    yield Part("rise in BLEU over s", study.slope(SEARCH, "bleu"), f"BLEU points {_SLOPE}")
 
 
 def _r3(study: Evidence) -> Iterator[Part]:
     def gap(s: int) -> np.ndarray:
         return study.at(s, "beam-1", "length_ratio") - study.at(s, study.wide, "length_ratio")
 
-    yield Part(f"length ratio, beam-1 minus {study.wide}, at s = 100", gap(100))
-    yield Part(f"that gap at s = {study.low} minus the gap at 100", gap(study.low) - gap(100))
+    yield Part(f"length ratio, beam-1 minus {study.wide}, at s = 100", gap(100), _LENGTH)
+    growth = gap(study.low) - gap(100)
+    yield Part(f"that gap at s = {study.low} minus the gap at 100", growth, _LENGTH)
 
 
 def _r4(study: Evidence) -> Iterator[Part]:
     ratio = study.at(study.low, "beam-1", "length_ratio")
-    yield Part(f"greedy length ratio at s = {study.low}", ratio, above=1)
+    yield Part(f"greedy length ratio at s = {study.low}", ratio, _LENGTH, above=1)
 
 
 def _r5(study: Evidence) -> Iterator[Part]:
     for n in ORDERS:
-        yield Part(f"rise in unique {n}-grams over s", study.slope(SEARCH, f"unique_{n}"))
+        slope = study.slope(SEARCH, f"unique_{n}")
+        yield Part(f"rise in unique {n}-grams over s", slope, f"share of {n}-grams {_SLOPE}")
     gap = study.at(100, SEARCH, "unique_1") - study.at(100, "reference", "unique_1")
-    yield Part("unique 1-grams minus the reference's at s = 100", gap, within=0.02)
+    yield Part("unique 1-grams minus the reference's at s = 100", gap, _UNIQUE, within=0.02)
 
 
 def _r6(study: Evidence) -> Iterator[Part]:
     gain = study.at(study.low, study.wide, "unique_1") - study.at(study.low, "beam-1", "unique_1")
-    yield Part(f"unique 1-grams, {study.wide} minus beam-1, at s = {study.low}", gain)
+    yield Part(f"unique 1-grams, {study.wide} minus beam-1, at s = {study.low}", gain, _UNIQUE)
 
 
 def _r7(study: Evidence) -> Iterator[Part]:
     for s in study.percents("sample"):
         excess = study.at(s, "sample", "length_ratio") - 1
-        yield Part(f"length ratio minus 1 at s = {s}", excess, within=0.05)
+        yield Part(f"length ratio minus 1 at s = {s}", excess, _LENGTH, within=0.05)
         reference = study.at(s, "reference", "unique_1", limit=study.study.sample_limit)
         gap = study.at(s, "sample", "unique_1") - reference
-        yield Part(f"unique 1-grams minus the reference's at s = {s}", gap, within=0.02)
+        yield Part(f"unique 1-grams minus the reference's at s = {s}", gap, _UNIQUE, within=0.02)
 
 
 def _r8(study: Evidence) -> Iterator[Part]:
-    yield Part("rise in entropy", study.smoothing_effect("sample", "entropy"))
-    yield Part("fall in mass", -study.smoothing_effect("sample", "mass"))
-    yield Part(
-        "rise in the samples' length ratio", study.smoothing_effect("sample", "length_ratio")
-    )
+    change = study.smoothing_effect
+    yield Part("rise in entropy", change("sample", "entropy"), "nats")
+    yield Part("fall in mass", -change("sample", "mass"), "probability")
+    yield Part("rise in the samples' length ratio", change("sample", "length_ratio"), _LENGTH)
 
 
 def _r9(study: Evidence) -> Iterator[Part]:
-    change = study.smoothing_effect
-    yield Part("change in search's length ratio", change(SEARCH, "length_ratio"), within=0.03)
-    yield Part("change in search's unique 1-grams", change(SEARCH, "unique_1"), within=0.02)
-    yield Part("change in the samples' unique 1-grams", change("sample", "unique_1"), within=0.02)
+    for what, decoder, metric, unit, margin in (
+        ("search's length ratio", SEARCH, "length_ratio", _LENGTH, 0.03),
+        ("search's unique 1-grams", SEARCH, "unique_1", _UNIQUE, 0.02),
+        ("the samples' unique 1-grams", "sample", "unique_1", _UNIQUE, 0.02),
+    ):
+        change = study.smoothing_effect(decoder, metric)
+        yield Part(f"change in {what}", change, unit, within=margin)
 
 
 CLAIMS = [

@@ -8,6 +8,7 @@ from lengthlab.artifacts.models import Baseline, PlannedModel
 from lengthlab.corpus.views.full import canonical
 from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.decoders.interface import Decoder
+from lengthlab.results.scores import Key
 from lengthlab.studies.design import Design
 from lengthlab.studies.truncation.forced import Forced
 from lengthlab.studies.truncation.settings import TruncationStudy
@@ -17,6 +18,7 @@ class TruncationDesign(Design[TruncationStudy]):
     """Each all-data model again for each value of s, and the baselines."""
 
     settings_class = TruncationStudy
+    paper = "Riley & Chiang 2022"
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         views = [Prefix(percent=percent) for percent in sorted(self.study.percents)]
@@ -32,6 +34,26 @@ class TruncationDesign(Design[TruncationStudy]):
             return plain
         forced = {"forced": Forced()} if "truth" in self.study.baselines else {}
         return {**plain, **forced, **super().decoders(model)}
+
+    @property
+    def end_percents(self) -> list[int]:
+        """The greatest s, and then the least above 0 if that is another."""
+        percents = sorted(s for s in self.study.percents if s) or [0]
+        return list(dict.fromkeys([percents[-1], percents[0]]))
+
+    @property
+    def main_decoders(self) -> list[str]:
+        """Those of the main figure and table: all the plain ones, but at most three beams."""
+        beams = list(self.study.beam_decoders())
+        left_out = set(beams[1:-1]) - {self.study.main_beam}
+        return [name for name in self.study.plain_decoders() if name not in left_out]
+
+    @property
+    def story_views(self) -> list[str]:
+        return [Prefix(percent=s).label for s in self.end_percents]
+
+    def model_title(self, key: Key) -> str:
+        return f"Given {key.view.removeprefix('prefix-')}% of the source"
 
     @property
     def compares_decoders(self) -> bool:

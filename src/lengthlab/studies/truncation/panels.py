@@ -3,11 +3,11 @@
 from typing import Any
 
 import pandas as pd
-import seaborn as sns
 
 from lengthlab.models.opening import BASELINES
-from lengthlab.report.drawing import METRIC_TITLES, line_panel, shades
+from lengthlab.report.drawing import line_panel, shades
 from lengthlab.report.exhibits import Panel
+from lengthlab.report.titles import decoder_title
 from lengthlab.results.tables import where
 from lengthlab.studies.truncation.design import TruncationDesign
 
@@ -23,6 +23,7 @@ class Panels:
         self.frame = frame.assign(**{S: frame["view"].str.removeprefix("prefix-").astype(int)})
         least = self.frame.groupby("recipe")["label_smoothing"].transform("min")
         self.plain = self.frame[self.frame["label_smoothing"] == least]
+        self.sentences = where(frame, metric="length").groupby("decoder")["n"].max()
 
     def rows(self, frame: pd.DataFrame, decoders: list[str], metric: str) -> pd.DataFrame:
         rows = where(frame, decoder=decoders, metric=metric)
@@ -44,18 +45,40 @@ class Panels:
     ) -> list[Panel]:
         """None at all where the study has nothing to show."""
         title = ", ".join(filter(None, [self.title, note]))
-        panel = line_panel(
-            rows, S, title, METRIC_TITLES[metric], hue, self.reference(metric), colours
-        )
+        panel = line_panel(rows, S, title, metric, hue, self.reference(metric), colours)
         return [panel] if len(rows) else []
 
     def of(self, decoder: str, *metrics: str) -> list[Panel]:
         found = (self.panel(self.rows(self.plain, [decoder], each), each, None) for each in metrics)
         return [panel for panels in found for panel in panels]
 
+    def by_decoder(self, *metrics: str) -> list[Panel]:
+        """The trained models, with the decoders of the results table."""
+        trained = self.plain[~self.plain["recipe"].isin(BASELINES)]
+        panels = []
+        colours = {self._title(name): colour for name, colour in self._colours().items()}
+        for metric in metrics:
+            rows = pd.concat(
+                self.rows(trained, [each], metric) for each in self.design.main_decoders
+            )
+            titled = rows.assign(how=rows["decoder"].map(self._title))
+            panels += self.panel(titled, metric, "how", colours=colours)
+        return panels
+
+    def _colours(self) -> dict[str, Any]:
+        """Each plain decoder keeps its colour in every figure that compares them."""
+        study = self.design.study
+        colours = shades(list(study.beam_decoders())) | {"sample": "darkorange", "exact": "crimson"}
+        return {name: colours[name] for name in study.plain_decoders()}
+
+    def _title(self, decoder: str) -> str:
+        """With the count of its sentences, if a limit left some out."""
+        counts = self.sentences
+        is_limited = counts[decoder] < counts.max()
+        return decoder_title(decoder) + f" (first {counts[decoder]:,} sentences)" * int(is_limited)
+
     def by_beam(self, *metrics: str, also: tuple[str, ...] = ()) -> list[Panel]:
-        colours = shades([f"k = {size}" for size in sorted(self.design.study.beams)])
-        colours["exact"] = "crimson"
+        colours = {name.replace("beam-", "k = "): each for name, each in self._colours().items()}
         panels = []
         for metric in metrics:
             rows = self.rows(self.plain, [*self.design.study.beam_decoders(), *also], metric)
@@ -65,7 +88,7 @@ class Panels:
 
     def by_smoothing(self, decoder: str, *metrics: str) -> list[Panel]:
         trained = self.frame[~self.frame["recipe"].isin(BASELINES)]
-        labelled = trained.assign(smoothing=trained["label_smoothing"].map("{:g}".format))
+        labelled = trained.assign(smoothing=trained["label_smoothing"].map("smoothing {:g}".format))
         note = (
             "samples"
             if decoder == "sample"
@@ -78,11 +101,8 @@ class Panels:
         return [panel for panels in found for panel in panels]
 
     def by_remedy(self, metric: str) -> list[Panel]:
-        rows = self.remedies()
-        names = list(rows["decoder"].unique())
-        palette = sns.color_palette("tab20" if len(names) > 10 else None, len(names))
-        colours = dict(zip(names, palette, strict=True))
-        return self.panel(where(rows, metric=metric), metric, "decoder", colours=colours)
+        rows = where(self.remedies(), metric=metric)
+        return self.panel(rows.assign(how=rows["decoder"].map(self._title)), metric, "how")
 
     def remedies(self) -> pd.DataFrame:
         """The remedies beside plain search and sampling, on the very models that ran them."""

@@ -1,0 +1,103 @@
+"""A table as a reader sees it, in the report and in LaTeX alike."""
+
+import re
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from lengthlab.report.exhibits import Table
+from lengthlab.report.html import cell_text
+from lengthlab.report.titles import METRIC_TITLES
+
+_TITLES = {**METRIC_TITLES, "label_smoothing": "label smoothing"}
+_DECIMALS = dict.fromkeys(("bleu", "chrf", "accuracy", "BLEU", "gain", "ceiling"), 1) | {"p": 3}
+# Such a column is said once, in words, if all its rows agree.
+_SETTINGS = {"corpus", "view", "recipe", "label_smoothing", "label smoothing", "decoder", "slice"}
+_SETTINGS |= {"n", "seeds", "max epochs", "study", "test_set"}
+_BOUND = re.compile(r"(?:(?P<of>.+)[ _])?(?P<side>low|high)")
+# A column with a longer cell is prose, and its lines may be broken.
+_PROSE_CHARACTERS = 40
+
+
+class Cell(NamedTuple):
+    """A value, and its interval if it has one."""
+
+    text: str
+    low: str = ""
+    high: str = ""
+
+
+@dataclass(frozen=True)
+class Column:
+    """Its `kind` is number, prose or name."""
+
+    title: str
+    kind: str
+    cells: list[Cell]
+
+
+@dataclass(frozen=True)
+class ShownTable:
+    """Its caption also gives the settings that all rows share."""
+
+    name: str
+    caption: str
+    is_main: bool
+    columns: list[Column]
+
+
+def shown(table: Table) -> ShownTable:
+    """The table with its numbers rounded, and each interval in the cell of its value."""
+    frame, bounds = table.frame, _bounds(table.frame)
+    hidden = {name for pair in bounds.values() for name in pair}
+    columns, shared = [], []
+    for name in (name for name in frame if name not in hidden):
+        values = [frame[each] for each in (name, *bounds.get(name, ()))]
+        form = _number_format(table, name, has_interval=name in bounds)
+        cells = [Cell(*(_text(each, form) for each in row)) for row in zip(*values, strict=True)]
+        title = table.titles.get(name) or _TITLES.get(name, name)
+        if name in _SETTINGS and len(set(cells)) == 1 and name != frame.columns[-1]:
+            shared += [f"{title} {cells[0].text}"] * bool(cells[0].text)
+        else:
+            columns.append(Column(title, _kind(frame[name], cells), cells))
+    caption = table.caption.removesuffix(".") + "."
+    caption += f" In every row: {'; '.join(shared)}." * bool(shared)
+    return ShownTable(table.name, caption, table.is_main, columns)
+
+
+def _bounds(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """For each column with an interval, the names of its low and high columns.
+
+    Plain `low` and `high` belong to the column before them.
+    """
+    found: dict[str, list[str]] = {}
+    before = ""
+    for name in frame:
+        match = _BOUND.fullmatch(name)
+        if match and (owner := match["of"] or before) in frame:
+            found.setdefault(owner, []).append(name)
+        else:
+            before = name
+    return {name: pair for name, pair in found.items() if len(pair) == 2}
+
+
+def _number_format(table: Table, name: str, has_interval: bool) -> str | None:
+    """One for a whole column, so that its digits line up. None lets each cell choose."""
+    column = table.frame[name]
+    # Each effect has its own unit, and a setting is shown as it was typed.
+    if name == "effect" or name in _SETTINGS or not pd.api.types.is_float_dtype(column):
+        return None
+    by_size = 1 if (column.abs() >= 10).any() else 3 if has_interval else 2
+    return f"z.{table.decimals or _DECIMALS.get(name, by_size)}f"
+
+
+def _text(value: Any, form: str | None) -> str:
+    return cell_text(value) if form is None or pd.isna(value) else format(value, form)
+
+
+def _kind(values: pd.Series, cells: list[Cell]) -> str:
+    if all(isinstance(value, Number) for value in values.dropna()):
+        return "number"
+    return "prose" if any(len(cell.text) > _PROSE_CHARACTERS for cell in cells) else "name"

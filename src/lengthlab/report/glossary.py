@@ -1,0 +1,108 @@
+"""The report's terms, each explained where the page first uses it."""
+
+import re
+
+# Each term, a pattern that finds it, and what it means.
+_TERMS = [
+    ("source", r"sources?", "the text that a model is given"),
+    ("reference", r"references?", "the correct output for a source, from the test set"),
+    ("s", r"(?<!['’])s", "the percentage of each source's words that is kept, from its start"),
+    (
+        "beam search",
+        r"beams?|k =",
+        "looking for a probable output by keeping the most probable beginnings at each step. "
+        "The beam's size, k, is how many; a wider beam searches harder",
+    ),
+    ("greedy search", r"greedy", "a beam of size 1, which always takes the most probable token"),
+    (
+        "sampling",
+        r"sampl(?:e|es|ing)",
+        "drawing each token at random, by the model's own probabilities. Each output is a sample",
+    ),
+    (
+        "exact search",
+        r"exact(?! match|-match)|mode|proven",
+        "looking for the mode, the one output that the model finds most probable. Its result is "
+        "proven if it ruled out all others within its budget",
+    ),
+    (
+        "search error",
+        r"search errors?",
+        "a beam's output that is less probable than exact search's",
+    ),
+    (
+        "length ratio",
+        r"length[ _]ratios?",
+        "the outputs' total length over the references'. Under 1 is too short, over 1 too long",
+    ),
+    ("BLEU", r"BLEU", "how much wording outputs share with their references, from 0 to 100"),
+    ("chrF", r"chrF", "like BLEU, but counted in characters"),
+    ("exact match", r"exact[ -]match|accuracy", "the percentage of outputs that are wholly right"),
+    (
+        "n-gram",
+        r"[\dn]-grams?",
+        "n words in a row. Unique n-grams is the share of an output's n-grams that are not repeats",
+    ),
+    ("entropy", r"entropy", "how unsure the model is: minus the mean log-probability of samples"),
+    (
+        "mass",
+        r"mass",
+        "the total probability of a source's distinct samples. Near 1, a few outputs hold it all",
+    ),
+    (
+        "log-probability",
+        r"log-probabilit(?:y|ies)|nats",
+        "the natural logarithm of a probability, in nats. 0 is certain, and each 2.3 lower is "
+        "ten times less probable",
+    ),
+    (
+        "label smoothing",
+        r"smoothing",
+        "training a model to keep a little probability for every token, the end of the output too",
+    ),
+    ("KL divergence", r"divergence", "how far a model's probabilities are from the true ones"),
+    (
+        "truth",
+        r"truth",
+        "the true probabilities of the generated language, decoded as if they were a model",
+    ),
+    ("unigram", r"unigram", "a baseline that draws each token by its frequency alone"),
+    ("bucket", r"buckets?", "the sentences or strings whose length lies in one range"),
+    ("target", r"targets?", "the output side of a pair of sentences"),
+    ("piece", r"pieces?", "a word or a part of one; the unit that a model reads and writes"),
+    ("all-data model", r"all-data", "the model trained on all pairs, named full in tables"),
+    ("join", r"joins?|joined", "several sentences put together as one"),
+    ("fine-tuning", r"tun(?:ed|ing)", "further training of a model that is already trained"),
+    ("routing", r"rout(?:ed|ing)", "giving each source to the model for its length"),
+    ("tagging", r"tagg(?:ed|ing)", "training one model with a length tag before each source"),
+    (
+        "safe length",
+        r"safe length",
+        "the longest input up to which the length ratio stays within 10% of single sentences'",
+    ),
+    ("remedy", r"remed(?:y|ies)", "a further way to decode, which the config names"),
+    ("decoder", r"decoders?", "a way to get outputs from a model, such as search or sampling"),
+    ("recipe", r"recipes?", "a model's shape and how it is trained, as the config names them"),
+    ("view", r"views?", "the change that was made to a model's data; full is none"),
+    ("slice", r"slices?", "a part of the test set"),
+    ("seed", r"seeds?", "the number that fixes a training run's random choices"),
+    ("dev set", r"dev", "pairs held out of training, on which its progress is checked"),
+    ("perplexity", r"perplexity", "about how many tokens a model hesitates among; lower is better"),
+]
+
+
+class Glossary:
+    """It remembers which terms a page has explained so far."""
+
+    def __init__(self) -> None:
+        self._unexplained = list(_TERMS)
+
+    def new_terms(self, *texts: str) -> list[tuple[str, str]]:
+        """The terms that these texts are the first to use, with their meanings."""
+        text, found = "\n".join(texts), []
+        for term in list(self._unexplained):
+            name, pattern, meaning = term
+            if match := re.search(rf"\b(?:{pattern})(?!\w)", text, re.IGNORECASE):
+                self._unexplained.remove(term)
+                found.append((match.start(), name, meaning))
+        return [(name, meaning) for _, name, meaning in sorted(found)]

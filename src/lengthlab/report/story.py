@@ -1,0 +1,109 @@
+"""One test sentence's story: what models read, what they wrote, and where they would stop."""
+
+import unicodedata
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+
+from lengthlab.models.stopping import Stop
+from lengthlab.report.examples import Output
+from lengthlab.report.exhibits import Figure, Panel, in_rows
+
+CAPTION = (
+    "Read the reference from the top down. The grey line is the log-probability of the words so "
+    "far, which each word lowers. A point is that of writing just those words and then stopping. "
+    "The dashed line is that of the whole reference, so a red point to its right is a shortened "
+    "output that the model prefers. A word that the font cannot draw is shown by its number."
+)
+_MOST_LABELS, _LONGEST_LABEL = 40, 16
+# As multiples of a usual panel's height.
+_LABEL_HEIGHT, _MARGIN_HEIGHT = 0.06, 0.35
+# Two ways to add up one output's log-probability may differ by this.
+_ROUNDING = 1e-3
+
+
+@dataclass(frozen=True)
+class Telling:
+    """One model's part in a story."""
+
+    model: str
+    source: str  # as the model read it
+    outputs: dict[str, Output]  # by the decoder's title
+    stops: list[Stop]  # none if there is no reference to follow
+
+    @property
+    def preferred(self) -> list[Stop]:
+        """The shortened references that are more probable than the whole one."""
+        return [each for each in self.stops if each.log_prob > self.stops[-1].log_prob + _ROUNDING]
+
+    def summary(self, unit: str) -> str:
+        """What its panel shows, in a sentence."""
+        if len(self.stops) < 2:
+            return ""
+        shortened = f"{len(self.stops) - 1} ways to stop early"
+        if not self.preferred:
+            return f"This model prefers the whole reference to each of the {shortened}."
+        best = max(self.preferred, key=lambda each: each.log_prob)
+        where = f"after {best.words} of {self.stops[-1].words} {unit}" if best.words else "at once"
+        return (
+            f"This model prefers {len(self.preferred)} of the {shortened} to the whole reference. "
+            f"The most probable is to stop {where}, with a log-probability of "
+            f"{best.log_prob:.1f} against {self.stops[-1].log_prob:.1f}."
+        )
+
+
+@dataclass(frozen=True)
+class SentenceStory:
+    """One example sentence, through the models of one corpus and recipe."""
+
+    name: str
+    title: str
+    source: str
+    reference: str | None
+    unit: str  # what the reference's length counts
+    tellings: list[Telling]
+
+    def figure(self) -> Figure:
+        """A panel for each model that followed the reference."""
+        followed = [each for each in self.tellings if each.stops]
+        labels = min(_MOST_LABELS, max((len(each.stops) for each in followed), default=0))
+        height = max(1.0, _MARGIN_HEIGHT + _LABEL_HEIGHT * labels)
+        return Figure(self.name, CAPTION, in_rows(list(map(_panel, followed))), height)
+
+
+def _panel(telling: Telling) -> Panel:
+    def draw(ax: Axes) -> None:
+        stops = telling.stops
+
+        def plot(chosen: list[Stop], field: str, label: str, **look: Any) -> None:
+            log_probs = [getattr(each, field) for each in chosen]
+            ax.plot(log_probs, [each.words for each in chosen], label=label, **look)
+
+        points = {"marker": "o", "markersize": 4, "linestyle": "none"}
+        plot(stops, "log_prob_so_far", "words so far", color="0.65")
+        plot(stops, "log_prob", "stopping here", color="C0", **points)
+        plot(telling.preferred, "log_prob", "preferred to the whole", color="crimson", **points)
+        ax.axvline(stops[-1].log_prob, label="whole reference", color="0.2", linestyle="--", lw=1)
+        labelled = stops[:: ceil(len(stops) / _MOST_LABELS)]
+        ax.set_yticks([each.words for each in labelled], list(map(_label, labelled)))
+        ax.set_ylim(stops[-1].words + 0.6, -0.6)
+        ax.set(title=telling.model, xlabel="Log-probability")
+
+    return draw
+
+
+def _label(stop: Stop) -> str:
+    """Matplotlib's font lacks many scripts, and not all its versions write from right to left."""
+    if not stop.words:
+        return "(empty)"
+    font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    text = stop.last_words
+    if any(
+        not font.get_char_index(ord(each)) or unicodedata.bidirectional(each) in ("R", "AL")
+        for each in text
+    ):
+        return str(stop.words)
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"

@@ -1,0 +1,52 @@
+"""What a reader is shown in place of the names in scores.csv."""
+
+from collections.abc import Iterable
+
+from langcodes import Language
+
+from lengthlab.artifacts.corpus import TestSet
+
+METRIC_TITLES = {
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "accuracy": "Exact match (%)",
+    "length_ratio": "Length ratio",
+    "length_ratio_searched": "Length ratio",
+    "entropy": "Entropy (nats)",
+    "mass": "Mass of the samples",
+    "distinct": "Distinct samples",
+    "empty": "Share empty",
+    "capped": "Share cut off",
+    "proven": "Share proven",
+    "search_errors": "Share of search errors",
+    "kl": "KL divergence (nats)",
+    **{f"unique_{n}": f"Unique {n}-grams" for n in range(1, 7)},
+}
+
+
+def decoder_title(name: str) -> str:
+    """A remedy keeps the name that its user gave it."""
+    if (size := name.removeprefix("beam-")).isdigit() and size != name:
+        return f"beam size {size}"
+    return {"sample": "sampling", "exact": "exact search"}.get(name, name)
+
+
+def language_pair(test: TestSet) -> str:
+    """Such as `German to English`. Generated data has no real languages."""
+    settings = test.corpus.settings
+    if settings.is_generated:
+        return "generated data"
+    source, target = (Language.make(code).display_name() for code in settings.languages)
+    return source if source == target else f"{source} to {target}"
+
+
+def corpus_title(test: TestSet) -> str:
+    """Its title and its languages."""
+    is_generated = test.corpus.settings.is_generated
+    return test.title if is_generated else f"{test.title} ({language_pair(test)})"
+
+
+def listed(items: Iterable[object]) -> str:
+    """`a`, `a and b`, or `a, b and c`, with no item twice."""
+    *first, last = dict.fromkeys(map(str, items))
+    return f"{', '.join(first)} and {last}" if first else last

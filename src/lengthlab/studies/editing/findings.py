@@ -1,0 +1,124 @@
+"""What a string-editing study did and found, as sentences computed from its statistics."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from lengthlab.config.base import Span
+from lengthlab.corpus.editing import LONGER, SHORTER, TRAINED
+from lengthlab.report.titles import decoder_title, listed
+from lengthlab.results.intervals import LEAST_INPUTS
+from lengthlab.results.scores import Key
+from lengthlab.studies.editing.claims import SOLVED
+from lengthlab.studies.editing.design import EditingDesign
+from lengthlab.studies.findings import (
+    TOO_FEW,
+    Finding,
+    by_sign,
+    length_fault,
+    length_verdict,
+    possible,
+    shown,
+)
+from lengthlab.studies.results import Results
+
+
+def description(design: EditingDesign) -> str:
+    """What was done, in a sentence."""
+    tasks = f"task{'s' * (len(design.tests) > 1)}: {listed(design.tests)}"
+    return (
+        f"Models learned to edit generated strings of {_digits(TRAINED)} ({tasks}), and were then "
+        "tested on new strings of those lengths, on shorter ones and on longer ones."
+    )
+
+
+def findings(results: Results) -> Iterator[tuple[str, Finding]]:
+    """Each finding, after the name of the recipe that it is about. They cover all its tasks."""
+    by_recipe = defaultdict(list)
+    for setup in results.design.setups:
+        by_recipe[setup.recipe].append(setup)
+    for recipe, setups in by_recipe.items():
+        title = f"recipe {recipe}, at {decoder_title(setups[0].decoder)}"
+        yield from ((title, each) for each in _Edited(results, setups).findings())
+
+
+def _digits(span: Span) -> str:
+    return f"{span[0]} to {span[1]} digits"
+
+
+def _strings(span: Span) -> str:
+    return f"{'shorter' if span < TRAINED else 'longer'} strings than it trained on"
+
+
+def _counted(verdicts: list[str]) -> str:
+    """Each task's verdict, said once if they agree."""
+    if len(set(verdicts)) == 1:
+        return verdicts[0] + " in every task" * (len(verdicts) > 1)
+    counts = (f"{each} in {verdicts.count(each)}" for each in verdicts)
+    return f"{listed(counts)} of the {len(verdicts)} tasks"
+
+
+def _over_tasks(values: Mapping[str, np.ndarray], phrase: Callable[[np.ndarray], str]) -> str:
+    """One task's value, or the lowest and the highest of several."""
+    lowest, *others = sorted(values, key=lambda task: values[task][:, 0].mean())
+    if not others:
+        return phrase(values[lowest])
+    highest = others[-1]
+    return (
+        f"between {phrase(values[lowest])} for {lowest} and {phrase(values[highest])} for {highest}"
+    )
+
+
+def _percentage(accuracy: np.ndarray) -> str:
+    return shown(accuracy / 100)
+
+
+class _Edited:
+    """One recipe, by the key of each task's main beam."""
+
+    def __init__(self, results: Results, setups: list[Key]) -> None:
+        self.results, self.setups = results, setups
+
+    def at(self, metric: str, span: Span) -> dict[str, np.ndarray]:
+        """[seeds, 1 + resamples] for each task."""
+        name = f"length-{span[0]}-{span[1]}"
+        return {key.corpus: self.results.resampled(key, metric, name) for key in self.setups}
+
+    def findings(self) -> list[Finding]:
+        if max(map(self.results.sentences, self.setups)) < LEAST_INPUTS:
+            return [TOO_FEW]
+        outside = (
+            partial(finding, span)
+            for finding in (self.accuracy_outside, self.length_outside)
+            for span in (LONGER, SHORTER)
+        )
+        return possible([self.accuracy_inside, *outside])
+
+    def accuracy_inside(self) -> Finding:
+        accuracy = self.at("accuracy", TRAINED)
+        words = (f"over {SOLVED}%", f"under {SOLVED}%", f"not clearly over {SOLVED}%")
+        verdicts = [by_sign(each - SOLVED, *words) for each in accuracy.values()]
+        return Finding(
+            f"On the lengths that it trained on, a model's accuracy is {_counted(verdicts)}.",
+            f"At {_digits(TRAINED)}, the share of outputs that are exactly right is "
+            f"{_over_tasks(accuracy, _percentage)}.",
+        )
+
+    def accuracy_outside(self, span: Span) -> Finding:
+        inside, outside = self.at("accuracy", TRAINED), self.at("accuracy", span)
+        words = ("higher", "lower", "not clearly different")
+        verdicts = [by_sign(outside[task] - inside[task], *words) for task in inside]
+        return Finding(
+            f"On {_strings(span)}, its accuracy is {_counted(verdicts)}.",
+            f"At {_digits(span)} it is {_over_tasks(outside, _percentage)}.",
+        )
+
+    def length_outside(self, span: Span) -> Finding:
+        ratios = self.at("length_ratio", span)
+        verdicts = list(map(length_verdict, ratios.values()))
+        return Finding(
+            f"On {_strings(span)}, its output is {_counted(verdicts)}.",
+            f"At {_digits(span)} it is {_over_tasks(ratios, length_fault)}.",
+        )

@@ -1,0 +1,160 @@
+"""What the findings of all studies share. Each word that judges is chosen by an interval."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from lengthlab.report.titles import decoder_title, language_pair, listed
+from lengthlab.results.intervals import LEAST_INPUTS
+from lengthlab.results.scores import Key, MissingResultError
+from lengthlab.results.verdicts import Part, require
+from lengthlab.studies.design import Design
+from lengthlab.studies.results import Results
+
+LEAST_FINDINGS, MOST_FINDINGS = 3, 6
+Stated = TypeVar("Stated")
+
+
+class Finding(NamedTuple):
+    """A few plain words, and the sentences that give their numbers and intervals."""
+
+    headline: str
+    evidence: str
+
+
+TOO_FEW = Finding("Nothing can be concluded.", f"There are under {LEAST_INPUTS} test sentences.")
+
+
+def possible(candidates: Iterable[Callable[[], Stated]]) -> list[Stated]:
+    """What each states, leaving out those that are about something that the study lacks."""
+    found = []
+    for state in candidates:
+        with suppress(MissingResultError):
+            found.append(state())
+    return found
+
+
+def shown(values: np.ndarray, form: str = ".1%", unit: str = "") -> str:
+    """[seeds, 1 + resamples] as an estimate with its interval, such as `6.0% (5.1% to 6.9%)`."""
+    part = Part("", values)
+    require(np.isfinite(part.estimate))
+    sign = "+" if form.startswith("+") else ""
+    form = f"{sign}z{form.removeprefix('+')}"  # z keeps the minus off a rounded zero.
+    low, high = part.interval
+    interval = "too few sentences to judge" if np.isnan(low) else f"{low:{form}} to {high:{form}}"
+    return f"{part.estimate:{form}}{unit} ({interval})"
+
+
+def by_sign(values: np.ndarray, positive: str, negative: str, unclear: str) -> str:
+    """The words for the side of 0 on which the interval and every seed lie."""
+    return {"holds": positive, "fails": negative, "unclear": unclear}[Part("", values).status]
+
+
+def length_verdict(ratio: np.ndarray) -> str:
+    """To follow "the output is"."""
+    return by_sign(ratio - 1, "too long", "too short", "not clearly too short or too long")
+
+
+def length_fault(ratio: np.ndarray) -> str:
+    """The same with its numbers, such as `6.0% too short (5.1% to 6.9%)`."""
+    return by_sign(
+        ratio - 1,
+        shown(ratio - 1, unit=" too long"),
+        shown(1 - ratio, unit=" too short"),
+        shown(ratio, unit=" of the right length"),
+    )
+
+
+def lengthens(change: np.ndarray, what: str = "the output") -> str:
+    """What a change in the length ratio does, to follow its cause."""
+    return by_sign(
+        change, f"lengthens {what}", f"shortens {what}", "makes no clear difference to length"
+    )
+
+
+def raises_quality(change: np.ndarray) -> str:
+    """What a change in BLEU does, to follow its cause."""
+    return by_sign(
+        change, "raises quality", "lowers quality", "makes no clear difference to quality"
+    )
+
+
+def bleu_change(change: np.ndarray) -> str:
+    """Such as `changes by -2.0 points (-2.9 to -1.1)`, to follow "BLEU"."""
+    return f"changes by {shown(change, '+.1f', ' points')}"
+
+
+def described_tests(design: Design[Any]) -> str:
+    """Such as `1,000 test sentences of talks (German to English)`."""
+    described = []
+    for test in design.tests.values():
+        languages = "" if test.corpus.settings.is_generated else f" ({language_pair(test)})"
+        title = "a generated language" if test.title == "generated language" else test.title
+        described.append(f"{sum(1 for _ in test.pairs()):,} test sentences of {title}{languages}")
+    return listed(described)
+
+
+class SystemFindings:
+    """What can be said of any one system. A kind of study adds its own findings in a subclass."""
+
+    def __init__(self, results: Results, key: Key) -> None:
+        self.results, self.key, self.study = results, key, results.design.study
+        self.test = results.design.tests[key.corpus]
+        settings = self.test.corpus.settings
+        self.unit, self.source_unit = settings.unit(settings.target), settings.unit(settings.source)
+        self.beam = decoder_title(key.decoder)
+
+    def at(
+        self, metric: str, slice_name: str = "all", limit: int | None = None, **changes: Any
+    ) -> np.ndarray:
+        """[seeds, 1 + resamples], for the system whose key has these changes."""
+        return self.results.resampled(self.key._replace(**changes), metric, slice_name, limit)
+
+    def sentences(self, decoder: str) -> int:
+        """How many that decoder ran on. It must have run."""
+        require(count := self.results.sentences(self.key._replace(decoder=decoder)))
+        return count
+
+    def own(self) -> list[Callable[[], Finding]]:
+        """The findings of its kind of study, the most telling first."""
+        raise NotImplementedError
+
+    def findings(self) -> list[Finding]:
+        """Its first six, or else enough general ones to make three."""
+        if self.results.sentences(self.key) < LEAST_INPUTS:
+            return [TOO_FEW]
+        own = self.own()
+        found = possible(own)[:MOST_FINDINGS]
+        general = (self.repetition, self.endings, self.mean_length)
+        spare = possible(each for each in general if each not in own)
+        return found + spare[: max(0, LEAST_FINDINGS - len(found))]
+
+    def repetition(self, order: int = 1) -> Finding:
+        repeated = 1 - self.at(f"unique_{order}")
+        what = self.unit if order == 1 else f"{order}-grams"
+        evidence = f"At {self.beam}, {shown(repeated)} of an output's {what} are repeats"
+        if not self.test.has_references:
+            return Finding("Repetition has no references to be judged by.", f"{evidence}.")
+        natural = 1 - self.at(f"unique_{order}", decoder="reference")
+        verdict = by_sign(repeated - natural, "more", "less", "neither clearly more nor less")
+        return Finding(
+            f"The output repeats itself {verdict} than the references do.",
+            f"{evidence}, against {shown(natural)} in the references.",
+        )
+
+    def endings(self) -> Finding:
+        empty, capped = self.at("empty"), self.at("capped")
+        is_any = empty[:, 0].any() or capped[:, 0].any()
+        return Finding(
+            "Some outputs are empty or never end." if is_any else "No output is empty or endless.",
+            f"At {self.beam}, {shown(empty)} are empty, and {shown(capped)} had to be cut off.",
+        )
+
+    def mean_length(self) -> Finding:
+        length = self.at("length")
+        return Finding(
+            f"An output has about {length[:, 0].mean():.0f} {self.unit}.",
+            f"At {self.beam}, the mean is {shown(length, '.1f')}.",
+        )

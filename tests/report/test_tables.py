@@ -1,0 +1,68 @@
+"""Tables as a reader sees them, and in LaTeX."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.latex import compiled, needs_latex
+
+from lengthlab.report.cells import Cell, shown
+from lengthlab.report.exhibits import Table
+from lengthlab.report.latex import latex_table
+
+TYPED = [
+    r"\input{secret}",
+    "50% & $5 #1 a_b",
+    "~ ^ <unk> | x",
+    "[1cm] a",
+    "*starred row",
+    "a--b ,,c <<d>>",
+    "}{ \\\\ ^^M",
+    "Žluťoučký kůň, größer",
+]
+
+
+def test_an_interval_joins_its_value_and_a_shared_setting_moves_to_the_caption():
+    frame = pd.DataFrame(
+        {
+            "recipe": ["a", "a"],
+            "decoder": ["beam-1", "beam-4"],
+            "bleu": [6.04, 7.0],
+            "change": [-0.00004, 0.5],
+            "low": [-0.1, np.nan],
+            "high": [0.1, np.nan],
+            "bleu_low": [5.0, 6.0],
+            "bleu_high": [7.0, 8.0],
+        }
+    )
+    table = shown(Table("t", "Scores", frame))
+    assert table.caption == "Scores. In every row: recipe a."
+    assert {column.title: column.cells for column in table.columns} == {
+        "decoder": [Cell("beam-1"), Cell("beam-4")],
+        "BLEU": [Cell("6.0", "5.0", "7.0"), Cell("7.0", "6.0", "8.0")],
+        "change": [Cell("0.000", "-0.100", "0.100"), Cell("0.500")],
+    }
+
+
+@pytest.mark.slow
+@needs_latex
+def test_users_text_is_printed_as_typed(tmp_path):
+    table = Table("t", "A caption\n\\input{secret}", pd.DataFrame({"a_%": TYPED}))
+    (tmp_path / "t.tex").write_text(latex_table(shown(table)))
+    _, text = compiled(tmp_path, r"\input{t}")
+    for typed in ("a_%", *TYPED[:-1]):
+        assert typed in " ".join(text.split())
+
+
+@pytest.mark.slow
+@needs_latex
+def test_a_table_too_wide_and_too_long_is_cut_up_and_loses_nothing(tmp_path):
+    numbers = {f"metric {column}": np.arange(150) + 1000 * column for column in range(1, 26)}
+    prose = ["A long line " * 12 + "x" * 200] * 150
+    frame = pd.DataFrame({"model": [f"m{row}" for row in range(150)], **numbers, "text": prose})
+    (tmp_path / "t.tex").write_text(latex_table(shown(Table("t", "", frame))))
+    log, text = compiled(tmp_path, r"\onecolumn\input{t}")
+    assert "Overfull" not in log
+    printed = set(re.findall(r"\d+,\d{3}", text))
+    assert printed == {f"{value:,}" for values in numbers.values() for value in values}

@@ -1,0 +1,158 @@
+"""Findings from made-up scores that point as the papers' do (1), the other way (-1), or nowhere."""
+
+import re
+
+import pytest
+from support.planted import planted_results
+
+from lengthlab.studies.exhibits import study_findings
+
+INTERVAL = re.compile(r"\([-+]?[\d.]+%? to [-+]?[\d.]+%?\)")
+UNCLEAR = re.compile("not clearly|no clear|neither clearly|No way")
+TRUNCATION = {"kind": "truncation", "percents": [0, 10, 100], "beams": [1, 4, 20], "samples": 5}
+TRUNCATION |= {"exact": {"limit": 20}, "label_smoothing": [0, 0.1]}
+BUCKETS = {"kind": "buckets", "edges": [10, 20], "join_from": [10], "join_to": 20}
+BUCKET_SLICES = [f"{side}-{span}" for side in ("target", "source") for span in ("1-10", "11-20")]
+BUCKET_SLICES.append("source-1-20")
+EDITING_SLICES = ["length-0-10", "length-11-15", "length-16-20"]
+
+
+def found(*arguments, **options):
+    return [finding for _, finding in study_findings(planted_results(*arguments, **options))]
+
+
+def truncation(sign):
+    def world(key, _):
+        hidden = 1 - int(key.view.removeprefix("prefix-")) / 100
+        ratio = {"beam-1": 0.02, "beam-4": 0.06, "beam-20": 0.2, "exact": 0.5}.get(key.decoder, 0)
+        ratio = 1 - sign * (ratio - key.label_smoothing)
+        unique = 0.9 if key.decoder == "reference" else 0.8 - sign * hidden / 9
+        return {"ratio": ratio, "quality": 0.5 - sign * hidden / 3, "unique": unique}
+
+    return found(TRUNCATION, world)
+
+
+def buckets(sign):
+    def world(key, tested):
+        if not key.view[-1].isdigit():
+            return {"quality": 0.3 - sign * 0.1 * (key.view == "tagged")}
+        trained, tested = (int(each.rpartition("-")[2]) for each in (key.view, tested))
+        is_off = trained != tested or "joined" in key.view
+        return {"ratio": 1 + sign * (trained - tested) / 40, "quality": 0.3 - sign * 0.1 * is_off}
+
+    return found(BUCKETS, world, BUCKET_SLICES)
+
+
+def editing(sign, tasks=("copy",)):
+    def world(key, tested):
+        away = EDITING_SLICES.index(tested) - 1
+        own = sign if key.corpus == "copy" else -sign
+        return {"accuracy": 0.8 + own * (-0.1 if away else 0.1), "ratio": 1 - own * away / 5}
+
+    return found({"kind": "editing", "corpora": list(tasks)}, world, EDITING_SLICES)
+
+
+# For each finding in turn: what its headline says as in the papers, and the other way round.
+HEADLINES = {
+    truncation: [
+        ("is too short. Samples are nearer", "is too long. Samples are nearer"),
+        ("wider beam shortens", "wider beam lengthens"),
+        ("probable output found is too short", "probable output found is too long"),
+        ("less of the source lowers quality", "less of the source raises quality"),
+        ("repeats itself more", "repeats itself less"),
+        ("smoothing lengthens samples", "smoothing shortens samples"),
+    ],
+    buckets: [
+        ("for long ones is too short", "for long ones is too long"),
+        ("for short ones is too long", "for short ones is too short"),
+        ("real long ones lowers quality", "real long ones raises quality"),
+        ("sources, a model's output for long ones is too short", "for long ones is too long"),
+        ("one length lowers quality", "one length raises quality"),
+        ("No way of specialising", "is beaten by tagging"),
+    ],
+    editing: [
+        ("is over 80%", "is under 80%"),
+        ("longer strings than it trained on, its accuracy is lower", "accuracy is higher"),
+        ("shorter strings than it trained on, its accuracy is lower", "accuracy is higher"),
+        ("longer strings than it trained on, its output is too short", "output is too long"),
+        ("shorter strings than it trained on, its output is too long", "output is too short"),
+    ],
+}
+
+
+@pytest.mark.parametrize("study", HEADLINES, ids=lambda study: study.__name__)
+@pytest.mark.parametrize("sign", [1, -1, 0])
+def test_each_headline_follows_the_scores(study, sign):
+    for (headline, evidence), (usual, opposite) in zip(study(sign), HEADLINES[study], strict=True):
+        assert INTERVAL.search(evidence)
+        if sign:
+            assert (usual if sign > 0 else opposite) in headline
+        else:
+            assert UNCLEAR.search(headline)
+            assert not re.search("% too (short|long)", evidence)
+
+
+def test_the_numbers_are_the_planted_ones():
+    length, beam, mode, quality, repetition, smoothing = (each for _, each in truncation(1))
+    assert "6.0% too short" in length and "samples are 100.0% of the right length" in length
+    assert "From beam size 1 to 20, the length ratio changes by -0.180" in beam
+    assert "On 20 sentences" in mode
+    assert re.search(r"BLEU is 50\.0 .* whole source, and 20\.0 .* 10% of the source", quality)
+    assert re.search(r"20\.0% .* whole source, and 30\.0% .* references it is 10\.0%", repetition)
+    assert "+0.100" in smoothing
+    assert "for 1 to 10 pieces is 25.0% too short" in buckets(1)[0].evidence
+
+
+def test_two_ends_that_differ_are_each_named():
+    def world(key, _):
+        return {"ratio": 1.1 if key.view == "prefix-100" else 0.8}
+
+    assert found({**TRUNCATION, "samples": 0}, world)[0].headline == (
+        "Beam search's output is too long given the whole source, "
+        "and too short given 10% of the source."
+    )
+
+
+def test_tasks_that_differ_are_counted():
+    headline, evidence = editing(1, ["copy", "push"])[1]
+    assert "lower in 1 and higher in 1 of the 2 tasks" in headline
+    assert re.search(r"between 70\.0% .* for copy and 90\.0% .* for push", evidence)
+
+
+def test_seeds_that_disagree_state_no_difference():
+    study = {**TRUNCATION, "seeds": [1, 2]}
+    [(headline, _), *_] = found(study, lambda key, _: {"ratio": {1: 0.5, 2: 1.05}[key.seed]})
+    assert "is not clearly too short or too long" in headline
+
+
+def test_a_decoder_that_ran_on_under_ten_sentences_is_not_judged():
+    study = {**TRUNCATION, "exact": {"limit": 9}}
+    headline, evidence = found(study, lambda *_: {"ratio": 0.5})[2]
+    assert "not clearly" in headline and "too few sentences to judge" in evidence
+
+
+def test_a_remedy_is_set_beside_the_beam_of_its_own_seed():
+    def world(key, _):
+        quality = {1: 0.3, 2: 0.9}[key.seed] + 0.1 * (key.decoder == "near")
+        return {"quality": quality, "ratio": {"near": 0.98, "far": 1.2}.get(key.decoder, 0.9)}
+
+    remedies = {name: {"kind": "beam", "word_reward": 1} for name in ("far", "near")}
+    headline, evidence = found({**TRUNCATION, "seeds": [1, 2], "remedies": remedies}, world)[3]
+    assert headline == "The remedy near raises quality."
+    assert "changes by +10.0 points" in evidence
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        {"kind": "truncation", "percents": [100], "beams": [1], "samples": 0},
+        {"kind": "truncation", "percents": [0], "beams": [1], "samples": 0},
+        {**BUCKETS, "experiments": ["joined"]},
+        {**BUCKETS, "experiments": ["tuned"]},
+        {"kind": "probe", "beams": [4]},
+    ],
+)
+def test_the_smallest_study_still_has_three(study):
+    assert 3 <= len(found(study, lambda *_: {}, BUCKET_SLICES)) <= 6
+    [(headline, _)] = found(study, lambda *_: {}, sentences=9)
+    assert headline == "Nothing can be concluded."

@@ -1,0 +1,116 @@
+"""The intervals of scores.csv and of tables, and the rule of ten."""
+
+import numpy as np
+import pytest
+import sacrebleu
+from support.planted import planted_results
+
+from lengthlab.corpus.language import generated_pairs
+from lengthlab.measures.quality import overlap_counts, scorers
+from lengthlab.results.intervals import resampling_weights
+from lengthlab.results.tables import where
+from lengthlab.results.verdicts import judge
+from lengthlab.studies.buckets import claims as varis_bojar
+from lengthlab.studies.estimates import estimate_columns
+from lengthlab.studies.judging import judge_study
+from lengthlab.studies.truncation import claims as riley_chiang
+
+ONE_SYSTEM = {"kind": "truncation", "percents": [100], "beams": [4], "samples": 0}
+
+
+def row_of(results, metric):
+    [row] = where(results.scores, decoder="beam-4", metric=metric, seed=1).itertuples()
+    return row
+
+
+def test_a_means_interval_is_about_two_standard_errors_each_way():
+    results = planted_results(ONE_SYSTEM, lambda *_: {}, sentences=400)
+    lengths = next(iter(results.statistics.values()))["length"]
+    reach = 1.96 * lengths.std() / np.sqrt(400)
+    row = row_of(results, "length")
+    assert (row.value - row.low, row.high - row.value) == pytest.approx((reach, reach), rel=0.1)
+
+
+def test_bleus_interval_is_that_of_sacrebleu_on_the_resampled_text():
+    references = [target for _, target in generated_pairs(10, 0)]
+    outputs = [" ".join(each.split()[at % 4 :]) for at, each in enumerate(references)]
+    results = planted_results(ONE_SYSTEM, lambda *_: {}, sentences=10)
+    own = next(iter(results.statistics.values()))
+    own["bleu"] = overlap_counts(scorers()["bleu"], outputs, references)
+    bleu = sacrebleu.BLEU(force=True)
+    resampled = [
+        bleu.corpus_score(np.repeat(outputs, n).tolist(), [np.repeat(references, n).tolist()]).score
+        for n in resampling_weights(10)[1:].astype(int)
+    ]
+    row = row_of(results, "bleu")
+    assert [row.low, row.high] == pytest.approx(np.percentile(resampled, [2.5, 97.5]))
+
+
+def test_every_row_has_the_interval_that_a_verdict_would_use():
+    study = {**ONE_SYSTEM, "samples": 5, "sample_limit": 30, "exact": {"limit": 15}}
+    results = planted_results(study, lambda *_: {}, slices=("first", "second"), sentences=20)
+    key = next(iter(results.statistics))
+    assert {"search_errors", "length_ratio_searched"} <= set(results.scores["metric"])
+    for row in results.scores.itertuples():
+        own = estimate_columns(
+            results, "x", key._replace(decoder=row.decoder), row.metric, row.slice
+        )
+        assert list(own.values()) == pytest.approx([row.value, row.low, row.high])
+
+
+def test_a_table_gives_the_interval_of_the_mean_over_seeds():
+    results = planted_results({**ONE_SYSTEM, "seeds": [1, 2]}, lambda key, _: {"ratio": key.seed})
+    found = estimate_columns(results, "x", next(iter(results.statistics)), "length_ratio")
+    assert 1.49 < found["x_low"] < found["x"] == pytest.approx(1.5)
+    assert 1.5 < found["x_high"] < 1.51
+
+
+def rising_bleu(key, _):
+    return {"quality": 0.1 + int(key.view.removeprefix("prefix-")) / 500}
+
+
+@pytest.mark.parametrize(
+    ("sentences", "verdict"), [(1, "inconclusive"), (9, "inconclusive"), (10, "supported")]
+)
+def test_a_claim_needs_ten_sentences(sentences, verdict):
+    study = {**ONE_SYSTEM, "percents": [30, 100]}
+    results = planted_results(study, rising_bleu, sentences=sentences)
+    verdicts, parts = (where(each, claim="R2").iloc[0] for each in judge_study(results))
+    assert verdicts["verdict"] == verdict
+    assert np.isnan(parts["low"]) == np.isnan(row_of_any(results).low) == (sentences < 10)
+    # BLEU rose by 14 over 70 points of s.
+    assert parts["effect"] == pytest.approx(20, abs=0.2)
+    assert parts["unit"].startswith("BLEU points per 100 points of s")
+
+
+def row_of_any(results):
+    return next(results.scores.itertuples())
+
+
+def test_too_few_sentences_contradict_nothing_either():
+    study = {**ONE_SYSTEM, "percents": [30, 100], "samples": 5, "sample_limit": 9}
+    results = planted_results(study, lambda key, _: {"ratio": 0.5})
+    verdicts, _ = judge_study(results)
+    assert where(verdicts, claim="R7")["verdict"].item() == "inconclusive"
+
+
+def test_outputs_too_short_for_an_n_gram_do_not_count_towards_ten():
+    results = planted_results({**ONE_SYSTEM, "percents": [30, 100]}, lambda *_: {})
+    for own in results.statistics.values():
+        own["has_ngram"][9:, 5] = own["unique"][9:, 5] = 0
+    evidence = riley_chiang.Evidence(results, results.design.setups[0])
+    _, parts = judge(riley_chiang.CLAIMS[4], evidence)
+    assert [np.isnan(part.interval[0]) for part in parts[:6]] == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize(
+    ("missing", "verdict"), [("joined-11-20", "supported"), ("joined-21-30", "not run")]
+)
+def test_v4_needs_only_the_joins_that_it_tests(missing, verdict):
+    def world(key, _):
+        return {"quality": 0.1 if key.view.startswith("joined-1-10") else 0.3}
+
+    results = planted_results({"kind": "buckets", "experiments": "joined"}, world, ["target-51-60"])
+    results.statistics = {k: own for k, own in results.statistics.items() if missing not in k.view}
+    [v4] = (claim for claim in varis_bojar.CLAIMS if claim.name == "V4")
+    assert judge(v4, varis_bojar.Evidence(results, results.design.setups[0]))[0] == verdict

@@ -1,0 +1,151 @@
+"""One tiny run with all four kinds of study: its console, its page, and its files for a paper."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+from support.latex import compiled, needs_latex
+from support.project import TINY, Project
+
+import lengthlab
+
+pytestmark = pytest.mark.slow
+STUDIES = ("s", "lengths", "strings", "check")
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    grid = {"percents": [50, 100], "beams": [1, 4], "samples": 3, "exact": {"budget": 50}}
+    project = Project.with_own_files(tmp_path_factory.mktemp("report"), examples=[1, 2], **grid)
+    references = project.folder / "my data/test.target"
+    references.write_text(r"$5 & 10% <b>_{x} \end " + references.read_text())
+    strings = {"editing": "copy", "train_size": 200, "test_size": 10}
+    splits = {split: {**strings, "split": split} for split in ("train", "dev", "test")}
+    project.config["corpora"]["copy_task"] = {"base": "copy", **splits}
+    project.config["recipes"]["tiny"] = {**TINY, "max_steps": 60, "dev_metric": "perplexity"}
+    shared = {"corpora": "talks", "recipe": "tiny", "examples": [2]}
+    buckets = {"experiments": ["target"], "edges": [25, 90], "min_pairs": 5, "min_sentences": 2}
+    project.config["studies"] |= {
+        "lengths": {"kind": "buckets", **shared, **buckets},
+        "strings": {"kind": "editing", "corpora": "copy_task", "recipe": "tiny"},
+        "check": {"kind": "probe", **shared, "joins": [2]},
+    }
+    project.config["plots"] = {"preset": "acl", "dpi": 60}
+    project.save()
+    done = subprocess.run(project.command(), capture_output=True, text=True)
+    project.console = done.stdout + done.stderr
+    assert done.returncode == 0, project.console
+    project.page = (project.results / "report.html").read_text()
+    return project
+
+
+def section(project, study):
+    return project.page.split(f'<h2 id="study/{study}">')[1].split("<h2")[0]
+
+
+def test_the_console_does_not_grow_with_the_jobs(project):
+    assert int(re.search(r"total +(\d+)", project.console)[1]) > 60
+    assert project.console.count("steps (") < 30
+    assert "wildcards:" not in project.console
+    assert re.findall(r"Findings of study (\w+)", project.console) == sorted(STUDIES)
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_study_opens_with_findings_then_its_figure_table_and_verdicts(project, study):
+    own = section(project, study)
+    marks = ['class="findings"', "<figure", "<table", 'class="verdict', "sentence's story"]
+    places = [own.index(mark) for mark in marks if (study, mark) != ("check", 'class="verdict')]
+    assert places == sorted(places)
+    assert 3 <= own.count("<li>") <= 6
+    assert ("German to English" in own[: places[0]]) == (study != "strings")
+
+
+def test_users_text_stays_text(project):
+    assert "10% &lt;b&gt;_{x}" in project.page
+    assert "<b>_" not in project.page
+
+
+def test_each_stop_has_the_probability_of_that_shortened_reference(project):
+    run = lengthlab.load(project.results)
+    [(source, reference)] = run.outputs(study="s", view="prefix-50", decoder="beam-1", sentence=1)[
+        ["source", "reference"]
+    ].to_numpy()
+    [path] = project.results.glob("stories/talks_prefix-50_*/story.json")
+    told = json.loads(path.read_text())["sentences"]["2"]
+    source_words, words = source.split(), reference.split()
+    assert told["source"].split() == source_words[: -(-len(source_words) // 2)]
+    shortened = [" ".join(words[:count]) for count in range(len(words) + 1)]
+    tokens = run.model(study="s", view="prefix-50").score([source] * len(shortened), shortened)
+    assert tokens["token"].str.endswith("@@").any()  # No stop may fall inside such a word.
+    expected = tokens.groupby("sentence")["log_prob"].sum().tolist()
+    assert [stop["log_prob"] for stop in told["stops"]] == pytest.approx(expected, abs=1e-3)
+    assert [stop["last_words"] for stop in told["stops"]] == ["", *words]
+
+
+def test_a_story_shows_each_decoders_stored_output(project):
+    outputs = lengthlab.load(project.results).outputs(study="s", sentence=1)
+    story = section(project, "s").split("Test sentence 2")[1]
+    for first in outputs.drop_duplicates(["view", "decoder"]).itertuples():
+        text = re.escape(first.text) or r"<i>\(empty\)</i>"
+        assert re.search(
+            rf">{text}( <i>\([a-z ]+\)</i>)?</td><td[^>]*>{first.log_prob:.1f}<", story
+        )
+    assert re.findall(r"Test sentence (\d+)", section(project, "strings")) == ["1", "11", "21"]
+
+
+def test_the_results_table_agrees_with_the_scores(project):
+    table = pd.read_csv(project.results / "tables/s/results-talks-tiny.csv", index_col="s")
+    rows = project.scores().query("study == 's' and metric == 'length_ratio'")
+    for row in rows[rows["decoder"] != "reference"].itertuples():
+        columns = [f"length_ratio_{row.decoder}{end}" for end in ("", "_low", "_high")]
+        found = table.loc[int(row.view.removeprefix("prefix-")), columns]
+        assert found.tolist() == pytest.approx([row.value, row.low, row.high])
+
+
+@needs_latex
+def test_a_paper_with_every_table_and_figure_has_no_overfull_box(project):
+    def relative(pattern):
+        return sorted(each.relative_to(project.results) for each in project.results.glob(pattern))
+
+    tables = [each.with_suffix(".tex") for each in relative("tables/*/*.csv")]
+    body = [
+        rf"\begin{{{kind}}}[p]\centering\input{{{table}}}\end{{{kind}}}\clearpage"
+        for table in tables
+        for kind in ("table", "table*")
+        if (project.results / table).read_text().count(r"\toprule") == 1
+    ]
+    for width, kind in (("column", "figure"), ("page", "figure*")):
+        figures = relative(f"figures/*/*-{width}*.pdf")
+        assert len(figures) >= len(relative("figures/*/*.png")) > 15
+        body += [
+            rf"\begin{{{kind}}}[p]\includegraphics{{{each}}}\end{{{kind}}}\clearpage"
+            for each in figures
+        ]
+    # A table in several parts may need several pages, which a float cannot have.
+    body += [r"\onecolumn", *(rf"\input{{{table}}}\clearpage" for table in tables)]
+    log, text = compiled(project.results, "\n".join(body))
+    assert not re.findall(r"Overfull.*|Float too large.*", log)
+    assert "$5 & 10% <b>_{x} \\end" in text
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@pytest.mark.parametrize("width", [360, 1400])
+def test_figures_and_links_load_in_a_browser(project, tmp_path, width):
+    # Chromium's window cannot be as narrow as a phone, but a frame can.
+    check = """<script>onload = () => { const page = frames[0].document
+        page.querySelectorAll("details").forEach(each => each.open = true)
+        document.title = JSON.stringify({
+        images: [...page.images].map(image => image.naturalWidth > 0),
+        links: [...page.links].map(link => !!page.getElementById(link.hash.slice(1))),
+        fits: page.documentElement.scrollWidth <= frames[0].innerWidth}) }</script>"""
+    frame = f'<iframe width="{width}" src="{(project.results / "report.html").as_uri()}"></iframe>'
+    (page := tmp_path / "page.html").write_text(frame + check)
+    options = ["--headless", "--no-sandbox", "--allow-file-access-from-files"]
+    options += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path}"]
+    command = ["chromium", *options, "--dump-dom", page.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    seen = json.loads(re.search("<title>(.*?)</title>", dom)[1])
+    assert (set(seen["images"]), set(seen["links"]), seen["fits"]) == ({True}, {True}, True)
