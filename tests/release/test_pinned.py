@@ -40,7 +40,10 @@ def test_every_default_is_as_released(name, released):
         for each in subclasses(Settings)
         if each.__name__ == name and each.__module__.startswith("lengthlab.")
     }
-    assert as_json({key: today.model_fields[key].default for key in released}) == released
+    defaults = as_json({key: today.model_fields[key].default for key in released})
+    if "plots" in defaults:  # A section may gain keys.
+        defaults["plots"] = {key: defaults["plots"][key] for key in released["plots"]}
+    assert defaults == released
 
 
 def test_the_built_in_recipes_and_corpora_are_as_released():
@@ -49,8 +52,9 @@ def test_the_built_in_recipes_and_corpora_are_as_released():
 
 
 def folders(config):
-    """Scores follow the spacing, which is learned beside the models and changes none."""
-    kept = (each for each in Plan(config).artifacts if not {"scores", "spacing"} & set(each.parts))
+    """Without the newer stages, which change no model, and the scores that follow spacing."""
+    newer = {"scores", "spacing", "stories"}
+    kept = (each for each in Plan(config).artifacts if not newer & set(each.parts))
     return sha256("\n".join(sorted(map(str, kept))).encode()).hexdigest()
 
 

@@ -1,6 +1,7 @@
 """Bands, axes, and figures at a paper's widths."""
 
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -83,12 +84,14 @@ def test_a_story_marks_the_preferred_stops_and_labels_any_word():
     words = ["", r"$\frac{$", "音乐", "שלום", "end"]
     log_probs = [-9.0, -4.0, -7.0, -5.0, -6.0]
     stops = [Stop(at, words[at], -at, log_prob) for at, log_prob in enumerate(log_probs)]
-    telling = Telling("m", "", {}, stops)
+    telling = Telling("m", "", "", {}, stops, best_of_beams=-4.5)
     assert telling.summary("words") == (
-        "This model prefers 2 of the 4 ways to stop early to the whole reference. The most "
-        "probable is to stop after 1 of 4 words, with a log-probability of -4.0 against -6.0."
+        "The whole reference has the log-probability -6.0, and the model prefers 2 of the 4 ways "
+        "to cut it short. The best of these, at -4.0, stops after 1 of 4 words. "
+        "That beats beam search's best output, at -4.5."
     )
-    assert "prefers the whole reference" in Telling("m", "", {}, stops[:2]).summary("words")
+    assert "does not beat" in replace(telling, best_of_beams=-4.0).summary("words")
+    assert "prefers the whole reference" in replace(telling, stops=stops[:2]).summary("words")
     figure = SentenceStory("", "", "", "", "words", [telling]).figure()
     [canvas] = sheets(figure, PRESETS["acl"]["column"], Plots())
     labels = [each.get_text() for each in canvas.axes[0].get_yticklabels()]

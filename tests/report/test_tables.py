@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from support.latex import compiled, needs_latex
 
-from lengthlab.report.cells import Cell, shown
+from lengthlab.report.cells import Cell, for_readers
 from lengthlab.report.exhibits import Table
 from lengthlab.report.latex import latex_table
 
@@ -36,7 +36,7 @@ def test_an_interval_joins_its_value_and_a_shared_setting_moves_to_the_caption()
             "bleu_high": [7.0, 8.0],
         }
     )
-    table = shown(Table("t", "Scores", frame))
+    table = for_readers(Table("t", "Scores", frame))
     assert table.caption == "Scores. In every row: recipe a."
     assert {column.title: column.cells for column in table.columns} == {
         "decoder": [Cell("beam-1"), Cell("beam-4")],
@@ -45,11 +45,18 @@ def test_an_interval_joins_its_value_and_a_shared_setting_moves_to_the_caption()
     }
 
 
+def test_each_part_of_a_wide_table_says_which_system_a_row_is():
+    systems = {"view": ["a", "b"], "label_smoothing": [0.0, 0.1], "decoder": ["beam-1", "exact"]}
+    frame = pd.DataFrame({**systems, **{f"metric {n}": [1.0, 2.0] for n in range(20)}})
+    text = latex_table(for_readers(Table("t", "", frame)))
+    assert text.count("b & 0.1 & exact & 2.00") == text.count(r"\toprule") > 1
+
+
 @pytest.mark.slow
 @needs_latex
 def test_users_text_is_printed_as_typed(tmp_path):
     table = Table("t", "A caption\n\\input{secret}", pd.DataFrame({"a_%": TYPED}))
-    (tmp_path / "t.tex").write_text(latex_table(shown(table)))
+    (tmp_path / "t.tex").write_text(latex_table(for_readers(table)))
     _, text = compiled(tmp_path, r"\input{t}")
     for typed in ("a_%", *TYPED[:-1]):
         assert typed in " ".join(text.split())
@@ -61,7 +68,7 @@ def test_a_table_too_wide_and_too_long_is_cut_up_and_loses_nothing(tmp_path):
     numbers = {f"metric {column}": np.arange(150) + 1000 * column for column in range(1, 26)}
     prose = ["A long line " * 12 + "x" * 200] * 150
     frame = pd.DataFrame({"model": [f"m{row}" for row in range(150)], **numbers, "text": prose})
-    (tmp_path / "t.tex").write_text(latex_table(shown(Table("t", "", frame))))
+    (tmp_path / "t.tex").write_text(latex_table(for_readers(Table("t", "", frame))))
     log, text = compiled(tmp_path, r"\onecolumn\input{t}")
     assert "Overfull" not in log
     printed = set(re.findall(r"\d+,\d{3}", text))

@@ -2,10 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 from support.planted import planted_results
 
 from lengthlab.studies.exhibits import study_findings
+from lengthlab.studies.findings import shown
 
 INTERVAL = re.compile(r"\([-+]?[\d.]+%? to [-+]?[\d.]+%?\)")
 UNCLEAR = re.compile("not clearly|no clear|neither clearly|No way")
@@ -97,8 +99,8 @@ def test_the_numbers_are_the_planted_ones():
     assert "6.0% too short" in length and "samples are 100.0% of the right length" in length
     assert "From beam size 1 to 20, the length ratio changes by -0.180" in beam
     assert "On 20 sentences" in mode
-    assert re.search(r"BLEU is 50\.0 .* whole source, and 20\.0 .* 10% of the source", quality)
-    assert re.search(r"20\.0% .* whole source, and 30\.0% .* references it is 10\.0%", repetition)
+    assert re.search(r"BLEU is 50\.0 .* whole source and 20\.0 .* 10% of the source", quality)
+    assert re.search(r"20\.0% .* whole source and 30\.0% .* references it is 10\.0%", repetition)
     assert "+0.100" in smoothing
     assert "for 1 to 10 pieces is 25.0% too short" in buckets(1)[0].evidence
 
@@ -108,8 +110,8 @@ def test_two_ends_that_differ_are_each_named():
         return {"ratio": 1.1 if key.view == "prefix-100" else 0.8}
 
     assert found({**TRUNCATION, "samples": 0}, world)[0].headline == (
-        "Beam search's output is too long given the whole source, "
-        "and too short given 10% of the source."
+        "Given the whole source, beam search's output is too long; "
+        "given 10% of the source, beam search's output is too short."
     )
 
 
@@ -122,13 +124,29 @@ def test_tasks_that_differ_are_counted():
 def test_seeds_that_disagree_state_no_difference():
     study = {**TRUNCATION, "seeds": [1, 2]}
     [(headline, _), *_] = found(study, lambda key, _: {"ratio": {1: 0.5, 2: 1.05}[key.seed]})
-    assert "is not clearly too short or too long" in headline
+    assert "is not clearly too short or too long (the seeds disagree)" in headline
 
 
-def test_a_decoder_that_ran_on_under_ten_sentences_is_not_judged():
-    study = {**TRUNCATION, "exact": {"limit": 9}}
-    headline, evidence = found(study, lambda *_: {"ratio": 0.5})[2]
-    assert "not clearly" in headline and "too few sentences to judge" in evidence
+@pytest.mark.parametrize(("limit", "are_stated"), [(9, False), (10, True)])
+def test_nothing_is_said_of_a_decoder_that_ran_on_under_ten_sentences(limit, are_stated):
+    study = {**TRUNCATION, "exact": {"limit": limit}, "sample_limit": limit}
+    text = " ".join(map(" ".join, found(study, lambda *_: {"ratio": 0.5})))
+    for words in ("most probable", "Random samples", "They cover the first", "given no source"):
+        assert (words in text) == are_stated
+
+
+def test_a_length_penalty_is_named():
+    for recipe, is_named in (("fairseq", True), ("without-tears", False)):
+        results = planted_results({**TRUNCATION, "recipe": recipe}, lambda *_: {})
+        assert ("length penalty of 0.6" in study_findings(results)[0][0]) == is_named
+
+
+@pytest.mark.parametrize(
+    ("low", "expected"), [(-0.017, "-0.02"), (0.004, "+0.004"), (-1e-14, "+0.0"), (0.26, "+0.3")]
+)
+def test_rounding_never_hides_which_side_of_0_a_bound_is_on(low, expected):
+    values = np.array([[0.6] + [low] * 500 + [1.2] * 500])
+    assert shown(values, "+.1f") == f"+0.6 ({expected} to +1.2)"
 
 
 def test_a_remedy_is_set_beside_the_beam_of_its_own_seed():

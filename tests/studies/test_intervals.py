@@ -94,6 +94,14 @@ def test_too_few_sentences_contradict_nothing_either():
     assert where(verdicts, claim="R7")["verdict"].item() == "inconclusive"
 
 
+def test_blank_references_do_not_count_towards_ten():
+    results = planted_results(ONE_SYSTEM, lambda *_: {})
+    own = next(iter(results.statistics.values()))
+    own["reference_words"][9:] = own["bleu"][9:, 1] = 0
+    lows = [row_of(results, metric).low for metric in ("length_ratio", "bleu", "length")]
+    assert np.isnan(lows).tolist() == [True, True, False]
+
+
 def test_outputs_too_short_for_an_n_gram_do_not_count_towards_ten():
     results = planted_results({**ONE_SYSTEM, "percents": [30, 100]}, lambda *_: {})
     for own in results.statistics.values():

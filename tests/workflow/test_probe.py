@@ -220,6 +220,7 @@ def test_a_join_that_falls_short_says_when_its_outputs_were_cut_off(probe):
         ((1, 1, 0.5), (1, 1, 1), "restores the length"),
         ((1, 1, 0.5), (1, 1, 0.6), "does not restore the length"),
         ((1, 1, 1), (1, 1, 1), "keeps the length"),
+        ((1, 1, 1), (1, 1, 0.6), "does not keep the length"),
     ],
 )
 def test_splitting_is_credited_only_when_it_helps(probe, beam, split, verdict):

@@ -27,7 +27,7 @@ def project(tmp_path_factory):
     project.config["corpora"]["copy_task"] = {"base": "copy", **splits}
     project.config["recipes"]["tiny"] = {**TINY, "max_steps": 60, "dev_metric": "perplexity"}
     shared = {"corpora": "talks", "recipe": "tiny", "examples": [2]}
-    buckets = {"experiments": ["target"], "edges": [25, 90], "min_pairs": 5, "min_sentences": 2}
+    buckets = {"experiments": ["target"], "edges": [1, 25, 90], "min_pairs": 5, "min_sentences": 2}
     project.config["studies"] |= {
         "lengths": {"kind": "buckets", **shared, **buckets},
         "strings": {"kind": "editing", "corpora": "copy_task", "recipe": "tiny"},
@@ -66,6 +66,12 @@ def test_a_study_opens_with_findings_then_its_figure_table_and_verdicts(project,
 def test_users_text_stays_text(project):
     assert "10% &lt;b&gt;_{x}" in project.page
     assert "<b>_" not in project.page
+
+
+def test_a_story_shows_what_was_scored_and_passes_over_a_gap(project):
+    assert "&lt;unk&gt; is text that it cannot write" in section(project, "s")
+    buckets = re.findall(r"<b>Trained on targets of (\d+ to \d+)", section(project, "lengths"))
+    assert buckets == ["2 to 25", "26 to 90"]
 
 
 def test_each_stop_has_the_probability_of_that_shortened_reference(project):

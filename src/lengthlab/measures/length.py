@@ -30,9 +30,16 @@ class Length(Measure):
 
     def metrics(self) -> dict[str, Metric]:
         return {
-            "length_ratio": Metric.ratio("length", "reference_words"),
+            "length_ratio": _length_ratio("length", "reference_words"),
             "length": Metric.mean("length"),
             "empty": Metric.mean("empty"),
             # A study fills these two in, for the sentences that exact search covered.
-            "length_ratio_searched": Metric.ratio("searched_length", "searched_reference_words"),
+            "length_ratio_searched": _length_ratio("searched_length", "searched_reference_words"),
         }
+
+
+def _length_ratio(lengths: str, reference_lengths: str) -> Metric:
+    def with_a_reference(statistics: Statistics) -> int:
+        return int(np.count_nonzero(statistics[reference_lengths]))
+
+    return Metric.ratio(lengths, reference_lengths)._replace(defined_for=with_a_reference)

@@ -71,7 +71,7 @@ class Measures:
         return self.metrics.get(name) or Metric.mean(name)
 
     def sentences_measured(self, statistics: Statistics, name: str) -> int:
-        """As `sentences_counted`, but without outputs too short for the metric's n-grams."""
+        """As `sentences_counted`, but without blank references, or outputs with no n-gram."""
         defined_for = self._metric(name).defined_for
         return defined_for(statistics) if defined_for else self.sentences_counted(statistics, name)
 

@@ -46,8 +46,16 @@ class Quality(Measure):
         }
 
     def metrics(self) -> dict[str, Metric]:
-        overlaps = {name: Metric((name,), partial(_from_counts, name)) for name in _OVERLAPS}
+        overlaps = {
+            name: Metric((name,), partial(_from_counts, name), None, partial(_not_blank, name))
+            for name in _OVERLAPS
+        }
         return {**overlaps, "accuracy": Metric.mean("accuracy")}
+
+
+def _not_blank(name: str, statistics: Statistics) -> int:
+    """For BLEU and for chrF, sacreBLEU's second count is the reference's length."""
+    return int(np.count_nonzero(statistics[name][:, 1]))
 
 
 def _from_counts(name: str, sums: Mapping[str, np.ndarray], sentences: np.ndarray) -> np.ndarray:

@@ -33,6 +33,12 @@ def stops_along(model: Model, source: str, reference: str) -> list[Stop]:
     return stops
 
 
+def as_scored(codec: Codec, reference: str) -> str:
+    """The reference, with the unknown token in place of any text that the model cannot write."""
+    [ids] = codec.encode_targets([reference])
+    return " ".join(codec.words(ids)) if codec.unknown_token in ids else reference
+
+
 def _word_ends(codec: Codec, ids: list[int]) -> dict[int, int]:
     """For each count of whole words, how many of the ids write just those."""
     words = codec.words(ids)

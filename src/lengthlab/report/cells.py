@@ -16,6 +16,7 @@ _DECIMALS = dict.fromkeys(("bleu", "chrf", "accuracy", "BLEU", "gain", "ceiling"
 # Such a column is said once, in words, if all its rows agree.
 _SETTINGS = {"corpus", "view", "recipe", "label_smoothing", "label smoothing", "decoder", "slice"}
 _SETTINGS |= {"n", "seeds", "max epochs", "study", "test_set"}
+_ROW_NUMBERS = {"s", "join", "sentence"}
 _BOUND = re.compile(r"(?:(?P<of>.+)[ _])?(?P<side>low|high)")
 # A column with a longer cell is prose, and its lines may be broken.
 _PROSE_CHARACTERS = 40
@@ -36,6 +37,7 @@ class Column:
     title: str
     kind: str
     cells: list[Cell]
+    names_rows: bool  # whether it says what a row is about, rather than what was measured
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class ShownTable:
     columns: list[Column]
 
 
-def shown(table: Table) -> ShownTable:
+def for_readers(table: Table) -> ShownTable:
     """The table with its numbers rounded, and each interval in the cell of its value."""
     frame, bounds = table.frame, _bounds(table.frame)
     hidden = {name for pair in bounds.values() for name in pair}
@@ -59,11 +61,14 @@ def shown(table: Table) -> ShownTable:
         cells = [Cell(*(_text(each, form) for each in row)) for row in zip(*values, strict=True)]
         title = table.titles.get(name) or _TITLES.get(name, name)
         if name in _SETTINGS and len(set(cells)) == 1 and name != frame.columns[-1]:
-            shared += [f"{title} {cells[0].text}"] * bool(cells[0].text)
+            shared.append(f"{title} {cells[0].text or 'unset'}")
         else:
-            columns.append(Column(title, _kind(frame[name], cells), cells))
+            kind = _kind(frame[name], cells)
+            names_rows = kind == "name" or name in _SETTINGS | _ROW_NUMBERS
+            columns.append(Column(title, kind, cells, names_rows))
     caption = table.caption.removesuffix(".") + "."
-    caption += f" In every row: {'; '.join(shared)}." * bool(shared)
+    if shared:
+        caption += f" In every row: {'; '.join(shared)}."
     return ShownTable(table.name, caption, table.is_main, columns)
 
 

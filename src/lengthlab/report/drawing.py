@@ -74,6 +74,8 @@ def line_panel(
             colour = "0.3" if hue else palette[recipe]
             ax.plot([], color=colour, markersize=3.5, label=recipe, **looks[recipe])
         draw_reference(ax, reference)
+        if frame[x].nunique() == 1:  # Its neighbours, such as 105%, may not exist.
+            ax.set_xticks(frame[x].unique())
         ax.set(title=title, xlabel=x, ylabel=METRIC_TITLES[metric])
         ax.set_ylim(axis_limits(metric, *ax.get_ylim()))
 

@@ -26,6 +26,8 @@ def findings_text(with_tables: Path) -> str:
     folder = with_tables / "tables" / OVERVIEW
     findings, caveats = (read_csv(folder / f"{name}.csv") for name in ("findings", "caveats"))
     lines = []
+    for study, sentences in caveats.groupby("study", sort=False)["caveat"]:
+        lines += [f"Caveats of study {study}:", *_items(sentences), ""]
     for (study, test_set), rows in findings.groupby(["study", "test_set"], sort=False):
         section = study if test_set == PLAIN_TEST else f"{study}/{test_set}"
         for model, found in by_model(rows).items():
@@ -34,8 +36,6 @@ def findings_text(with_tables: Path) -> str:
                 *_items(map(" ".join, found)),
                 "",
             ]
-    for study, sentences in caveats.groupby("study", sort=False)["caveat"]:
-        lines += [f"Caveats of study {study}:", *_items(sentences), ""]
     return "\n".join([*lines, "Each range in brackets is a 95% interval.", ""])
 
 

@@ -13,17 +13,28 @@ _TERMS = [
         "looking for a probable output by keeping the most probable beginnings at each step. "
         "The beam's size, k, is how many; a wider beam searches harder",
     ),
-    ("greedy search", r"greedy", "a beam of size 1, which always takes the most probable token"),
+    (
+        "length penalty",
+        r"length penalty",
+        "beam search then ranks outputs by their log-probability over a power of their length, "
+        "which favours longer ones than plain search does",
+    ),
+    (
+        "generated language",
+        r"generated language",
+        "a made-up pair of languages that a program writes, so its true probabilities are known",
+    ),
+    ("greedy search", r"greedy", "a beam of size 1, which always takes the most probable word"),
     (
         "sampling",
         r"sampl(?:e|es|ing)",
-        "drawing each token at random, by the model's own probabilities. Each output is a sample",
+        "drawing each word at random, by the model's own probabilities. Each output is a sample",
     ),
     (
         "exact search",
         r"exact(?! match|-match)|mode|proven",
         "looking for the mode, the one output that the model finds most probable. Its result is "
-        "proven if it ruled out all others within its budget",
+        "proven if it ruled out all others in the steps that it was allowed",
     ),
     (
         "search error",
@@ -58,7 +69,7 @@ _TERMS = [
     (
         "label smoothing",
         r"smoothing",
-        "training a model to keep a little probability for every token, the end of the output too",
+        "training a model to keep a little probability for every word, the end of the output too",
     ),
     ("KL divergence", r"divergence", "how far a model's probabilities are from the true ones"),
     (
@@ -66,7 +77,7 @@ _TERMS = [
         r"truth",
         "the true probabilities of the generated language, decoded as if they were a model",
     ),
-    ("unigram", r"unigram", "a baseline that draws each token by its frequency alone"),
+    ("unigram", r"unigram", "a baseline that draws each word by its frequency alone"),
     ("bucket", r"buckets?", "the sentences or strings whose length lies in one range"),
     ("target", r"targets?", "the output side of a pair of sentences"),
     ("piece", r"pieces?", "a word or a part of one; the unit that a model reads and writes"),
@@ -86,8 +97,10 @@ _TERMS = [
     ("view", r"views?", "the change that was made to a model's data; full is none"),
     ("slice", r"slices?", "a part of the test set"),
     ("seed", r"seeds?", "the number that fixes a training run's random choices"),
+    ("gap", r"(?:a|is) gap", "a model that is left out, as it had too few pairs to train on"),
+    ("merges", r"merges", "the rules, learned from the corpus, that build pieces from letters"),
     ("dev set", r"dev", "pairs held out of training, on which its progress is checked"),
-    ("perplexity", r"perplexity", "about how many tokens a model hesitates among; lower is better"),
+    ("perplexity", r"perplexity", "about how many pieces a model hesitates among; lower is better"),
 ]
 
 

@@ -11,7 +11,7 @@ from lengthlab.report.cells import Cell, Column, ShownTable
 
 # Widths are in characters of \small type, each about half an em.
 _PAGE_WIDTH, _COLUMN_WIDTH, _GUTTER = 100, 48, 2
-_LEAST_PROSE_WIDTH, _GREATEST_PROSE_WIDTH, _LEAST_TITLE_WIDTH = 24, 70, 12
+_LEAST_PROSE_WIDTH, _GREATEST_PROSE_WIDTH, _LEAST_TITLE_WIDTH = 24, 70, 13
 _INTERVAL_SCALE = 0.75  # \scriptsize beside \small, with its narrow signs
 _LINES_ON_A_PAGE = 46
 _ESCAPES = str.maketrans(
@@ -50,6 +50,10 @@ def latex_table(table: ShownTable) -> str:
         "environment; on a narrower line it shrinks.",
     ]
     tabulars = [each for block in blocks for each in _tabulars(block)]
+    if len(tabulars) > 1:
+        notes.append(
+            f"If its {len(tabulars)} parts pass the page's height, copy each into a float."
+        )
     comment = "".join(f"% {line}".rstrip() + "\n" for line in notes)
     return comment + "\\par\\medskip\n".join(tabulars)
 
@@ -64,7 +68,9 @@ def _width(column: Column) -> int:
 
 def _title(column: Column) -> list[str]:
     longest = max(len(cell.text) for cell in column.cells)
-    return textwrap.wrap(column.title, max(longest, _LEAST_TITLE_WIDTH), break_long_words=False)
+    width = max(longest, _LEAST_TITLE_WIDTH)
+    phrases = column.title.replace(", ", ",\n").splitlines()
+    return [line for each in phrases for line in textwrap.wrap(each, width, break_long_words=False)]
 
 
 def _total_width(columns: list[Column]) -> int:
@@ -73,7 +79,7 @@ def _total_width(columns: list[Column]) -> int:
 
 def _side_by_side(columns: list[Column]) -> Iterator[list[Column]]:
     """Groups of columns that fit a page's width. Each repeats those that name the rows."""
-    names = [columns[0], *takewhile(lambda each: each.kind == "name", columns[1:])]
+    names = [columns[0], *takewhile(lambda each: each.names_rows, columns[1:])]
     block = list(names)
     for column in columns[len(names) :]:
         if len(block) > len(names) and _total_width([*block, column]) > _PAGE_WIDTH:
@@ -86,8 +92,9 @@ def _side_by_side(columns: list[Column]) -> Iterator[list[Column]]:
 def _tabulars(columns: list[Column]) -> Iterator[str]:
     """One for each page's worth of rows."""
     spare = max(0, _PAGE_WIDTH - _total_width(columns))
-    prose_columns = max(1, sum(column.kind == "prose" for column in columns))
-    prose_width = min(_GREATEST_PROSE_WIDTH, _LEAST_PROSE_WIDTH + spare // prose_columns)
+    kinds = [column.kind for column in columns]
+    each_gains = spare // max(1, kinds.count("prose"))
+    prose_width = min(_GREATEST_PROSE_WIDTH, _LEAST_PROSE_WIDTH + each_gains)
     rows: list[str] = []
     lines = 0
     for cells in zip(*(column.cells for column in columns), strict=True):
@@ -96,12 +103,12 @@ def _tabulars(columns: list[Column]) -> Iterator[str]:
         if rows and lines + height > _LINES_ON_A_PAGE:
             yield _tabular(columns, rows)
             rows, lines = [], 0
-        kinds = (column.kind for column in columns)
-        texts = (_value(cell, kind, prose_width) for cell, kind in zip(cells, kinds, strict=True))
-        rows.append(" & ".join(texts) + r" \\")
-        if has_intervals:
-            rows[-1] += "[-2pt]"
-            rows.append(" & ".join(map(_interval, cells)) + r" \\[1pt]")
+        texts = [_value(*each, prose_width) for each in zip(cells, kinds, strict=True)]
+        intervals = list(map(_interval, cells))
+        if has_intervals and "prose" not in kinds:
+            rows += [" & ".join(texts) + r" \\[-2pt]", " & ".join(intervals) + r" \\[1pt]"]
+        else:  # Under a row of several lines, an interval would be far from its value.
+            rows.append(" & ".join(map(_stacked, texts, intervals)) + r" \\")
         lines += height
     yield _tabular(columns, rows)
 
@@ -143,6 +150,12 @@ def _breakable(word: str) -> str:
 
 def _interval(cell: Cell) -> str:
     return rf"{{\scriptsize[{_number(cell.low)}, {_number(cell.high)}]}}" if cell.low else ""
+
+
+def _stacked(value: str, interval: str) -> str:
+    if not interval:
+        return value
+    return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{value}\\[-2pt]{interval}\end{{tabular}}"
 
 
 def _number(text: str) -> str:

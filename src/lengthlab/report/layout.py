@@ -47,7 +47,7 @@ def save_figure(figure: Figure, stem: Path, settings: Plots) -> float:
     _save_pdf(canvas, str(stem))
     for name, layout in (PRESETS[settings.preset] if settings.preset else {}).items():
         for number, sheet in enumerate(sheets(figure, layout, settings), 1):
-            _save_pdf(sheet, f"{stem}-{name}" + f"-{number}" * (number > 1))
+            _save_pdf(sheet, f"{stem}-{name}-{number}" if number > 1 else f"{stem}-{name}")
     return screen.width
 
 

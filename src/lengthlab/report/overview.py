@@ -34,7 +34,11 @@ def tables(
             row for each in corpora if each.name in trained_on for row in _corpus_rows(each)
         ),
     )
-    yield Table("models", "Every trained model", pd.DataFrame(map(_model, models)).convert_dtypes())
+    yield Table(
+        "models",
+        "Every trained model: the setting that stopped it, and the update whose weights were kept",
+        pd.DataFrame(map(_model, models)).convert_dtypes(),
+    )
     origins = [{"recipe": name, **each.origin()} for name, each in fetched.items()]
     yield Table(
         "pretrained",

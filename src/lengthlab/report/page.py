@@ -11,13 +11,13 @@ import pandas as pd
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.recipes import Recipe
-from lengthlab.report.cells import shown
+from lengthlab.report.cells import for_readers
 from lengthlab.report.exhibits import Table
 from lengthlab.report.findings import OVERVIEW, by_model
 from lengthlab.report.glossary import Glossary
 from lengthlab.report.html import render
 from lengthlab.report.story import SentenceStory
-from lengthlab.report.titles import corpus_title
+from lengthlab.report.titles import corpus_title, listed
 from lengthlab.results.tables import read_csv, where
 from lengthlab.results.verdicts import Claim
 from lengthlab.storage import read_json
@@ -107,7 +107,7 @@ def _shape(model: TrainedModel) -> str:
         return f"{model.fetched.title()}, fine-tuned"
     recipe = model.recipe
     assert isinstance(recipe, Recipe)
-    return f"{recipe.layers}+{recipe.layers} layers, width {recipe.dim}"
+    return f"encoder and decoder of depth {recipe.layers} and width {recipe.dim}"
 
 
 def _claims(
@@ -126,13 +126,21 @@ def _claims(
                 "setup": f"recipe {row.recipe} on {corpus_title(section.tests[row.corpus])}",
                 "verdict": row.verdict,
                 "figure": next((figures[name]["id"] for name in own + matching), None),
+                "tally": _tally(own_parts["status"]),
                 "parts": _parts_table(own_parts) if len(own_parts) else None,
             }
         )
     return found
 
 
+def _tally(statuses: pd.Series) -> str:
+    """For a claim whose parts differ, such as `parts: 6 holding and 1 failing`."""
+    words = {"holds": "holding", "fails": "failing", "unclear": "unclear"}
+    counts = [f"{count} {words[status]}" for status, count in statuses.value_counts().items()]
+    return f"parts: {listed(counts)}" if len(counts) > 1 else ""
+
+
 def _parts_table(parts: pd.DataFrame) -> dict[str, Any]:
     status = parts["status"].where(parts["low"].notna(), "too few sentences to judge")
     columns = ["part", "effect", "low", "high", "unit", "required", "status"]
-    return asdict(shown(Table("parts", "", parts.assign(status=status)[columns])))
+    return asdict(for_readers(Table("parts", "", parts.assign(status=status)[columns])))

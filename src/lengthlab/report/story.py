@@ -15,8 +15,9 @@ from lengthlab.report.exhibits import Figure, Panel, in_rows
 CAPTION = (
     "Read the reference from the top down. The grey line is the log-probability of the words so "
     "far, which each word lowers. A point is that of writing just those words and then stopping. "
-    "The dashed line is that of the whole reference, so a red point to its right is a shortened "
-    "output that the model prefers. A word that the font cannot draw is shown by its number."
+    "A red one, right of the dashed line, is a shortened output that the model prefers to the "
+    "whole reference. If it is also right of the green line, it beats all that beam search found. "
+    "A word that the font cannot draw is shown by its number."
 )
 _MOST_LABELS, _LONGEST_LABEL = 40, 16
 # As multiples of a usual panel's height.
@@ -31,8 +32,10 @@ class Telling:
 
     model: str
     source: str  # as the model read it
+    reference: str  # as the model scored it
     outputs: dict[str, Output]  # by the decoder's title
     stops: list[Stop]  # none if there is no reference to follow
+    best_of_beams: float | None  # the log-probability of the best output that a plain beam ended
 
     @property
     def preferred(self) -> list[Stop]:
@@ -40,19 +43,24 @@ class Telling:
         return [each for each in self.stops if each.log_prob > self.stops[-1].log_prob + _ROUNDING]
 
     def summary(self, unit: str) -> str:
-        """What its panel shows, in a sentence."""
+        """What its panel shows, in a few sentences."""
         if len(self.stops) < 2:
             return ""
-        shortened = f"{len(self.stops) - 1} ways to stop early"
+        whole, shortened = self.stops[-1], f"{len(self.stops) - 1} ways to cut it short"
         if not self.preferred:
-            return f"This model prefers the whole reference to each of the {shortened}."
+            return f"It prefers the whole reference to each of the {shortened}."
         best = max(self.preferred, key=lambda each: each.log_prob)
-        where = f"after {best.words} of {self.stops[-1].words} {unit}" if best.words else "at once"
-        return (
-            f"This model prefers {len(self.preferred)} of the {shortened} to the whole reference. "
-            f"The most probable is to stop {where}, with a log-probability of "
-            f"{best.log_prob:.1f} against {self.stops[-1].log_prob:.1f}."
+        where = f"after {best.words} of {whole.words} {unit}" if best.words else "at once"
+        text = (
+            f"The whole reference has the log-probability {whole.log_prob:.1f}, and the model "
+            f"prefers {len(self.preferred)} of the {shortened}. The best of these, at "
+            f"{best.log_prob:.1f}, stops {where}."
         )
+        if self.best_of_beams is None:
+            return text
+        is_better = best.log_prob > self.best_of_beams + _ROUNDING
+        verdict = "beats" if is_better else "does not beat"
+        return f"{text} That {verdict} beam search's best output, at {self.best_of_beams:.1f}."
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ class SentenceStory:
 
     def figure(self) -> Figure:
         """A panel for each model that followed the reference."""
-        followed = [each for each in self.tellings if each.stops]
+        followed = [each for each in self.tellings if len(each.stops) > 1]
         labels = min(_MOST_LABELS, max((len(each.stops) for each in followed), default=0))
         height = max(1.0, _MARGIN_HEIGHT + _LABEL_HEIGHT * labels)
         return Figure(self.name, CAPTION, in_rows(list(map(_panel, followed))), height)
@@ -87,6 +95,8 @@ def _panel(telling: Telling) -> Panel:
         plot(stops, "log_prob", "stopping here", color="C0", **points)
         plot(telling.preferred, "log_prob", "preferred to the whole", color="crimson", **points)
         ax.axvline(stops[-1].log_prob, label="whole reference", color="0.2", linestyle="--", lw=1)
+        if telling.best_of_beams is not None:
+            ax.axvline(telling.best_of_beams, label="beam search's best", color="seagreen", lw=1)
         labelled = stops[:: ceil(len(stops) / _MOST_LABELS)]
         ax.set_yticks([each.words for each in labelled], list(map(_label, labelled)))
         ax.set_ylim(stops[-1].words + 0.6, -0.6)

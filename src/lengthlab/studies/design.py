@@ -68,8 +68,12 @@ class Design(ABC, Generic[StudySettings]):
 
     @property
     def story_views(self) -> Collection[str] | None:
-        """The views whose models are shown on the example sentences. None is all."""
+        """The views whose models follow the example sentences. None is all."""
         return None
+
+    def told(self, models: list[Key]) -> list[Key]:
+        """Of those that did, and are no gap, the ones that a story shows."""
+        return models
 
     def examples(self, test: TestSet) -> tuple[int, ...]:
         """The numbers of the example sentences, from 1."""

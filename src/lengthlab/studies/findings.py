@@ -1,5 +1,6 @@
 """What the findings of all studies share. Each word that judges is chosen by an interval."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -24,7 +25,7 @@ class Finding(NamedTuple):
     evidence: str
 
 
-TOO_FEW = Finding("Nothing can be concluded.", f"There are under {LEAST_INPUTS} test sentences.")
+TOO_FEW = Finding("Nothing can be concluded.", f"A finding needs {LEAST_INPUTS} test sentences.")
 
 
 def possible(candidates: Iterable[Callable[[], Stated]]) -> list[Stated]:
@@ -36,20 +37,52 @@ def possible(candidates: Iterable[Callable[[], Stated]]) -> list[Stated]:
     return found
 
 
+def as_one(found: list[Finding]) -> Finding:
+    """Their headlines, and then their evidence. There must be one at least."""
+    require(found)
+    return Finding(
+        " ".join(each.headline for each in found), " ".join(each.evidence for each in found)
+    )
+
+
 def shown(values: np.ndarray, form: str = ".1%", unit: str = "") -> str:
     """[seeds, 1 + resamples] as an estimate with its interval, such as `6.0% (5.1% to 6.9%)`."""
     part = Part("", values)
     require(np.isfinite(part.estimate))
-    sign = "+" if form.startswith("+") else ""
-    form = f"{sign}z{form.removeprefix('+')}"  # z keeps the minus off a rounded zero.
-    low, high = part.interval
-    interval = "too few sentences to judge" if np.isnan(low) else f"{low:{form}} to {high:{form}}"
-    return f"{part.estimate:{form}}{unit} ({interval})"
+    estimate, low, high = (_rounded(each, form) for each in (part.estimate, *part.interval))
+    interval = f"{low} to {high}" if _has_interval(values) else "too few sentences to judge"
+    return f"{estimate}{unit} ({interval})"
+
+
+def _rounded(value: float, form: str) -> str:
+    """With up to two more digits, if rounding would hide which side of 0 it is on."""
+    value = round(value, 9) + 0  # This is the noise of summing, and + 0 takes the sign off a zero.
+    sign, decimals, kind = form.partition(".")[0], int(form[-2]), form[-1]
+    for more in range(3):
+        text = f"{value:{sign}.{decimals + more}{kind}}"
+        if not value or re.search("[1-9]", text):
+            break
+    return text
+
+
+def _has_interval(values: np.ndarray) -> bool:
+    return not np.isnan(Part("", values).interval[0])
+
+
+def side(values: np.ndarray) -> int:
+    """1 or -1 if the interval and every seed lie on that side of 0, and otherwise 0.
+
+    With too few sentences for an interval there is nothing to say, not even that it is unclear.
+    """
+    require(_has_interval(values))
+    return {"holds": 1, "fails": -1, "unclear": 0}[Part("", values).status]
 
 
 def by_sign(values: np.ndarray, positive: str, negative: str, unclear: str) -> str:
-    """The words for the side of 0 on which the interval and every seed lie."""
-    return {"holds": positive, "fails": negative, "unclear": unclear}[Part("", values).status]
+    """The words for its `side`."""
+    if not side(values) and side(values.mean(0, keepdims=True)):
+        return f"{unclear} (the seeds disagree)"
+    return {1: positive, -1: negative, 0: unclear}[side(values)]
 
 
 def length_verdict(ratio: np.ndarray) -> str:
@@ -59,12 +92,9 @@ def length_verdict(ratio: np.ndarray) -> str:
 
 def length_fault(ratio: np.ndarray) -> str:
     """The same with its numbers, such as `6.0% too short (5.1% to 6.9%)`."""
-    return by_sign(
-        ratio - 1,
-        shown(ratio - 1, unit=" too long"),
-        shown(1 - ratio, unit=" too short"),
-        shown(ratio, unit=" of the right length"),
-    )
+    if sign := side(ratio - 1):
+        return shown(sign * (ratio - 1), unit=" too long" if sign > 0 else " too short")
+    return shown(ratio, unit=" of the right length")
 
 
 def lengthens(change: np.ndarray, what: str = "the output") -> str:
@@ -84,6 +114,12 @@ def raises_quality(change: np.ndarray) -> str:
 def bleu_change(change: np.ndarray) -> str:
     """Such as `changes by -2.0 points (-2.9 to -1.1)`, to follow "BLEU"."""
     return f"changes by {shown(change, '+.1f', ' points')}"
+
+
+def search_note(design: Design[Any], recipe: str) -> str:
+    """To follow a recipe's name. A length penalty hides a part of the fault that is measured."""
+    penalty = design.recipes[recipe].length_penalty
+    return f", whose beam search has a length penalty of {penalty:g}" if penalty else ""
 
 
 def described_tests(design: Design[Any]) -> str:
@@ -140,7 +176,7 @@ class SystemFindings:
         natural = 1 - self.at(f"unique_{order}", decoder="reference")
         verdict = by_sign(repeated - natural, "more", "less", "neither clearly more nor less")
         return Finding(
-            f"The output repeats itself {verdict} than the references do.",
+            f"Beside the references, the output repeats itself {verdict}.",
             f"{evidence}, against {shown(natural)} in the references.",
         )
 

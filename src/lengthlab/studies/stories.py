@@ -19,17 +19,15 @@ def sentence_stories(design: Design[Any]) -> Iterator[SentenceStory]:
     for (corpus, recipe), keys in groupby(design.stories, lambda key: (key.corpus, key.recipe)):
         test, settings = design.tests[corpus], design.tests[corpus].corpus.settings
         examples = Examples(test, design.examples(test))
-        followed = {key: read_json(Path(design.stories[key].path))["sentences"] for key in keys}
+        usable = [key for key in keys if not design.gap(design.stories[key].model)]
+        followed = {
+            key: read_json(Path(design.stories[key].path))["sentences"]
+            for key in design.told(usable)
+        }
         for number, (source, reference) in examples.pairs.items():
             tellings = [
-                Telling(
-                    model=design.model_title(key),
-                    source=own["source"],
-                    outputs=_outputs(design, key, examples, number),
-                    stops=[Stop(**each) for each in own["stops"]],
-                )
-                for key, sentences in followed.items()
-                if (own := sentences.get(str(number)))  # A gap has none.
+                _telling(design, key, _outputs(design, key, examples, number), own[str(number)])
+                for key, own in followed.items()
             ]
             if tellings:
                 yield SentenceStory(
@@ -43,10 +41,24 @@ def sentence_stories(design: Design[Any]) -> Iterator[SentenceStory]:
                 )
 
 
+def _telling(
+    design: Design[Any], model: Key, outputs: dict[str, Output], followed: dict[str, Any]
+) -> Telling:
+    beams = (outputs[name] for name in design.study.beam_decoders())
+    return Telling(
+        model=design.model_title(model),
+        source=followed["source"],
+        reference=followed["reference"],
+        outputs={decoder_title(name): output for name, output in outputs.items()},
+        stops=[Stop(**each) for each in followed["stops"]],
+        best_of_beams=max((each.log_prob for each in beams if not each.capped), default=None),
+    )
+
+
 def _outputs(design: Design[Any], model: Key, examples: Examples, number: int) -> dict[str, Output]:
     """Each decoder's first output. One with a limit may not have reached the sentence."""
     return {
-        decoder_title(key.decoder): output
+        key.decoder: output
         for key, score in design.systems.items()
         if key._replace(decoder=model.decoder) == model and score.decode.decoder.writes_outputs
         for output in examples.outputs(score, number)

@@ -1,7 +1,7 @@
 """The job that follows the example sentences' references through one model."""
 
 from lengthlab.artifacts.experiments import Story
-from lengthlab.models.stopping import stops_along
+from lengthlab.models.stopping import as_scored, stops_along
 from lengthlab.pipeline.runner import Job
 from lengthlab.storage import write_json
 
@@ -19,6 +19,7 @@ def story(artifact: Story, job: Job) -> None:
             stops = stops_along(model, source, reference) if test.has_references else []
             sentences[number] = {
                 "source": model.codec.as_read(source),
+                "reference": as_scored(model.codec, reference),
                 "stops": [stop._asdict() for stop in stops],
             }
     write_json(job.output / "story.json", {"sentences": sentences})

@@ -14,7 +14,7 @@ from lengthlab.pipeline.provenance import provenance, signatures
 from lengthlab.pipeline.reuse import lost_weights_caveats
 from lengthlab.pipeline.runner import Job
 from lengthlab.report import overview
-from lengthlab.report.cells import shown
+from lengthlab.report.cells import for_readers
 from lengthlab.report.exhibits import Figure, Table
 from lengthlab.report.findings import OVERVIEW, findings_text
 from lengthlab.report.latex import latex_table
@@ -75,7 +75,7 @@ def make_tables(summary: Summary, job: Job) -> None:
         # The report reads these back, so they are written as they are, and even if empty.
         write_csv(table.frame, folder / OVERVIEW / f"{table.name}.csv")
         if len(table.frame):
-            write_text(folder / OVERVIEW / f"{table.name}.tex", latex_table(shown(table)))
+            write_text(folder / OVERVIEW / f"{table.name}.tex", latex_table(for_readers(table)))
     write_json(folder / "index.json", {"studies": index}, indent=None)
     manifest_of(plan, tests).save(job.output / "manifest.json")
 
@@ -90,9 +90,9 @@ def _save_tables(tables: Iterable[Table], folder: Path) -> list[dict[str, Any]]:
     for table in tables:
         if len(table.frame):
             write_csv(table.frame, folder / f"{table.name}.csv", from_corpus=True)
-            for_readers = shown(table)
-            write_text(folder / f"{table.name}.tex", latex_table(for_readers))
-            entries.append(asdict(for_readers))
+            entry = for_readers(table)
+            write_text(folder / f"{table.name}.tex", latex_table(entry))
+            entries.append(asdict(entry))
     return entries
 
 

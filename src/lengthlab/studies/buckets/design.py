@@ -70,9 +70,14 @@ class BucketDesign(Design[BucketStudy]):
 
     @property
     def story_views(self) -> list[str]:
-        """The all-data model, and those of the shortest and the longest bucket of one side."""
+        """Which buckets are gaps is not known until their data has been prepared."""
         side = "target" if {"target", "joined"} & set(self.study.experiments) else "source"
-        return ["full", *(span_label(side, self.study.spans[at]) for at in (0, -1))]
+        return ["full", *(span_label(side, span) for span in self.study.spans)]
+
+    def told(self, models: list[Key]) -> list[Key]:
+        """The all-data model, and those of the shortest and the longest bucket."""
+        in_order = sorted(models, key=lambda key: self.story_views.index(key.view))
+        return in_order if len(in_order) <= 3 else [*in_order[:2], in_order[-1]]
 
     def model_title(self, key: Key) -> str:
         if key.view == "full":

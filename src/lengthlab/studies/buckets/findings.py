@@ -9,7 +9,7 @@ from lengthlab.config.base import Span
 from lengthlab.corpus.views.bucket import span_label
 from lengthlab.report.titles import corpus_title, decoder_title, listed
 from lengthlab.results.scores import Key
-from lengthlab.results.verdicts import Part, require
+from lengthlab.results.verdicts import require
 from lengthlab.studies.buckets.claims import Evidence
 from lengthlab.studies.buckets.design import BucketDesign
 from lengthlab.studies.findings import (
@@ -21,7 +21,9 @@ from lengthlab.studies.findings import (
     length_verdict,
     possible,
     raises_quality,
+    search_note,
     shown,
+    side,
 )
 from lengthlab.studies.results import Results
 
@@ -46,7 +48,7 @@ def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     """Each finding, after the name of the models that it is about."""
     for setup in results.design.setups:
         title = f"recipe {setup.recipe} on {corpus_title(results.design.tests[setup.corpus])}"
-        title += f", at {decoder_title(setup.decoder)}"
+        title += f"{search_note(results.design, setup.recipe)}, at {decoder_title(setup.decoder)}"
         yield from ((title, each) for each in _Bucketed(results, setup).findings())
 
 
@@ -127,9 +129,7 @@ class _Bucketed(SystemFindings):
             return view, self.at("bleu", covered, view=view) - self.at("bleu", covered)
 
         require(gains := dict(possible(partial(gain, view) for view in _SYSTEMS)))
-        better = [
-            _SYSTEMS[view] for view, own in gains.items() if Part(view, own).status == "holds"
-        ]
+        better = [_SYSTEMS[view] for view, own in gains.items() if side(own) > 0]
         changes = (f"{shown(own, '+.1f')} from {_SYSTEMS[view]}" for view, own in gains.items())
         return Finding(
             f"The all-data model is beaten by {listed(better)}."

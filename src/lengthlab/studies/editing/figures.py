@@ -38,9 +38,8 @@ def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
 
         return draw
 
-    note = (
-        f"Half of a bucket's strings have its greatest length. {band_note(len(design.study.seeds))}"
-    )
+    note = band_note(len(design.study.seeds))
+    note += " Each digit doubles the number of strings, so the short lengths have few."
     if any(recipe.stop_rule == "set-aside" for recipe in design.recipes.values()):
         note += " With a beam over 1, the set-aside stop rule can itself cut outputs short."
     yield Figure(

@@ -9,7 +9,6 @@ import numpy as np
 from lengthlab.config.base import Span
 from lengthlab.corpus.editing import LONGER, SHORTER, TRAINED
 from lengthlab.report.titles import decoder_title, listed
-from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.results.scores import Key
 from lengthlab.studies.editing.claims import SOLVED
 from lengthlab.studies.editing.design import EditingDesign
@@ -20,6 +19,7 @@ from lengthlab.studies.findings import (
     length_fault,
     length_verdict,
     possible,
+    search_note,
     shown,
 )
 from lengthlab.studies.results import Results
@@ -27,7 +27,7 @@ from lengthlab.studies.results import Results
 
 def description(design: EditingDesign) -> str:
     """What was done, in a sentence."""
-    tasks = f"task{'s' * (len(design.tests) > 1)}: {listed(design.tests)}"
+    tasks = f"{'tasks' if len(design.tests) > 1 else 'task'}: {listed(design.tests)}"
     return (
         f"Models learned to edit generated strings of {_digits(TRAINED)} ({tasks}), and were then "
         "tested on new strings of those lengths, on shorter ones and on longer ones."
@@ -40,7 +40,8 @@ def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     for setup in results.design.setups:
         by_recipe[setup.recipe].append(setup)
     for recipe, setups in by_recipe.items():
-        title = f"recipe {recipe}, at {decoder_title(setups[0].decoder)}"
+        title = f"recipe {recipe}{search_note(results.design, recipe)}"
+        title += f", at {decoder_title(setups[0].decoder)}"
         yield from ((title, each) for each in _Edited(results, setups).findings())
 
 
@@ -55,7 +56,7 @@ def _strings(span: Span) -> str:
 def _counted(verdicts: list[str]) -> str:
     """Each task's verdict, said once if they agree."""
     if len(set(verdicts)) == 1:
-        return verdicts[0] + " in every task" * (len(verdicts) > 1)
+        return f"{verdicts[0]} in every task" if len(verdicts) > 1 else verdicts[0]
     counts = (f"{each} in {verdicts.count(each)}" for each in verdicts)
     return f"{listed(counts)} of the {len(verdicts)} tasks"
 
@@ -87,14 +88,12 @@ class _Edited:
         return {key.corpus: self.results.resampled(key, metric, name) for key in self.setups}
 
     def findings(self) -> list[Finding]:
-        if max(map(self.results.sentences, self.setups)) < LEAST_INPUTS:
-            return [TOO_FEW]
         outside = (
             partial(finding, span)
             for finding in (self.accuracy_outside, self.length_outside)
             for span in (LONGER, SHORTER)
         )
-        return possible([self.accuracy_inside, *outside])
+        return possible([self.accuracy_inside, *outside]) or [TOO_FEW]
 
     def accuracy_inside(self) -> Finding:
         accuracy = self.at("accuracy", TRAINED)

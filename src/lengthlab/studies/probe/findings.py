@@ -1,6 +1,6 @@
 """What a probe did and found, as sentences computed from its statistics."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -13,11 +13,13 @@ from lengthlab.results.verdicts import require
 from lengthlab.studies.findings import (
     Finding,
     SystemFindings,
+    as_one,
     by_sign,
     described_tests,
     length_verdict,
     lengthens,
     possible,
+    search_note,
     shown,
 )
 from lengthlab.studies.probe.design import ProbeDesign, source_lengths
@@ -48,8 +50,10 @@ def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     for key in results.statistics:
         if (key.decoder, key.seed, key.join) == (study.main_beam, min(study.seeds), 1):
             model = design.model_title(key)
-            model += f", smoothing {key.label_smoothing:g}" * (len(study.label_smoothing) > 1)
+            if len(study.label_smoothing) > 1:
+                model += f", smoothing {key.label_smoothing:g}"
             title = f"{model} on {corpus_title(design.tests[key.corpus])}"
+            title += search_note(design, key.recipe)
             yield from ((title, each) for each in _Probed(results, key).findings())
 
 
@@ -59,11 +63,6 @@ def _change(join: Join) -> str:
 
 def _goes_wrong(join: Join) -> str:
     return "falls short" if join.change.estimate < 0 else "runs long"
-
-
-def _as_one(candidates: Iterable[Callable[[], Finding]]) -> Finding:
-    require(found := possible(candidates))
-    return Finding(*map(" ".join, zip(*found, strict=True)))
 
 
 def _filled_joins(results: Results, key: Key) -> list[Join]:
@@ -96,9 +95,9 @@ class _Probed(SystemFindings):
         return [
             self._single_sentences,
             self._joined_sentences,
-            partial(_as_one, splittings),
+            lambda: as_one(possible(splittings)),
             self._beam_size,
-            partial(_as_one, [self._samples, self._mode]),
+            lambda: as_one(possible([self._samples, self._mode])),
             self.repetition,
         ]
 
@@ -107,7 +106,8 @@ class _Probed(SystemFindings):
         ratio = self.at("length_ratio", decoder=decoder)
         if self.test.has_references:
             return length_verdict(ratio)
-        return f"{by_sign(ratio - 1, 'longer', 'shorter', 'not clearly shorter')} than the source"
+        words = ("longer", "shorter", "neither clearly longer nor shorter")
+        return by_sign(ratio - 1, *(f"{each} than the source" for each in words))
 
     def _length(self, decoder: str, join: int = 1) -> str:
         ratio = self.at("length_ratio", decoder=decoder, join=join)
@@ -133,7 +133,9 @@ class _Probed(SystemFindings):
     def _joined_sentences(self) -> Finding:
         longest = self._longest_join()
         if failing := SafeLength.of(self.joins).first_failing:
-            headline = f"With longer inputs, the output {_goes_wrong(failing)}."
+            headline = (
+                f"Beside single sentences, the output for longer inputs {_goes_wrong(failing)}."
+            )
         elif all(join.status == "holds" for join in self.joins):
             headline = "Longer inputs change the length ratio little."
         else:
@@ -194,7 +196,7 @@ class _Probed(SystemFindings):
         [plain] = (join for join in self.joins if join.size == split.size)
         verdict = {
             "holds": "restores the length" if plain.status == "fails" else "keeps the length",
-            "fails": "does not restore the length",
+            "fails": f"does not {'restore' if plain.status == 'fails' else 'keep'} the length",
             "unclear": "gives an unclear result",
             NOT_JUDGED: "has too few inputs to be judged",
         }[split.status]

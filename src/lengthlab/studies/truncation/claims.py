@@ -13,6 +13,7 @@ from lengthlab.studies.truncation.settings import TruncationStudy
 SEARCH = "beam-4"
 # The units of effects.
 _SLOPE = "per 100 points of s, on a fitted line"
+_MEAN = ", as a mean over all s"
 _LENGTH, _UNIQUE = "share of the references' length", "share of 1-grams"
 
 
@@ -126,9 +127,11 @@ def _r7(study: Evidence) -> Iterator[Part]:
 
 def _r8(study: Evidence) -> Iterator[Part]:
     change = study.smoothing_effect
-    yield Part("rise in entropy", change("sample", "entropy"), "nats")
-    yield Part("fall in mass", -change("sample", "mass"), "probability")
-    yield Part("rise in the samples' length ratio", change("sample", "length_ratio"), _LENGTH)
+    yield Part("rise in entropy", change("sample", "entropy"), f"nats{_MEAN}")
+    yield Part("fall in mass", -change("sample", "mass"), f"probability{_MEAN}")
+    yield Part(
+        "rise in the samples' length ratio", change("sample", "length_ratio"), _LENGTH + _MEAN
+    )
 
 
 def _r9(study: Evidence) -> Iterator[Part]:
@@ -138,7 +141,7 @@ def _r9(study: Evidence) -> Iterator[Part]:
         ("the samples' unique 1-grams", "sample", "unique_1", _UNIQUE, 0.02),
     ):
         change = study.smoothing_effect(decoder, metric)
-        yield Part(f"change in {what}", change, unit, within=margin)
+        yield Part(f"change in {what}", change, unit + _MEAN, within=margin)
 
 
 CLAIMS = [

@@ -53,7 +53,7 @@ class TruncationDesign(Design[TruncationStudy]):
         return [Prefix(percent=s).label for s in self.end_percents]
 
     def model_title(self, key: Key) -> str:
-        return f"Given {key.view.removeprefix('prefix-')}% of the source"
+        return f"The model for {key.view.removeprefix('prefix-')}% of the source"
 
     @property
     def compares_decoders(self) -> bool:

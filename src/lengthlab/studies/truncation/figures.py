@@ -52,8 +52,8 @@ def figures(design: TruncationDesign, scores: pd.DataFrame) -> Iterator[Figure]:
 
 def _papers_figures(design: TruncationDesign, corpora: dict[str, Panels]) -> Iterator[Figure]:
     every, beam = list(corpora.values()), design.study.main_beam
-    baselines = listed(design.study.baselines) if design.study.baselines else ""
-    beside = f" Where a legend names {baselines}, that is a baseline." * bool(baselines)
+    baselines = design.study.baselines
+    beside = f" The models are set beside {listed(baselines)}." if baselines else ""
     yield Figure(
         "figure-01-peakedness",
         f"How sure the model is of its output, measured on samples. {_SURER}{beside}",

@@ -11,13 +11,16 @@ from lengthlab.results.verdicts import require
 from lengthlab.studies.findings import (
     Finding,
     SystemFindings,
+    as_one,
     bleu_change,
     by_sign,
     described_tests,
     length_fault,
     length_verdict,
     lengthens,
+    possible,
     raises_quality,
+    search_note,
     shown,
 )
 from lengthlab.studies.results import Results
@@ -26,19 +29,27 @@ from lengthlab.studies.truncation.design import TruncationDesign
 
 def description(design: TruncationDesign) -> str:
     """What was done, in a sentence."""
+    percents = sorted(design.study.percents)
+    training = f"Models learned to translate, {_given(percents[0])}"
+    if len(percents) > 1:
+        training = (
+            f"For each of s = {listed(percents)}, a model learned to translate from only the first "
+            "s% of each source sentence, so that the less it sees, the more it must invent"
+        )
     return (
-        "Models learned to translate from only the first s% of each source sentence "
-        f"(s = {listed(sorted(design.study.percents))}), so that the less they see, the more they "
-        "must invent; their outputs were then compared with the reference translations of "
+        f"{training}; the outputs were then compared with the reference translations of "
         f"{described_tests(design)}."
     )
 
 
 def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     """Each finding, after the name of the models that it is about."""
-    for setup in results.design.setups:
-        title = f"recipe {setup.recipe} on {corpus_title(results.design.tests[setup.corpus])}"
-        title += f", with label smoothing {setup.label_smoothing:g}" * bool(setup.label_smoothing)
+    design = results.design
+    for setup in design.setups:
+        title = f"recipe {setup.recipe} on {corpus_title(design.tests[setup.corpus])}"
+        if setup.label_smoothing:
+            title += f", with label smoothing {setup.label_smoothing:g}"
+        title += search_note(design, setup.recipe)
         yield from ((title, each) for each in _Truncated(results, setup).findings())
 
 
@@ -49,13 +60,18 @@ def _given(percent: int) -> str:
 
 def _at_each_end(values: Mapping[int, np.ndarray], phrase: Callable[[np.ndarray], str]) -> str:
     """The phrase for each s, and the source that was given there."""
-    return ", and ".join(f"{phrase(own)} {_given(s)}" for s, own in values.items())
+    return listed(f"{phrase(own)} {_given(s)}" for s, own in values.items())
 
 
-def _verdict(values: Mapping[int, np.ndarray], phrase: Callable[[np.ndarray], str]) -> str:
-    """The same, but said once if it is the same at each s."""
-    phrases = set(map(phrase, values.values()))
-    return phrases.pop() if len(phrases) == 1 else _at_each_end(values, phrase)
+def _verdict(
+    subject: str, values: Mapping[int, np.ndarray], phrase: Callable[[np.ndarray], str]
+) -> str:
+    """A sentence with the phrase for each s, said once if it is the same at each."""
+    clauses = {s: f"{subject} {phrase(own)}" for s, own in values.items()}
+    text, *others = dict.fromkeys(clauses.values())
+    if others:
+        text = "; ".join(f"{_given(s)}, {clause}" for s, clause in clauses.items())
+    return f"{text[0].upper()}{text[1:]}."
 
 
 class _Truncated(SystemFindings):
@@ -83,17 +99,27 @@ class _Truncated(SystemFindings):
         ]
 
     def length(self) -> Finding:
-        searched = self.at_ends("length_ratio")
-        headline = f"Beam search's output is {_verdict(searched, length_verdict)}."
-        evidence = f"At {self.beam}, the output is {_at_each_end(searched, length_fault)}."
-        if self.study.samples:
-            sampled = self.at_ends("length_ratio", decoder="sample")
-            evidence += f" Random samples are {_at_each_end(sampled, length_fault)}."
-            alike = self.at_ends("length_ratio", limit=self.sentences("sample"))
-            nearer = {s: abs(alike[s] - 1) - abs(sampled[s] - 1) for s in self.ends}
-            words = ("nearer to the right length", "further off", "not clearly nearer")
-            headline += f" Samples are {_verdict(nearer, lambda each: by_sign(each, *words))}."
-        return Finding(headline, evidence)
+        ratios = self.at_ends("length_ratio")
+        searched = Finding(
+            _verdict("beam search's output is", ratios, length_verdict),
+            f"At {self.beam}, the output is {_at_each_end(ratios, length_fault)}.",
+        )
+        return as_one([searched, *possible([self.samples])])
+
+    def samples(self) -> Finding:
+        count, sampled = self.sentences("sample"), self.at_ends("length_ratio", decoder="sample")
+        searched = self.at_ends("length_ratio", limit=count)
+        nearer = {s: abs(searched[s] - 1) - abs(sampled[s] - 1) for s in self.ends}
+        words = ("nearer to the right length", "further off", "not clearly nearer or further off")
+        if 0 in self.study.percents:  # Unlike search, sampling is worth measuring there.
+            sampled[0] = self.at("length_ratio", view="prefix-0", decoder="sample")
+        evidence = f"Random samples are {_at_each_end(sampled, length_fault)}."
+        if count < self.sentences(self.key.decoder):
+            evidence += (
+                f" They cover the first {count:,} sentences, where beam search's output is "
+                f"{_at_each_end(searched, length_fault)}."
+            )
+        return Finding(_verdict("samples are", nearer, lambda own: by_sign(own, *words)), evidence)
 
     def beam_size(self) -> Finding:
         least, most = min(self.study.beams), max(self.study.beams)
@@ -101,7 +127,7 @@ class _Truncated(SystemFindings):
         narrow, wide = (self.at_ends("length_ratio", decoder=f"beam-{k}") for k in (least, most))
         changes = {s: wide[s] - narrow[s] for s in self.ends}
         return Finding(
-            f"A wider beam {_verdict(changes, lengthens)}.",
+            _verdict("a wider beam", changes, lengthens),
             f"From beam size {least} to {most}, the length ratio changes by "
             f"{_at_each_end(changes, lambda each: shown(each, '+.3f'))}.",
         )
@@ -110,7 +136,7 @@ class _Truncated(SystemFindings):
         count, ratios = self.sentences("exact"), self.at_ends("length_ratio", decoder="exact")
         proven = self.at_ends("proven", decoder="exact").values()
         return Finding(
-            f"The most probable output found is {_verdict(ratios, length_verdict)}.",
+            _verdict("the most probable output found is", ratios, length_verdict),
             f"On {count:,} sentences, exact search's output is {_at_each_end(ratios, length_fault)}"
             f". Of these outputs, {' and '.join(f'{each[:, 0].mean():.0%}' for each in proven)} "
             "are proven to be the most probable of all.",
@@ -145,14 +171,13 @@ class _Truncated(SystemFindings):
         name = min(ratios, key=lambda each: abs(ratios[each][0, 0] - 1))
         # A remedy runs on the first seed, and perhaps on fewer sentences.
         change = self.at("bleu", decoder=name) - self.at("bleu", limit=self.sentences(name))[:1]
-        why = (
-            f" Of the {len(ratios)} remedies, it came nearest to the right length on this test set."
-        )
-        return Finding(
-            f"The remedy {name} {raises_quality(change)}.",
+        evidence = (
             f"Its output is {length_fault(ratios[name])} {_given(self.top)}, and beside "
-            f"{self.beam} its BLEU {bleu_change(change)}.{why * (len(ratios) > 1)}",
+            f"{self.beam} its BLEU {bleu_change(change)}."
         )
+        if len(ratios) > 1:
+            evidence += f" Of {len(ratios)} remedies, it came nearest to the right length here."
+        return Finding(f"The remedy {name} {raises_quality(change)}.", evidence)
 
     def smoothing(self) -> Finding:
         least, most = self.key.label_smoothing, max(self.study.label_smoothing, default=0)
@@ -166,7 +191,7 @@ class _Truncated(SystemFindings):
         )
         changes = {s: more[s] - less[s] for s in self.ends}
         return Finding(
-            f"Label smoothing {_verdict(changes, lambda each: lengthens(each, what))}.",
+            _verdict("label smoothing", changes, lambda each: lengthens(each, what)),
             f"From a smoothing of {least:g} to {most:g}, the length ratio of {what} changes by "
             f"{_at_each_end(changes, lambda each: shown(each, '+.3f'))}.",
         )

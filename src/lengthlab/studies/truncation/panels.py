@@ -73,9 +73,8 @@ class Panels:
 
     def _title(self, decoder: str) -> str:
         """With the count of its sentences, if a limit left some out."""
-        counts = self.sentences
-        is_limited = counts[decoder] < counts.max()
-        return decoder_title(decoder) + f" (first {counts[decoder]:,} sentences)" * int(is_limited)
+        title, count = decoder_title(decoder), self.sentences[decoder]
+        return f"{title} (first {count:,} sentences)" if count < self.sentences.max() else title
 
     def by_beam(self, *metrics: str, also: tuple[str, ...] = ()) -> list[Panel]:
         colours = {name.replace("beam-", "k = "): each for name, each in self._colours().items()}
