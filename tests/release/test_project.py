@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,16 @@ def tables(project):
     return {path.relative_to(project.results): pd.read_csv(path) for path in paths}
 
 
+def by_the_rule_of_ten(claims, parts):
+    """The release also judged parts on fewer sentences. Its shortest buckets have six each."""
+    too_few = parts["claim"].isin(["V3", "V5", "V6"])
+    too_few |= parts["part"].str.contains("on target-1-8|unique [56]-grams")
+    parts.loc[too_few, ["low", "high", "status"]] = np.nan, np.nan, "unclear"
+    claims.loc[(claims["study"] == "lengths") & claims["claim"].isin(["V3", "V6"]), "verdict"] = (
+        "inconclusive"
+    )
+
+
 def test_it_plans_no_preparation_training_or_decoding(project):
     stages = {"read", "clean", "tokenise", "learn_bpe", "encode", "gather", "view"}
     planned = project.planned()
@@ -57,8 +68,12 @@ def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(pr
     assert stored_bytes(project) == stored
     assert all((project.results / figure).exists() for figure in figures)
     today = tables(project)
+    by_the_rule_of_ten(released[Path("claims.csv")], released[Path("tables/_run/claim-parts.csv")])
     for name, frame in released.items():
-        if name.name != "signatures.csv":  # It names the installed version of sacreBLEU.
+        if name.name == "caveats.csv":  # Their wording may change, but not their numbers.
+            numbers = [each["caveat"].str.findall(r"\d+").tolist() for each in (today[name], frame)]
+            assert numbers[0] == numbers[1]
+        elif name.name != "signatures.csv":  # It names the installed version of sacreBLEU.
             # New columns may only follow the released ones.
             kept = today[name].iloc[:, : frame.shape[1]]
             pd.testing.assert_frame_equal(kept, frame, rtol=1e-8, obj=str(name))
@@ -71,7 +86,9 @@ def test_it_gains_its_manifest_and_then_opens_whole(project):
         released.outputs()
     project.run("tabulate")
     run = lengthlab.load(project.results)
-    pd.testing.assert_frame_equal(run.scores, released.scores, rtol=1e-8)
+    assert released.scores["low"].isna().all() and run.scores["low"].notna().any()
+    alike = (each.scores.drop(columns=["low", "high"]) for each in (run, released))
+    pd.testing.assert_frame_equal(*alike, rtol=1e-8)
 
     columns = ["study", "corpus", "view", "recipe", "seed", "decoder"]
     outputs = run.outputs()
