@@ -150,8 +150,9 @@ def test_an_edited_config_is_never_replaced(probe, tmp_path):
 @pytest.mark.slow
 def test_without_references_length_is_measured_against_the_source(probe):
     done = probe.run("--join", "2", model="tiny", out="no references")
-    assert "of the sources' length" in " ".join(done.stdout.split()), done.stderr
-    assert "BLEU" not in done.stdout and "Set `prompt`" in done.stdout
+    printed = " ".join(done.stdout.split())
+    assert "of the sources' length" in printed, done.stderr
+    assert "BLEU" not in printed and "Set `prompt`" in printed
     run = lengthlab.load(probe.folder / "no references/results/probe")
     assert not {"bleu", "chrf", "accuracy"} & set(run.scores["metric"])
     assert "reference" not in set(run.scores["decoder"])

@@ -169,6 +169,7 @@ class SystemFindings:
 
     def repetition(self, order: int = 1) -> Finding:
         repeated = 1 - self.at(f"unique_{order}")
+        require(_has_interval(repeated))
         what = self.unit if order == 1 else f"{order}-grams"
         evidence = f"At {self.beam}, {shown(repeated)} of an output's {what} are repeats"
         if not self.test.has_references:
