@@ -1,154 +1,155 @@
-"""Time lengthlab beside CTranslate2 and Marian on one thread; write results/benchmarks.csv."""
+"""Time lengthlab beside its peers on one thread, and write results/benchmarks.csv."""
 
 import argparse
-import math
+import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from peers import MarianTrainer, as_words, check_agreement, to_ctranslate2
+from ctranslate import CTranslate2, convert_pretrained, convert_transformer
+from decoding_race import Load, Peer, decoding_race
+from generating import Generate
 from prepared import prepared_plan
-from timing import fastest, race, seconds
-from torch.utils.flop_counter import FlopCounterMode
+from timing import seconds
+from training_race import training_race
 
+from lengthlab.config.pretrained import Prompting
 from lengthlab.config.recipes import Recipe
-from lengthlab.corpus.batches import epoch_batches, pair_sizes
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.outputs import in_output_chunks
 from lengthlab.decoders.sample import Sample
 from lengthlab.measures.decodes import decode_statistics
-from lengthlab.measures.interface import Sentence
 from lengthlab.measures.metrics import Measures
-from lengthlab.models.interface import Model
+from lengthlab.models.interface import Predictor
 from lengthlab.models.opening import open_folder
+from lengthlab.models.pretrained.hub import fetch_snapshot
+from lengthlab.models.pretrained.opening import open_framing, open_predictor
+from lengthlab.models.teacher_forcing import teacher_forced
 from lengthlab.models.transformer.network import EOS, Transformer
 from lengthlab.models.transformer.predictor import TransformerPredictor
-from lengthlab.training.checkpoint import Checkpoint
-from lengthlab.training.gradient import target_tokens
-from lengthlab.training.losses.cross_entropy import CrossEntropy
-from lengthlab.training.trainer import Trainer
+from lengthlab.pipeline.plan import Plan
 
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-# A task, its peer, our rate and the peer's.
-Result = tuple[str, str, float, float]
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# For each task, what times it and gives its rows.
+Tasks = dict[str, Callable[[], Iterable[dict[str, Any]]]]
 
-
-@dataclass(frozen=True)
-class Workload:
-    batch_tokens: int
-    updates: int
-    beam_sentences: int
-    sample_sentences: int
-    samples: int
-    max_length: int
-    compiled: tuple[bool, ...] = (False,)
-
-
-WORKLOADS = {
-    "small": Workload(2048, 12, 1000, 4, 1000, 100, (False, True)),
-    "paper": Workload(4096 if DEVICE.type == "cuda" else 512, 1, 8, 1, 100, 12),
+UPDATES = {"small": 12, "paper": 1}  # each of the recipe's own batch size
+LOADS = {
+    "small": {
+        "beam-4": Load(Beam(size=4, max_length=100), 1000, (8, 32, 128)),
+        "beam-20": Load(Beam(size=20, max_length=100), 1000, (8, 32, 128), 256),
+        "sample": Load(Sample(count=1000, max_length=100), 12, (1, 3, 10), 3),
+        "sample-open": Load(Sample(count=1000, max_length=100), 12, (1, 3, 10), 3),
+    },
+    "paper": {
+        "beam-4": Load(Beam(size=4, max_length=12), 64, (16, 32, 64)),
+        "beam-20": Load(Beam(size=20, max_length=12), 64, (8, 16, 32), 32),
+        "sample": Load(Sample(count=50, max_length=12), 12, (3, 6, 12)),
+        "sample-open": Load(Sample(count=50, max_length=12), 12, (3, 6, 12)),
+    },
+    "t5-small": {
+        "beam-4": Load(Beam(size=4, max_length=60), 64, (8, 16, 32), 32),
+        "sample": Load(Sample(count=20, max_length=60), 12, (1, 3, 12)),
+    },
+    "smollm2": {
+        "beam-4": Load(Beam(size=4, max_length=16), 12, (1, 2, 4), 4),
+        "sample": Load(Sample(count=5, max_length=16), 12, (1, 2, 4), 4),
+    },
+}
+PRETRAINED = {
+    "t5-small": ("google-t5/t5-small", "translate English to German: {source}"),
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "Repeat this sentence: {source}"),
 }
 
 
 def paper_model() -> Transformer:
     """Random weights that never end a sentence, so that every output has the same length."""
+    torch.manual_seed(0)
     model = Transformer(Recipe(), 10_200, 7_000)
     model.output_bias.data[EOS] = -100
     return model.to(DEVICE).eval()
 
 
-def training(like: Transformer, data: Encoded, work: Workload, compiled: bool) -> Iterator[Result]:
-    rows = epoch_batches(pair_sizes(data), work.batch_tokens, 0, 0)[: work.updates]
-    batches = list(map(data.take, rows))
-    recipe = like.recipe.amended({"compile": compiled})
-    model = Transformer(recipe, len(like.embedding) - 1, like.target_size).to(DEVICE)
-    trainer = Trainer(
-        model, CrossEntropy(), data, data, lambda _: 0, 0, Checkpoint(Path("unused"), "", math.inf)
+def checked_peers(
+    predictor: Predictor, folder: Path, sources: Sequences, targets: Sequences, **spelling: Any
+) -> list[Peer]:
+    """CTranslate2 in float32 and in int8, if the first gives our log-probabilities."""
+    exact, rough = (CTranslate2(folder, DEVICE, kind, **spelling) for kind in ("float32", "int8"))
+    pairs = sources.take(np.arange(8)), targets.take(np.arange(8))
+    ours = np.concatenate(teacher_forced(predictor, *pairs))[:, 0]
+    difference = np.abs(ours - np.concatenate(exact.log_probs(*pairs))).max()
+    if not difference < 1e-3:
+        sys.exit(f"CTranslate2's log-probabilities differ from ours by {difference:.0e}")
+    print(f"Log-probabilities agree to {difference:.0e}")
+    return [exact, rough]
+
+
+def transformer_tasks(size: str, plan: Plan) -> Tasks:
+    truncated, full = (open_folder(model.folder, DEVICE) for model in plan.models)
+    train = Encoded.open(plan.models[0].corpus.train.folder)
+    test = Encoded.open(plan.decodes[0].test.encoded.folder)
+    model, open_model = (
+        (full.predictor.model, truncated.predictor.model)
+        if size == "small"
+        else (paper_model(),) * 2
     )
 
-    def ours() -> None:
-        for batch in batches:
-            trainer.update(batch, 1e-4)
+    @cache
+    def sides(model: Transformer) -> tuple[Predictor, list[Peer]]:
+        predictor = TransformerPredictor(model)
+        with tempfile.TemporaryDirectory() as folder:
+            convert_transformer(model, converted := Path(folder) / "model")
+            return predictor, checked_peers(predictor, converted, test.source, test.target)
 
-    def theirs(peer: MarianTrainer, count: int | None = None) -> None:
-        for batch in batches[:count]:
-            peer.update(batch)
+    def decoding(task: str) -> Iterator[dict[str, Any]]:
+        if task == "sample-open":
+            sources = truncated.codec.view.applied(test, 0).source
+            return decoding_race(*sides(open_model), sources, LOADS[size][task])
+        return decoding_race(*sides(model), test.source, LOADS[size][task])
 
-    peers = {
-        f"Marian ({attention}, {str(dtype).removeprefix('torch.')})": MarianTrainer(
-            model, attention, dtype
-        )
-        for attention, dtype in product(("eager", "sdpa"), {torch.float32, trainer.dtype})
+    tasks: Tasks = {"train": lambda: [training_race(model, train, UPDATES[size])]}
+    if size == "small":
+        tasks["train-compiled"] = lambda: [training_race(model, train, UPDATES[size], True)]
+    return tasks | {task: partial(decoding, task) for task in LOADS[size]}
+
+
+def pretrained_tasks(size: str, plan: Plan) -> Tasks:
+    """Both models read the English side of the test set."""
+    name, prompt = PRETRAINED[size]
+    folder = fetch_snapshot(name, None, trust_code=False)
+    languages = Tokenisation(source="en", target="de")
+    framing = open_framing(folder, Prompting(prompt=prompt), languages, trust_code=False)
+    predictor = open_predictor(folder, framing, DEVICE, "float32", trust_code=False)
+    german, english = zip(*plan.decodes[0].test.pairs(), strict=True)
+    sources = Sequences.of(list(map(framing.source_ids, english)))
+    peers: list[Peer] = [Generate(folder, framing, DEVICE)]
+    if not framing.is_decoder_only:
+        with tempfile.TemporaryDirectory() as temporary:
+            convert_pretrained(folder, converted := Path(temporary) / "model")
+            peers += checked_peers(
+                predictor,
+                converted,
+                sources,
+                Sequences.of(list(map(framing.target_ids, german))),
+                spell=framing.tokeniser.convert_ids_to_tokens,
+                read=framing.tokeniser.convert_tokens_to_ids,
+            )
+    return {
+        task: partial(decoding_race, predictor, peers, sources, load)
+        for task, load in LOADS[size].items()
     }
-    for peer in peers.values():
-        theirs(peer, 1)
-    best = fastest({name: partial(theirs, peer, 3) for name, peer in peers.items()})
-    theirs(peers[best])
-    with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as flops:
-        ours()
-    if compiled:
-        print(f"The first pass, with compiling, takes {seconds(ours):.0f} s")
-    times = race(ours, partial(theirs, peers[best]))
-    square = torch.randn(1024, 1024, device=DEVICE).to(trainer.dtype)
-    peak = 2 * 1024**3 / min(seconds(lambda: square @ square) for _ in range(10))
-    rate = flops.get_total_flops() / times[0]
-    print(f"Training uses {rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s in {trainer.dtype}")
-    tokens = sum(map(target_tokens, batches))
-    yield "train-compiled" if compiled else "train", best, tokens / times[0], tokens / times[1]
 
 
-def decoding(
-    model: Transformer, test: Encoded, work: Workload, tasks: list[str]
-) -> Iterator[Result]:
-    predictor = TransformerPredictor(model)
-    with tempfile.TemporaryDirectory() as folder:
-        translator = to_ctranslate2(model, Path(folder) / "model", DEVICE.type)
-    difference = check_agreement(model, translator, test.take(np.arange(8)))
-    print(f"Log-probabilities agree to {difference:.0e}")
-    for task in tasks:
-        options = {
-            "length_penalty": 0,
-            "max_decoding_length": work.max_length,
-            "min_decoding_length": 0,
-        }
-        if task.startswith("beam"):
-            decoder = Beam(size=int(task.removeprefix("beam-")), max_length=work.max_length)
-            sources = test.source.take(np.arange(work.beam_sentences))
-            options |= {"beam_size": decoder.size}
-            inputs, sizes, units = as_words(sources), (8, 32, 128), len(sources)
-        else:
-            decoder = Sample(count=work.samples, max_length=work.max_length)
-            sources = test.source.take(np.arange(work.sample_sentences))
-            # It shares the encoder among a sentence's hypotheses, so those are its batch.
-            options |= {
-                "beam_size": 1,
-                "sampling_topk": 0,
-                "num_hypotheses": 100,
-                "return_scores": True,
-            }
-            inputs = [source for source in as_words(sources) for _ in range(work.samples // 100)]
-            sizes, units = (1, 3, 10), len(sources) * work.samples
-
-        def ours(sources=sources, decoder=decoder) -> None:
-            list(decoder.search(predictor, sources))
-
-        theirs = partial(translator.translate_batch, **options)
-        trial = inputs[: max(1, len(inputs) // 4)] if len(inputs) > 8 else inputs
-        size = fastest(
-            {str(n): partial(theirs, trial, max_batch_size=n) for n in sizes if n <= len(inputs)}
-        )
-        times = race(ours, partial(theirs, inputs, max_batch_size=int(size)))
-        yield task, f"CTranslate2 (batches of {size})", units / times[0], units / times[1]
-
-
-def scoring_share(model: Model, test: list[Sentence]) -> float:
+def scoring_share(plan: Plan) -> float:
+    model, test = open_folder(plan.models[-1].folder, DEVICE), plan.decodes[0].test.sentences(10)
     decoder, drawn = Sample(count=1000, max_length=100), []
     sources = model.codec.encode_sources([each.source for each in test])
     samples = decoder.search(model.predictor, sources)
@@ -160,37 +161,26 @@ def scoring_share(model: Model, test: list[Sentence]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mirror")
-    plan = prepared_plan(parser.parse_args().mirror)
+    parser.add_argument("--mirror", help="a folder that holds Multi30k's files")
+    parser.add_argument("--models", nargs="+", choices=LOADS, help="only these; writes no file")
+    parser.add_argument("--tasks", nargs="+", help="only these; writes no file")
+    options = parser.parse_args()
+    plan = prepared_plan(options.mirror)
     torch.set_num_threads(1)
-    truncated, full = (open_folder(model.folder, str(DEVICE)) for model in plan.models)
-    corpus, test_set = plan.models[0].corpus, plan.decodes[0].test
-    train, test = Encoded.open(corpus.train.folder), Encoded.open(test_set.encoded.folder)
-    device = torch.cuda.get_device_name() if DEVICE.type == "cuda" else "cpu"
+    device = torch.cuda.get_device_name() if DEVICE == "cuda" else "cpu"
     rows = []
-    for size, models in {
-        "small": (full.predictor.model, truncated.predictor.model),
-        "paper": (paper_model(),) * 2,
-    }.items():
-        work = WORKLOADS[size]
-        for results in (
-            *(training(models[0], train, work, compiled) for compiled in work.compiled),
-            decoding(models[0], test, work, ["beam-4", "beam-20", "sample"]),
-            decoding(models[1], truncated.codec.view.applied(test, 0), work, ["sample-open"]),
-        ):
-            for task, peer, ours, theirs in results:
-                rows.append((task, size, device, peer, ours, theirs, ours / theirs))
-                print(
-                    f"{size} {task}: {ours:.1f} against {theirs:.1f} a second for {peer}",
-                    flush=True,
-                )
-    share = scoring_share(full, test_set.sentences(10))
-    print(f"Scoring samples takes {share:.1%} of the time to draw them")
-    table = pd.DataFrame(
-        rows, columns=["task", "model", "device", "peer", "ours", "theirs", "speedup"]
-    )
-    table.to_csv("results/benchmarks.csv", index=False, float_format="%.2f")
+    for size in options.models or LOADS:
+        tasks = (pretrained_tasks if size in PRETRAINED else transformer_tasks)(size, plan)
+        for task in (each for each in tasks if each in (options.tasks or tasks)):
+            for row in tasks[task]():
+                rows.append({"task": task, "model": size, "device": device, **row})
+                print(f"{size} {task}: {row['speedup']:.2f} times {row['peer']}", flush=True)
+    table = pd.DataFrame(rows)
+    table = table.astype({name: "Int64" for name in table if name.startswith("outputs_")})
     print(table.round(2).to_string(index=False))
+    if not (options.models or options.tasks):
+        table.to_csv("results/benchmarks.csv", index=False, float_format="%.2f")
+        print(f"Scoring samples takes {scoring_share(plan):.1%} of the time to draw them")
 
 
 if __name__ == "__main__":

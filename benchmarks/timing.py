@@ -1,12 +1,15 @@
 """Side-by-side timing."""
 
-import statistics
 import time
 from collections.abc import Callable, Mapping
+from statistics import median
+from typing import Any, TypeVar
 
 import torch
 
 Work = Callable[[], object]
+Key = TypeVar("Key")
+OURS = "lengthlab"
 ROUNDS = 3
 
 
@@ -18,15 +21,29 @@ def seconds(work: Work) -> float:
     return time.perf_counter() - started
 
 
-def fastest(options: Mapping[str, Work]) -> str:
-    """The peer gets its best setting. This also warms it up."""
-    return min(options, key=lambda name: seconds(options[name]))
+def fastest(options: Mapping[Key, Work]) -> Key:
+    """The peer gets its best setting."""
+    return min(options, key=lambda key: seconds(options[key]))
 
 
-def race(ours: Work, theirs: Work) -> tuple[float, float]:
-    """Median seconds of each, taking turns to go first."""
-    times: dict[Work, list[float]] = {ours: [], theirs: []}
+def race(sides: Mapping[str, Work]) -> dict[str, list[float]]:
+    """Each side's seconds in each round. Every other round runs them in reverse order."""
+    times: dict[str, list[float]] = {name: [] for name in sides}
     for number in range(ROUNDS):
-        for work in (theirs, ours) if number % 2 else (ours, theirs):
-            times[work].append(seconds(work))
-    return statistics.median(times[ours]), statistics.median(times[theirs])
+        for name in reversed(list(sides)) if number % 2 else sides:
+            times[name].append(seconds(sides[name]))
+    return times
+
+
+def compared(times: Mapping[str, list[float]], peer: str, units: int) -> dict[str, Any]:
+    """A row of the table: both median rates, their ratio, and its range over the rounds."""
+    ratios = [theirs / ours for ours, theirs in zip(times[OURS], times[peer], strict=True)]
+    ours, theirs = units / median(times[OURS]), units / median(times[peer])
+    return {
+        "peer": peer,
+        "ours": ours,
+        "theirs": theirs,
+        "speedup": ours / theirs,
+        "speedup_low": min(ratios),
+        "speedup_high": max(ratios),
+    }

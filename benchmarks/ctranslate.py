@@ -1,28 +1,76 @@
-"""Our weights in CTranslate2, and Transformers' Marian at our sizes."""
+"""CTranslate2 as a peer, with the weights that lengthlab decodes with."""
 
 import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import ctranslate2
 import numpy as np
 import torch
 from ctranslate2.specs import TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
-from transformers import MarianConfig, MarianMTModel
 
-from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.models.transformer.network import Padded, Transformer
+from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.sample import Sample
+from lengthlab.models.transformer.network import Transformer
 from lengthlab.models.transformer.positions import sinusoids
 
+# It shares the encoder among a sentence's samples, and is fastest with up to this many at once.
+_SAMPLES_AT_ONCE = 100
 
-def as_words(sequences: Sequences) -> list[list[str]]:
-    """The converted model's tokens are our ids, written out."""
-    return [list(map(str, row)) for row in sequences]
+
+class CTranslate2:
+    """`spell` turns ids into the converted model's tokens, and `read` turns them back."""
+
+    def __init__(
+        self,
+        folder: Path,
+        device: str,
+        compute_type: str,
+        spell: Callable[[list[int]], list[str]] = lambda ids: list(map(str, ids)),
+        read: Callable[[list[str]], list[int]] = lambda tokens: list(map(int, tokens)),
+    ) -> None:
+        self.name = "CTranslate2 int8" if compute_type == "int8" else "CTranslate2"
+        self.is_quantised = compute_type == "int8"
+        self.spell, self.read = spell, read
+        self.translator = ctranslate2.Translator(
+            str(folder), device, compute_type=compute_type, intra_threads=1
+        )
+
+    def decode(
+        self, sources: Sequences, decoder: Beam | Sample, batch_size: int
+    ) -> list[Sequence[int]]:
+        inputs = list(map(self.spell, sources))
+        if isinstance(decoder, Beam):
+            options = {"beam_size": decoder.size}
+        else:
+            at_once = min(decoder.count, _SAMPLES_AT_ONCE)
+            inputs = [source for source in inputs for _ in range(decoder.count // at_once)]
+            options = {"beam_size": 1, "sampling_topk": 0, "num_hypotheses": at_once}
+        results = self.translator.translate_batch(
+            inputs,
+            max_batch_size=batch_size,
+            length_penalty=0,
+            min_decoding_length=0,
+            max_decoding_length=decoder.max_length,
+            return_scores=True,
+            **options,
+        )
+        return [self.read(tokens) for result in results for tokens in result.hypotheses]
+
+    def log_probs(self, sources: Sequences, targets: Sequences) -> list[list[float]]:
+        """Of each token of each target, and of its end token."""
+        sides = (list(map(self.spell, side)) for side in (sources, targets))
+        return [each.log_probs for each in self.translator.score_batch(*sides)]
+
+
+def convert_pretrained(source: Path, folder: Path) -> None:
+    ctranslate2.converters.TransformersConverter(str(source)).convert(str(folder))
 
 
 @torch.no_grad()
-def to_ctranslate2(model: Transformer, folder: Path, device: str) -> ctranslate2.Translator:
-    """For the `without-tears` recipe."""
+def convert_transformer(model: Transformer, folder: Path) -> None:
+    """For the `without-tears` recipe. The converted model's tokens are our ids, written out."""
     recipe, tables = model.recipe, model.tables()
 
     def array(tensor: torch.Tensor) -> np.ndarray:
@@ -75,53 +123,3 @@ def to_ctranslate2(model: Transformer, folder: Path, device: str) -> ctranslate2
     spec.optimize()
     folder.mkdir()
     spec.save(str(folder))
-    return ctranslate2.Translator(str(folder), device, compute_type="float32", intra_threads=1)
-
-
-@torch.no_grad()
-def check_agreement(model: Transformer, translator: ctranslate2.Translator, data: Encoded) -> float:
-    ours = model.score(data.source, data.target).cpu()
-    theirs = translator.score_batch(as_words(data.source), as_words(data.target))
-    padded = torch.nn.utils.rnn.pad_sequence(
-        [torch.tensor(each.log_probs) for each in theirs], True
-    )
-    torch.testing.assert_close(ours, padded, atol=1e-3, rtol=0)
-    return (ours - padded).abs().max().item()
-
-
-class MarianTrainer:
-    def __init__(self, like: Transformer, attention: str, dtype: torch.dtype) -> None:
-        recipe, self.device, self.dtype = like.recipe, like.device, dtype
-        sizes = {"layers": recipe.layers, "attention_heads": recipe.heads, "ffn_dim": recipe.ff_dim}
-        config = MarianConfig(
-            vocab_size=len(like.embedding),
-            decoder_vocab_size=like.target_size,
-            share_encoder_decoder_embeddings=False,
-            d_model=recipe.dim,
-            activation_function="relu",
-            dropout=recipe.dropout,
-            attention_dropout=recipe.attention_dropout,
-            activation_dropout=recipe.ff_dropout,
-            scale_embedding=True,
-            pad_token_id=1,
-            decoder_start_token_id=0,
-            use_cache=False,
-            attn_implementation=attention,
-            **{
-                f"{stack}_{key}": value
-                for stack in ("encoder", "decoder")
-                for key, value in sizes.items()
-            },
-        )
-        self.model = MarianMTModel(config).to(self.device).train()
-        self.optimiser = torch.optim.Adam(self.model.parameters(), 1e-4, fused=True)
-
-    def update(self, batch: Encoded) -> None:
-        source, target = Padded.of(batch.source, self.device), Padded.of(batch.target, self.device)
-        labels = target.tokens.masked_fill(~target.real, -100)
-        self.optimiser.zero_grad()
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            loss = self.model(source.tokens, source.real, labels=labels).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0, foreach=True)
-        self.optimiser.step()

@@ -1,0 +1,83 @@
+"""One decoder, timed beside each peer, with a check that they all do the same work."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from timing import OURS, compared, fastest, race
+
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.sample import Sample
+from lengthlab.models.interface import Predictor
+
+# Past these limits a float32 peer is doing some other search, and its time says nothing.
+_MOST_OUTPUTS_CHANGED = 0.1
+_MOST_STANDARD_ERRORS = 5
+
+
+class Peer(Protocol):
+    name: str
+    is_quantised: bool
+
+    def decode(
+        self, sources: Sequences, decoder: Beam | Sample, batch_size: int
+    ) -> list[Sequence[int]]:
+        """The outputs' ids, with no end token, in the order of the sources."""
+
+
+class Load(NamedTuple):
+    decoder: Beam | Sample
+    sentences: int
+    batch_sizes: tuple[int, int, int]  # the sentences at once that a peer may choose from
+    trial_sentences: int | None = None  # it chooses on so many of them; None is all
+
+
+def decoding_race(
+    predictor: Predictor, peers: Sequence[Peer], test: Sequences, load: Load
+) -> Iterator[dict[str, Any]]:
+    """A row for each peer."""
+    decoder, sources = load.decoder, test.take(np.arange(load.sentences))
+    trial = sources.take(np.arange(load.trial_sentences or load.sentences))
+    outputs: dict[str, list[Sequence[int]]] = {}
+
+    def ours() -> None:
+        found = dict(decoder.search(predictor, sources))
+        hypotheses = (each for index in range(len(sources)) for each in found[index])
+        outputs[OURS] = [each.tokens for each in hypotheses for _ in range(each.draws)]
+
+    def theirs(name: str, peer: Peer, batch_size: int) -> None:
+        outputs[name] = peer.decode(sources, decoder, batch_size)
+
+    sides, named = {OURS: ours}, {}
+    for peer in peers:
+        size = fastest({n: partial(peer.decode, trial, decoder, n) for n in load.batch_sizes})
+        name = f"{peer.name} (batches of {size})"
+        sides[name], named[name] = partial(theirs, name, peer, size), peer
+    times = race(sides)
+    for name, peer in named.items():
+        row = compared(times, name, len(outputs[OURS]))
+        if isinstance(decoder, Beam):
+            changed = outputs_changed(outputs[OURS], outputs[name])
+            row |= {"outputs_changed": changed, "outputs_compared": len(sources)}
+            agrees = changed <= _MOST_OUTPUTS_CHANGED * len(sources)
+        else:
+            agrees = lengths_agree(outputs[OURS], outputs[name])
+        if not (agrees or peer.is_quantised):
+            sys.exit(f"{name} and lengthlab give different outputs for {decoder!r}: {row}")
+        yield row
+
+
+def outputs_changed(ours: list[Sequence[int]], theirs: list[Sequence[int]]) -> int:
+    return sum(list(own) != list(other) for own, other in zip(ours, theirs, strict=True))
+
+
+def lengths_agree(ours: list[Sequence[int]], theirs: list[Sequence[int]]) -> bool:
+    """Samples differ by chance, but both sides must draw as many, of about one mean length."""
+    own, other = (np.array(list(map(len, side))) for side in (ours, theirs))
+    error = np.sqrt((own.var() + other.var()) / len(own))
+    return (
+        len(own) == len(other) and abs(own.mean() - other.mean()) <= _MOST_STANDARD_ERRORS * error
+    )
