@@ -3,7 +3,7 @@ import torch
 from support.models import BASES, INPUTS, OUTPUTS, random_sequences, tiny_model
 
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.models.transformer.paths import GatheredPaths
+from lengthlab.models.paths import GatheredPaths
 from lengthlab.models.transformer.predictor import TransformerPredictor
 
 

@@ -1,10 +1,12 @@
 import cmath
 
+import numpy as np
 import pytest
 import torch
 from support.models import tiny_model
 
-from lengthlab.models.transformer.layers import Dropout, scaled_to
+from lengthlab.models.transformer.layers import Context, Dropout, scaled_to
+from lengthlab.models.transformer.layout import Layout
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3, 0.9])
@@ -56,5 +58,6 @@ def test_each_position_scheme_follows_its_papers_formula(positions):
                 scores.append(query @ key / width**0.5 + bias)
                 seen.append(value)
             mixed[i, head] = torch.stack(scores).softmax(0) @ torch.stack(seen)
-    ours = attention(states[None], states[None], torch.ones(length, length, dtype=torch.bool))
-    torch.testing.assert_close(ours[0], attention.output(mixed.flatten(1)), atol=1e-5, rtol=0)
+    layout = Layout(np.array([length]), heads)
+    ours = attention(states, layout, Context(states, layout, torch.tensor(True)))
+    torch.testing.assert_close(ours, attention.output(mixed.flatten(1)), atol=1e-5, rtol=0)

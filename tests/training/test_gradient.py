@@ -36,7 +36,7 @@ def test_it_equals_autograd_on_torchs_cross_entropy(
     model = tiny_model(base, label_smoothing=smoothing, **NO_DROPOUT).to(device).train()
     data, tables = random_pairs(40), model.tables()
     target = Padded.of(data.target, device)
-    states = model(Padded.of(data.source, device), target.tokens, tables)[target.real]
+    states = model(Padded.of(data.source, device), target, tables)[target.real]
     logits, labels = F.linear(states, tables.weight, tables.bias), target.tokens[target.real]
     F.cross_entropy(logits, labels, label_smoothing=smoothing).backward()
     expected = flat_gradient(model)

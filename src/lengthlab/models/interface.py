@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 ROW_MULTIPLE = 64
 # So many log-probabilities stay in a CPU's cache.
 _CPU_BLOCK = 2**19
+# A large vocabulary's never do, and more rows at once then repay reading the weights.
+_LARGE_VOCABULARY_ROWS = 2 * ROW_MULTIPLE
 # The most log-probabilities to hold at once. It limits the rows only of a large vocabulary.
 _MOST_LOG_PROBS = {"cpu": 2**27, "cuda": 2**29}
 
@@ -141,7 +143,9 @@ def most_rows(predictor: Predictor) -> int:
 
 def row_blocks(predictor: Predictor, rows: int) -> Iterator[slice]:
     """The rows, cut into the blocks whose log-probabilities are worth computing at once."""
-    multiples = max(1, _CPU_BLOCK // predictor.vocabulary_size // ROW_MULTIPLE)
-    on_gpu = min(8192, max(1, most_rows(predictor) // 2))
-    size = ROW_MULTIPLE * multiples if predictor.device.type == "cpu" else on_gpu
+    if predictor.device.type == "cpu":
+        multiples = _CPU_BLOCK // predictor.vocabulary_size // ROW_MULTIPLE
+        size = ROW_MULTIPLE * multiples or _LARGE_VOCABULARY_ROWS
+    else:
+        size = min(8192, max(1, most_rows(predictor) // 2))
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

@@ -6,8 +6,11 @@ search has thousands of rows, so here its cache is put together for a block of r
 
 from typing import Any
 
+import torch
 from torch import Tensor
-from transformers import DynamicCache
+from transformers import DynamicCache, DynamicLayer
+
+from lengthlab.models.pretrained.pooled import RowNodes, along
 
 
 def tensors_of(cache: Any) -> list[Tensor]:
@@ -15,23 +18,16 @@ def tensors_of(cache: Any) -> list[Tensor]:
     return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 
-def cache_of(tensors: list[Tensor]) -> DynamicCache:
-    """The reverse of `tensors_of`. It copies nothing."""
-    cache: Any = DynamicCache()
-    for index, (keys, values) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
-        cache.update(keys[:, :, :0], values[:, :, :0], index)
-        cache.layers[index].keys, cache.layers[index].values = keys, values
-    return cache
-
-
 class NodePool:
     """A node is one token's keys and values in every layer. Nodes are numbered from 0."""
 
-    def __init__(self, first: list[Tensor]) -> None:
-        """Token t of row r of `first` becomes the node r * length + t."""
+    def __init__(self, cache: DynamicCache) -> None:
+        """Token t of row r of the cache becomes the node r * length + t."""
+        first = tensors_of(cache)
         # Each is [nodes, heads, head_dim].
         self.tensors = [each.transpose(1, 2).flatten(0, 1).contiguous() for each in first]
         self.size = len(self.tensors[0])
+        self.first_nodes = torch.arange(self.size, device=first[0].device).view(len(first[0]), -1)
 
     def reserve(self, count: int) -> int:
         """Make room for so many new nodes, and return the number of the first."""
@@ -42,13 +38,40 @@ class NodePool:
                 self.tensors[index][:first] = old[:first]
         return first
 
-    def gather(self, paths: Tensor) -> DynamicCache:
-        """The cache of the prefixes whose nodes are `paths`, [rows, length]."""
-        nodes = paths.flatten()
-        taken = (each.index_select(0, nodes).unflatten(0, paths.shape) for each in self.tensors)
-        return cache_of([each.transpose(1, 2) for each in taken])
+    def cache(self, nodes: Tensor, new_nodes: slice | None = None) -> DynamicCache:
+        """The cache of the rows whose nodes are `nodes`, [rows, length].
 
-    def store_last(self, cache: DynamicCache, first_node: int) -> None:
-        """Keep the newest token of each of the cache's rows, in consecutive nodes."""
-        for pool, tensor in zip(self.tensors, tensors_of(cache), strict=True):
-            pool[first_node : first_node + len(tensor)] = tensor[:, :, -1]
+        With `new_nodes`, a model may add one token to each row, and the pool keeps it there.
+        """
+        held = grown = RowNodes(nodes)
+        if new_nodes:
+            added = torch.arange(new_nodes.start, new_nodes.stop, device=nodes.device)
+            grown = RowNodes(torch.cat([nodes, added[:, None]], 1))
+        cache: Any = DynamicCache()
+        pools = zip(self.tensors[::2], self.tensors[1::2], strict=True)
+        cache.layers = [_PoolLayer(pair, held, grown, new_nodes) for pair in pools]
+        return cache
+
+
+class _PoolLayer(DynamicLayer):
+    """One layer of such a cache. Its rows are `held` before the model's step, and `grown` after."""
+
+    def __init__(
+        self, pools: tuple[Tensor, Tensor], held: RowNodes, grown: RowNodes, new_nodes: slice | None
+    ) -> None:
+        super().__init__()
+        self.pools, self.rows, self.grown, self.new_nodes = pools, held, grown, new_nodes
+        self.keys, self.values = (along(pool, held) for pool in pools)
+        self.is_initialized = True
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        """Both are [rows, heads, 1, head_dim]."""
+        assert self.new_nodes
+        for pool, newest in zip(self.pools, (keys, values), strict=True):
+            pool[self.new_nodes] = newest.squeeze(2)
+        self.rows = self.grown
+        self.keys, self.values = (along(pool, self.rows) for pool in self.pools)
+        return self.keys, self.values
+
+    def get_seq_length(self) -> int:
+        return self.rows.nodes.size(1)

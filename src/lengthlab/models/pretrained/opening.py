@@ -19,6 +19,7 @@ from lengthlab.models.pretrained.loading import (
     load_tokeniser,
     unsupported,
 )
+from lengthlab.models.pretrained.packing import pack_linear_layers
 from lengthlab.models.pretrained.predictor import PretrainedPredictor
 from lengthlab.models.teacher_forcing import along_targets
 
@@ -45,6 +46,8 @@ def open_predictor(
 ) -> PretrainedPredictor:
     """The weights, behind the next-token interface."""
     network = load_network(folder, framing.config, getattr(torch, precision), trust_code)
+    if device == "cpu":
+        pack_linear_layers(network)
     return once_it_fits(lambda: checked_predictor(network.to(device), framing), "the model")
 
 

@@ -15,7 +15,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
 from lengthlab.models.memory import cache_share
-from lengthlab.models.pretrained.cache import NodePool, cache_of, tensors_of
+from lengthlab.models.pretrained.cache import NodePool
 from lengthlab.models.pretrained.framing import Framing
 from lengthlab.models.pretrained.inputs import cache_argument, padded, where_accepted
 from lengthlab.models.transfers import sent_to
@@ -82,18 +82,18 @@ class _EncodedSources:
         self.lead = ids.new_tensor(framing.forced_tokens).expand(len(sources), -1)
         self.lead_lengths = ids.new_full((len(sources),), self.lead.size(1))
         self.tokens_beside_cache = ids.size(1)
-        self.cross: list[Tensor] = []  # The first call, with a row for each source, fills it.
+        self.cross: NodePool | None = None  # The first call, with a row for each source, fills it.
 
     def logits(self, tokens: Tensor, sources: Tensor, cache: DynamicCache) -> Tensor:
         """[rows, vocabulary] after `tokens`, [rows, new], which it adds to the cache."""
-        cross = cache_of([each.index_select(0, sources) for each in self.cross])
+        cross = self.cross.cache(self.cross.first_nodes[sources]) if self.cross else DynamicCache()
         output = self.network(
             encoder_outputs=BaseModelOutput(last_hidden_state=self.states[sources]),
             attention_mask=self.mask[sources],
             decoder_input_ids=tokens,
             **cache_argument(self.network, EncoderDecoderCache(cache, cross)),
         )
-        self.cross = self.cross or tensors_of(cross)
+        self.cross = self.cross or NodePool(cross)
         logits: Tensor = output.logits[:, -1]
         return logits
 
@@ -108,14 +108,13 @@ class PretrainedPrefixes:
     @torch.no_grad()
     def __init__(self, predictor: PretrainedPredictor, reader: _Prompts | _EncodedSources) -> None:
         self.predictor, self.reader = predictor, reader
-        rows, length = reader.lead.shape
+        rows = len(reader.lead)
         self.sources = torch.arange(rows, device=predictor.device)  # [rows]: each row's source
         cache = DynamicCache()
         reader.logits(reader.lead, self.sources, cache)
-        self.pool = NodePool(tensors_of(cache))
-        nodes = torch.arange(rows * length, device=predictor.device).view(rows, length)
+        self.pool = NodePool(cache)
         self.written = reader.lead[:, :0]  # [rows, tokens]: the output so far
-        self._await(nodes[:, :-1], reader.lead[:, -1])
+        self._await(self.pool.first_nodes[:, :-1], reader.lead[:, -1])
 
     def _await(self, paths: Tensor, last_tokens: Tensor) -> None:
         """Row i is the nodes paths[i], and then a token that is to be the node first_node + i."""
@@ -148,9 +147,9 @@ class PretrainedPrefixes:
         return log_probs
 
     def _run(self, rows: slice) -> Tensor:
-        cache = self.pool.gather(self.paths[rows])
+        new_nodes = slice(self.first_node + rows.start, self.first_node + rows.stop)
+        cache = self.pool.cache(self.paths[rows], new_nodes)
         logits = self.reader.logits(self.last_tokens[rows, None], self.sources[rows], cache)
-        self.pool.store_last(cache, self.first_node + rows.start)
         self.has_run[rows] = True
         return logits
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lengthlab.config.recipes import Recipe
+from lengthlab.models.transformer.layout import Layout
 from lengthlab.models.transformer.positions import alibi_bias, rotated
 
 
@@ -32,13 +33,18 @@ class Dropout(nn.Module):
         self.rate = rate
         self.make_mask: Callable[[Tensor, float], Tensor] = dropout_mask
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, layout: Layout | None = None) -> Tensor:
+        """With a layout, `values` are its tokens, and each gets the mask of its padded position."""
         if not (self.training and self.rate):
             return values
         if values.is_cuda:
             return F.dropout(values, self.rate)
-        kept = self.make_mask(values.detach(), self.rate).to(values.dtype)
-        return (values * kept).mul_(1 / (1 - self.rate))
+        if layout is None:
+            kept = self.make_mask(values.detach(), self.rate)
+        else:  # Drawn for the padding too, so that a seed's masks do not depend on the layout.
+            rectangle = values.detach()[0].expand(layout.batch, layout.length, -1)
+            kept = layout.tokens_of(self.make_mask(rectangle, self.rate))
+        return (values * kept.to(values.dtype)).mul_(1 / (1 - self.rate))
 
 
 def _inverse_norm(values: Tensor) -> Tensor:
@@ -96,8 +102,8 @@ class Residual(nn.Module):
     def enter(self, stream: Tensor) -> Tensor:
         return self.norm(stream) if self.norm_first else stream
 
-    def leave(self, stream: Tensor, update: Tensor) -> Tensor:
-        stream = stream + self.dropout(update)
+    def leave(self, stream: Tensor, update: Tensor, layout: Layout | None = None) -> Tensor:
+        stream = stream + self.dropout(update, layout)
         return stream if self.norm_first else self.norm(stream)
 
 
@@ -107,6 +113,14 @@ def _softmax(scores: Tensor) -> Tensor:
     # A CPU vectorises poorly along a short axis, so work across the rows instead.
     across = scores.reshape(-1, scores.size(-1)).T.contiguous().softmax(0)
     return across.T.contiguous().view(scores.shape)
+
+
+class Context(NamedTuple):
+    """What attention looks at."""
+
+    states: Tensor  # [tokens, dim]
+    layout: Layout
+    visible: Tensor  # boolean; it broadcasts to [batch, heads, queries, keys]
 
 
 class Attention(nn.Module):
@@ -134,12 +148,13 @@ class Attention(nn.Module):
             self.relative_keys = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
             self.relative_values = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
 
-    def forward(self, states: Tensor, context: Tensor, visible: Tensor) -> Tensor:
-        """`visible` is boolean, and broadcasts to [batch, heads, queries, keys]."""
-        places = torch.arange(context.size(1), device=states.device)
-        queries = self.split(self.query(states), places)
-        keys = self.split(self.key(context), places)
-        values = self.split(self.value(context), None)
+    def forward(self, states: Tensor, layout: Layout, context: Context) -> Tensor:
+        """[tokens, dim] to [tokens, dim]."""
+        places, visible = torch.arange(context.layout.length, device=states.device), context.visible
+        # These are [batch, heads, length, head_dim].
+        queries = self.at_places(layout.split_heads(self.query(states)), places)
+        keys = self.at_places(context.layout.split_heads(self.key(context.states)), places)
+        values = context.layout.split_heads(self.value(context.states))
         # On a CPU the fused kernel's backward pass is slower than plain products.
         if states.is_cuda and self.positions in ("sinusoid", "rotary"):
             rate = self.dropout.rate if self.training else 0.0
@@ -148,14 +163,11 @@ class Attention(nn.Module):
             distances = places - places[:, None]
             weights = self.weights(queries @ keys.mT, queries, distances, visible)
             mixed = self.with_relative_values(weights @ values, weights, distances)
-        return self.output(mixed.transpose(1, 2).flatten(2))
+        return self.output(layout.join_heads(mixed))
 
-    def split(self, projected: Tensor, places: Tensor | None) -> Tensor:
-        """[batch, length, dim] to [batch, heads, length, head_dim], rotated to its places."""
-        heads = projected.unflatten(2, (self.heads, self.head_dim)).transpose(1, 2)
-        if self.positions == "rotary" and places is not None:
-            return rotated(heads, places)
-        return heads.contiguous()
+    def at_places(self, heads: Tensor, places: Tensor) -> Tensor:
+        """Queries or keys, [..., places, head_dim], rotated if positions are rotary."""
+        return rotated(heads, places) if self.positions == "rotary" else heads
 
     def weights(
         self, products: Tensor, queries: Tensor, distances: Tensor, visible: Tensor | None
@@ -197,9 +209,8 @@ class FeedForward(nn.Module):
                 nn.init.xavier_normal_(linear.weight)
                 nn.init.zeros_(linear.bias)
 
-    def forward(self, states: Tensor) -> Tensor:
-        hidden = self.expand(states.flatten(0, -2)).relu_()
-        return self.contract(self.dropout(hidden)).view(states.shape)
+    def forward(self, states: Tensor, layout: Layout) -> Tensor:
+        return self.contract(self.dropout(self.expand(states).relu_(), layout))
 
 
 class Layer(nn.Module):
@@ -216,12 +227,14 @@ class Layer(nn.Module):
         self.around_feed = Residual(recipe)
 
     def forward(
-        self, stream: Tensor, visible: Tensor, memory: tuple[Tensor, Tensor] | None = None
+        self, stream: Tensor, layout: Layout, visible: Tensor, memory: Context | None = None
     ) -> Tensor:
-        """`memory` is the encoder's output and its mask."""
+        """[tokens, dim] to [tokens, dim]. `memory` is the encoder's output."""
         states = self.around_self.enter(stream)
-        stream = self.around_self.leave(stream, self.self_attention(states, states, visible))
+        update = self.self_attention(states, layout, Context(states, layout, visible))
+        stream = self.around_self.leave(stream, update, layout)
         if memory is not None:
-            states = self.around_cross.enter(stream)
-            stream = self.around_cross.leave(stream, self.cross_attention(states, *memory))
-        return self.around_feed.leave(stream, self.feed_forward(self.around_feed.enter(stream)))
+            update = self.cross_attention(self.around_cross.enter(stream), layout, memory)
+            stream = self.around_cross.leave(stream, update, layout)
+        update = self.feed_forward(self.around_feed.enter(stream), layout)
+        return self.around_feed.leave(stream, update, layout)

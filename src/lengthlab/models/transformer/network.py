@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,7 +13,8 @@ from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.models.trainable import Prediction
 from lengthlab.models.transfers import sent_to
-from lengthlab.models.transformer.layers import Dropout, Layer, ScaleNorm, scaled_to
+from lengthlab.models.transformer.layers import Context, Dropout, Layer, ScaleNorm, scaled_to
+from lengthlab.models.transformer.layout import Layout
 from lengthlab.models.transformer.positions import sinusoids
 
 SOURCE, TARGET = 0, 1
@@ -24,12 +26,13 @@ class Padded(NamedTuple):
 
     tokens: Tensor  # [batch, length], each row closed by EOS
     real: Tensor  # [batch, length], true up to and with that EOS
+    lengths: np.ndarray  # [batch], with that EOS, on the host
 
     @classmethod
     def of(cls, sequences: Sequences, device: torch.device) -> "Padded":
         tokens = torch.from_numpy(sequences.padded(EOS))
         real = torch.arange(tokens.size(1)) <= torch.from_numpy(sequences.lengths)[:, None]
-        return cls(sent_to(device, tokens), sent_to(device, real))
+        return cls(sent_to(device, tokens), sent_to(device, real), sequences.lengths + 1)
 
 
 class Tables(NamedTuple):
@@ -97,35 +100,42 @@ class Transformer(nn.Module):
             states = states + sinusoids(places, self.recipe)
         return self.dropout(states)
 
-    def encode(self, source: Padded, tables: Tables, layers: nn.ModuleList | None = None) -> Tensor:
-        """The encoder's output, [batch, length, dim]. `layers` stand in for its own."""
-        stream = self.embed(source.tokens, SOURCE, tables)
-        for layer in layers or self.encoder:
-            stream = layer(stream, source.real[:, None, None, :])
-        return self.encoder_norm(stream)
+    def _layout(self, side: Padded) -> Layout:
+        # On a GPU, further small kernels may cost more than the padding does. The compiler would
+        # start anew whenever a side had none.
+        keep_padding = self.device.type != "cpu" or self.recipe.compile
+        return Layout(side.lengths, self.recipe.heads, keep_padding)
 
-    def forward(self, source: Padded, target: Tensor, tables: Tables) -> Tensor:
+    def encode(
+        self, source: Padded, tables: Tables, layers: nn.ModuleList | None = None
+    ) -> Context:
+        """The encoder's output. `layers` stand in for its own."""
+        layout, visible = self._layout(source), source.real[:, None, None, :]
+        stream = layout.tokens_of(self.embed(source.tokens, SOURCE, tables))
+        for layer in layers or self.encoder:
+            stream = layer(stream, layout, visible)
+        return Context(self.encoder_norm(stream), layout, visible)
+
+    def forward(self, source: Padded, target: Padded, tables: Tables) -> Tensor:
         """The states that predict each target token, [batch, length, dim]."""
-        memory = (self.encode(source, tables), source.real[:, None, None, :])
-        previous = F.pad(target[:, :-1], (1, 0), value=self.start_token)
-        length = target.size(1)
-        causal_mask = torch.ones(length, length, dtype=torch.bool, device=target.device).tril()
-        stream = self.embed(previous, TARGET, tables)
+        memory, layout = self.encode(source, tables), self._layout(target)
+        previous = F.pad(target.tokens[:, :-1], (1, 0), value=self.start_token)
+        causal_mask = target.real.new_ones(layout.length, layout.length).tril()
+        stream = layout.tokens_of(self.embed(previous, TARGET, tables))
         for layer in self.decoder:
-            stream = layer(stream, causal_mask, memory)
-        return self.decoder_norm(stream)
+            stream = layer(stream, layout, causal_mask, memory)
+        return layout.rectangle(self.decoder_norm(stream))
 
     def predict(self, sources: Sequences, targets: Sequences) -> Prediction:
         """The pass that a loss goes on from."""
         with torch.autocast(self.device.type, enabled=False):
             tables = self.tables()
-        target = Padded.of(targets, self.device).tokens
-        states = self(Padded.of(sources, self.device), target, tables)
+        states = self(Padded.of(sources, self.device), Padded.of(targets, self.device), tables)
         return Prediction(states, tables.weight, tables.bias)
 
     def score(self, sources: Sequences, targets: Sequences) -> Tensor:
         """Teacher-forced log-probabilities, [batch, length], with EOS, and 0 for padding."""
         target, tables = Padded.of(targets, self.device), self.tables()
-        states = self(Padded.of(sources, self.device), target.tokens, tables)
+        states = self(Padded.of(sources, self.device), target, tables)
         log_probs = F.linear(states, tables.weight, tables.bias).log_softmax(-1)
         return log_probs.gather(2, target.tokens[..., None])[..., 0].masked_fill(~target.real, 0)

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models.memory import cache_share
+from lengthlab.models.paths import GatheredPaths, Paths, SparsePaths
+from lengthlab.models.projection import Projection, padded_rows, with_projections
 from lengthlab.models.transformer.layers import Attention, Layer
 from lengthlab.models.transformer.network import EOS, TARGET, Padded, Transformer
-from lengthlab.models.transformer.paths import GatheredPaths, Paths, SparsePaths
-from lengthlab.models.transformer.projection import Projection, padded_rows, with_projections
 
 _CPU_CACHE_BYTES = 2 * 2**30
 
@@ -78,7 +78,8 @@ class CachedPrefixes:
         self.node_shape = (recipe.heads, recipe.dim // recipe.heads)
 
         source = Padded.of(sources, device)
-        memory = self.model.encode(source, predictor.tables, predictor.encoder)
+        encoded = self.model.encode(source, predictor.tables, predictor.encoder)
+        memory = encoded.layout.rectangle(encoded.states)
         self.source_pools = [
             _Pool(
                 packed.cross_key(memory).view(-1, *self.node_shape),
@@ -120,7 +121,7 @@ class CachedPrefixes:
         def attend(
             attention: Attention, query: Tensor, paths: Paths, pool: _Pool, mask: Tensor | None
         ) -> Tensor:
-            queries = attention.split(query[:, None], positions)  # [rows, heads, 1, head_dim]
+            queries = attention.at_places(query.view(len(query), heads, 1, -1), positions)
             products = paths.products(queries, pool.keys)  # [rows, heads, 1, length]
             weights = attention.weights(products, queries, distances, mask)
             mixed = paths.mixture(weights, pool.values)
@@ -135,9 +136,9 @@ class CachedPrefixes:
             query, key, value = packed.self_query_key_value(layer.around_self.enter(stream)).chunk(
                 3, 1
             )
-            target_pool.keys[new_nodes] = layer.self_attention.split(key[:, None], positions)[
-                :, :, 0
-            ]
+            target_pool.keys[new_nodes] = layer.self_attention.at_places(
+                key.view(len(key), heads, 1, -1), positions
+            )[:, :, 0]
             target_pool.values[new_nodes] = value.unflatten(1, self.node_shape)
             mixed = attend(layer.self_attention, query, target_paths, target_pool, None)
             stream = layer.around_self.leave(stream, packed.self_output(mixed))

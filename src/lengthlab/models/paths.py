@@ -29,12 +29,14 @@ class GatheredPaths:
 class SparsePaths:
     """The same, reading the pool in place. Several times as fast on a CPU."""
 
-    def __init__(self, nodes: Tensor, heads: int) -> None:
+    def __init__(self, nodes: Tensor, heads: int, queries: int = 1) -> None:
+        """Each head of each row has so many queries."""
         rows, length = nodes.shape
-        self.shape = (rows, heads, 1, -1)
-        # A sparse matrix with a row for each (row, head), and a column for each (node, head).
+        self.shape = (rows, heads, queries, -1)
+        # A sparse matrix with a row for each query, and a column for each (node, head).
         # With 2 heads, the path [3, 5] has the columns [6, 10] for head 0, and [7, 11] for head 1.
-        self.columns = (nodes[:, None] * heads + torch.arange(heads)[:, None]).view(-1)
+        head_of_query = torch.arange(heads).repeat_interleave(queries)
+        self.columns = (nodes[:, None] * heads + head_of_query[:, None]).view(-1)
         self.starts = torch.arange(0, len(self.columns) + 1, length)
         self.zeros = torch.zeros(len(self.columns))
 

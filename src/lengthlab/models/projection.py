@@ -42,7 +42,8 @@ class Projection(nn.Module):
 
     def __init__(self, parts: Sequence[Affine], dtype: torch.dtype, relu: bool = False) -> None:
         super().__init__()
-        self.weight = torch.cat([part.weight for part in parts]).to(dtype)
+        weights = [part.weight.detach() for part in parts]
+        self.weight = (torch.cat(weights) if weights[1:] else weights[0]).to(dtype)
         self.bias = torch.cat([part.bias for part in parts]).to(dtype)
         self.relu, self.packed = relu, packed_weight(self.weight, 4 * ROW_MULTIPLE)
 
