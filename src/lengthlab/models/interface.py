@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
 
@@ -24,6 +25,8 @@ ROW_MULTIPLE = 64
 _CPU_BLOCK = 2**19
 # A large vocabulary's never do, and more rows at once then repay reading the weights.
 _LARGE_VOCABULARY_ROWS = 2 * ROW_MULTIPLE
+# An encoder reads so many tokens at once. On a CPU, small batches pad less and stay in the cache.
+_ENCODER_TOKENS = {"cpu": 512, "cuda": 16_000}
 # The most log-probabilities to hold at once. It limits the rows only of a large vocabulary.
 _MOST_LOG_PROBS = {"cpu": 2**27, "cuda": 2**29}
 
@@ -73,7 +76,10 @@ class Codec(Protocol):
 
 
 class Prefixes(Protocol):
-    """Output prefixes of one length, a row each. At first there is an empty one for each source."""
+    """Output prefixes of one length, a row each. At first there is an empty one for each source.
+
+    They may also offer `logits(rows)`, the log-probabilities plus any constant for each row.
+    """
 
     def log_probs(self, rows: slice) -> Tensor:
         """[rows, vocabulary] for the next token, in float32. The caller may overwrite it."""
@@ -139,6 +145,11 @@ class Model:
 def most_rows(predictor: Predictor) -> int:
     """How many rows' log-probabilities fit in memory together."""
     return max(1, _MOST_LOG_PROBS[predictor.device.type] // predictor.vocabulary_size)
+
+
+def encoder_batches(sources: Sequences, device: torch.device) -> list[np.ndarray]:
+    """The indices of a search's sources, in batches of similar length."""
+    return sorted_batches(sources.lengths + 1, _ENCODER_TOKENS[device.type])
 
 
 def row_blocks(predictor: Predictor, rows: int) -> Iterator[slice]:

@@ -5,6 +5,7 @@ on Zen 5. It compiles a kernel for each shape, though, so it is given only a few
 """
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -17,6 +18,9 @@ from lengthlab.models.torch_internals import packed_linear, packed_weight
 
 # Below so many multiplications, oneDNN's cost for each call outweighs its speed.
 _LEAST_PACKED_WORK = 2**20
+# Without AVX-512 it wins only on a few rows. On more, torch's default, MKL, is a tenth faster.
+_MKL_WINS = torch.backends.mkl.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX2"
+_MOST_PACKED_ROWS = 32 if _MKL_WINS else math.inf
 
 
 class Affine(Protocol):
@@ -31,25 +35,30 @@ class Affine(Protocol):
 
 def padded_rows(rows: int, device: torch.device) -> int:
     """The next of the few row counts that a CPU's kernels are compiled for."""
-    if device.type != "cpu":
+    if device.type != "cpu" or rows > _MOST_PACKED_ROWS:
         return rows
     multiple = ROW_MULTIPLE if rows > 4 * ROW_MULTIPLE else 8
     return -(-rows // multiple) * multiple
 
 
 class Projection(nn.Module):
-    """One or more layers that share an input. It multiplies in `dtype` and returns float32."""
+    """A linear layer that multiplies in its weight's type, and returns float32."""
 
-    def __init__(self, parts: Sequence[Affine], dtype: torch.dtype, relu: bool = False) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, relu: bool = False) -> None:
         super().__init__()
-        weights = [part.weight.detach() for part in parts]
-        self.weight = (torch.cat(weights) if weights[1:] else weights[0]).to(dtype)
-        self.bias = torch.cat([part.bias for part in parts]).to(dtype)
-        self.relu, self.packed = relu, packed_weight(self.weight, 4 * ROW_MULTIPLE)
+        self.weight, self.bias, self.relu = weight, bias, relu
+        self.packed = packed_weight(weight, 4 * ROW_MULTIPLE)
+
+    @classmethod
+    def of(cls, parts: Sequence[Affine], dtype: torch.dtype, relu: bool = False) -> "Projection":
+        """From a copy of one or more layers that share an input."""
+        weight = torch.cat([part.weight for part in parts]).to(dtype)
+        return cls(weight, torch.cat([part.bias for part in parts]).to(dtype), relu)
 
     def forward(self, values: Tensor) -> Tensor:
         count = values.numel() // values.size(-1)
-        if self.packed is None or count * self.weight.numel() < _LEAST_PACKED_WORK:
+        pays = _LEAST_PACKED_WORK / self.weight.numel() <= count <= _MOST_PACKED_ROWS
+        if self.packed is None or not pays:
             product = F.linear(values.to(self.weight.dtype), self.weight, self.bias).float()
             return product.relu_() if self.relu else product
         rows = values.flatten(0, -2)
@@ -62,4 +71,4 @@ class Projection(nn.Module):
 def with_projections(layers: nn.ModuleList, dtype: torch.dtype) -> nn.ModuleList:
     """A copy in which each linear layer is a Projection."""
     linears = (module for module in layers.modules() if isinstance(module, nn.Linear))
-    return copy.deepcopy(layers, {id(linear): Projection([linear], dtype) for linear in linears})
+    return copy.deepcopy(layers, {id(each): Projection.of([each], dtype) for each in linears})

@@ -27,7 +27,7 @@ def packed_weight(weight: Tensor, usual_rows: int) -> Tensor | None:
     return packed
 
 
-def packed_linear(rows: Tensor, packed: Tensor, bias: Tensor, relu: bool) -> Tensor:
+def packed_linear(rows: Tensor, packed: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
     """[rows, inputs] to [rows, outputs], with the bias and the ReLU fused in."""
     activation = "relu" if relu else "none"
     product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, packed, bias, activation, [], "")

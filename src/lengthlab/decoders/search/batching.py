@@ -12,7 +12,10 @@ from lengthlab.models.interface import Predictor, most_rows
 from lengthlab.models.memory import Splitter
 
 _MOST_ROWS = {"cpu": 2_000, "cuda": 8_000}
-_MOST_SOURCE_TOKENS = {"cpu": 4_000, "cuda": 16_000}
+_SOURCE_TOKENS = {"cpu": 4_000, "cuda": 16_000}
+# A batch ends in steps with few rows, which cost a small model nearly as much as full ones. So its
+# batches grow, for as long as the sources take no more than this share of its cache.
+_SOURCE_SHARE, _MOST_SOURCE_TOKENS = 1 / 16, 16_000
 # A truncated source says little of its output's length, so at least this much is expected.
 _LEAST_EXPECTED_LENGTH = 40
 
@@ -60,7 +63,9 @@ def in_batches(
     """
     splitter = Splitter()
     batch_size = max(1, batch_size)
-    for similar in sorted_batches(sources.lengths + 1, _MOST_SOURCE_TOKENS[predictor.device.type]):
+    affordable = min(_MOST_SOURCE_TOKENS, int(predictor.capacity * _SOURCE_SHARE))
+    source_tokens = max(_SOURCE_TOKENS[predictor.device.type], affordable)
+    for similar in sorted_batches(sources.lengths + 1, source_tokens):
         for batch in np.array_split(similar, -(-len(similar) // batch_size)):
 
             @torch.inference_mode()

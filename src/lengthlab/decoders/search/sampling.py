@@ -116,21 +116,25 @@ def _next_tokens(
     block_starts = rows.new_tensor([block.start for block in blocks[1:]])
     cuts = torch.searchsorted(rows, block_starts).tolist()
     device, tokens, token_log_probs = predictor.device, [], []
+    logits_of = getattr(frontier.prefixes, "logits", frontier.prefixes.log_probs)
     for block, own_rows, own_uniforms in zip(
         blocks, rows.tensor_split(cuts), uniforms.tensor_split(cuts), strict=True
     ):
-        log_probs = frontier.prefixes.log_probs(block)  # [block, vocabulary]
+        logits = logits_of(block)  # [block, vocabulary]
         rows_in_block = sent_to(device, own_rows - block.start)
-        weights = _sampling_weights(log_probs, settings)
+        weights = _sampling_weights(logits, settings)
         drawn = _inverse_cdf(weights, rows_in_block, sent_to(device, own_uniforms))
         tokens.append(drawn)
-        token_log_probs.append(log_probs[rows_in_block, drawn])
+        if settings.temperature == 1:  # The weight is the probability, which spares a softmax.
+            token_log_probs.append(weights[rows_in_block, drawn].log())
+        else:
+            token_log_probs.append(logits.log_softmax(-1)[rows_in_block, drawn])
     return on_host(torch.cat(tokens), torch.cat(token_log_probs))
 
 
-def _sampling_weights(log_probs: Tensor, settings: Sample) -> Tensor:
-    """Unnormalised. Each cut-off is judged on the tempered distribution; the best token stays."""
-    tempered = log_probs if settings.temperature == 1 else log_probs / settings.temperature
+def _sampling_weights(logits: Tensor, settings: Sample) -> Tensor:
+    """The tempered probabilities, with 0 for what a cut-off removes. The best token stays."""
+    tempered = logits if settings.temperature == 1 else logits / settings.temperature
     weights = tempered.softmax(-1)
     thresholds = []  # each [rows, 1]: the least weight that one cut-off keeps
     if settings.top_k:

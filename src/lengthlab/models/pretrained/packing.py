@@ -1,6 +1,5 @@
 """A pretrained model's linear layers, with their weights packed for decoding on a CPU."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -25,8 +24,7 @@ def pack_linear_layers(network: Any) -> None:
     if sum(each.weight.nbytes for each in layers) > _MOST_PACKED_BYTES:
         return
     for layer in layers:
-        weight = layer.weight.detach()
-        bias = weight.new_zeros(len(weight)) if layer.bias is None else layer.bias
-        projection = Projection([SimpleNamespace(weight=weight, bias=bias)], weight.dtype)
+        bias = None if layer.bias is None else layer.bias.detach()
+        projection = Projection(layer.weight.detach(), bias)
         if projection.packed is not None:
             layer.forward = projection.forward  # type: ignore[assignment]

@@ -6,6 +6,7 @@ Every step goes through the model's own `forward`, so each architecture's scalin
 import math
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,6 +15,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
+from lengthlab.models.interface import encoder_batches
 from lengthlab.models.memory import cache_share
 from lengthlab.models.pretrained.cache import NodePool
 from lengthlab.models.pretrained.framing import Framing
@@ -78,11 +80,21 @@ class _EncodedSources:
     def __init__(self, network: Any, framing: Framing, sources: Sequences) -> None:
         self.network = network
         ids, self.mask = padded(sources, network.device)  # [sources, longest]
-        self.states = network.get_encoder()(input_ids=ids, attention_mask=self.mask)[0]
+        self.states = self._encode(sources)  # [sources, longest, dim]
         self.lead = ids.new_tensor(framing.forced_tokens).expand(len(sources), -1)
         self.lead_lengths = ids.new_full((len(sources),), self.lead.size(1))
         self.tokens_beside_cache = ids.size(1)
         self.cross: NodePool | None = None  # The first call, with a row for each source, fills it.
+
+    def _encode(self, sources: Sequences) -> Tensor:
+        device, longest = self.network.device, self.mask.size(1)
+        batches, states = encoder_batches(sources, device), []
+        for batch in batches:
+            ids, mask = padded(sources.take(batch), device)
+            own = self.network.get_encoder()(input_ids=ids, attention_mask=mask)[0]
+            states.append(F.pad(own, (0, 0, 0, longest - ids.size(1))))
+        place_of_source = torch.from_numpy(np.concatenate(batches).argsort())
+        return torch.cat(states)[sent_to(device, place_of_source)]
 
     def logits(self, tokens: Tensor, sources: Tensor, cache: DynamicCache) -> Tensor:
         """[rows, vocabulary] after `tokens`, [rows, new], which it adds to the cache."""

@@ -12,6 +12,9 @@ from lengthlab.config.recipes import Recipe
 from lengthlab.models.transformer.layout import Layout
 from lengthlab.models.transformer.positions import alibi_bias, rotated
 
+# A softmax over fewer values than this leaves the processor's vectors mostly empty.
+_SHORT_AXIS = 48 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
+
 
 def dropout_mask(like: Tensor, rate: float) -> Tensor:
     """Zeros at the given rate and ones elsewhere, ten times as fast as torch's own on a CPU."""
@@ -108,7 +111,7 @@ class Residual(nn.Module):
 
 
 def _softmax(scores: Tensor) -> Tensor:
-    if scores.is_cuda or torch.compiler.is_compiling() or scores.size(-1) >= 48:
+    if scores.is_cuda or torch.compiler.is_compiling() or scores.size(-1) >= _SHORT_AXIS:
         return scores.softmax(-1)
     # A CPU vectorises poorly along a short axis, so work across the rows instead.
     across = scores.reshape(-1, scores.size(-1)).T.contiguous().softmax(0)

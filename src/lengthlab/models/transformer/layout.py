@@ -46,8 +46,11 @@ class Layout:
         kept = (np.arange(self.length) < lengths[:, None]).ravel()
         # A CPU compiles kernels for each shape, so some padding stays, to round up the count.
         kept[np.flatnonzero(~kept)[: -int(kept.sum()) % ROW_MULTIPLE]] = True
+        if keep_padding:
+            kept[:] = True
+        self.first_tokens = kept.cumsum()[:: self.length] - 1  # where each sentence starts
         self.positions = None
-        if not (keep_padding or kept.all()):
+        if not kept.all():
             self.positions = torch.from_numpy(np.flatnonzero(kept))  # [tokens]
             self._to_rectangle, self._to_tokens = _moves(self.positions, len(kept))
             slots = torch.arange(len(kept) * heads).view(self.batch, heads, self.length)

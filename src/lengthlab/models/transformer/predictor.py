@@ -6,14 +6,17 @@ A row of the search lists the nodes of its prefix; see paths.py.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.models.interface import encoder_batches
 from lengthlab.models.memory import cache_share
 from lengthlab.models.paths import GatheredPaths, Paths, SparsePaths
 from lengthlab.models.projection import Projection, padded_rows, with_projections
+from lengthlab.models.transfers import sent_to
 from lengthlab.models.transformer.layers import Attention, Layer
 from lengthlab.models.transformer.network import EOS, TARGET, Padded, Transformer
 
@@ -33,14 +36,14 @@ class _DecoderLayer:
     def __init__(self, layer: Layer, dtype: torch.dtype) -> None:
         own, cross, feed = layer.self_attention, layer.cross_attention, layer.feed_forward
         self.layer = layer
-        self.self_query_key_value = Projection([own.query, own.key, own.value], dtype)
-        self.self_output = Projection([own.output], dtype)
-        self.cross_query = Projection([cross.query], dtype)
-        self.cross_key = Projection([cross.key], dtype)
-        self.cross_value = Projection([cross.value], dtype)
-        self.cross_output = Projection([cross.output], dtype)
-        self.expand = Projection([feed.expand], dtype, relu=True)
-        self.contract = Projection([feed.contract], dtype)
+        self.self_query_key_value = Projection.of([own.query, own.key, own.value], dtype)
+        self.self_output = Projection.of([own.output], dtype)
+        self.cross_query = Projection.of([cross.query], dtype)
+        self.cross_key = Projection.of([cross.key], dtype)
+        self.cross_value = Projection.of([cross.value], dtype)
+        self.cross_output = Projection.of([cross.output], dtype)
+        self.expand = Projection.of([feed.expand], dtype, relu=True)
+        self.contract = Projection.of([feed.contract], dtype)
 
 
 class TransformerPredictor:
@@ -58,7 +61,7 @@ class TransformerPredictor:
         self.layers = [
             _DecoderLayer(layer, dtype) for layer in model.decoder if isinstance(layer, Layer)
         ]
-        self.logits = Projection([self.tables], dtype)
+        self.logits = Projection.of([self.tables], dtype)
         cache_bytes = _CPU_CACHE_BYTES
         if self.device.type == "cuda":
             cache_bytes = cache_share(self.device)
@@ -77,9 +80,7 @@ class CachedPrefixes:
         recipe, device = self.model.recipe, predictor.device
         self.node_shape = (recipe.heads, recipe.dim // recipe.heads)
 
-        source = Padded.of(sources, device)
-        encoded = self.model.encode(source, predictor.tables, predictor.encoder)
-        memory = encoded.layout.rectangle(encoded.states)
+        memory, first_nodes = self._encode(sources)
         self.source_pools = [
             _Pool(
                 packed.cross_key(memory).view(-1, *self.node_shape),
@@ -87,9 +88,11 @@ class CachedPrefixes:
             )
             for packed in predictor.layers
         ]
-        # Both are [sentences, source length]. Sources of one length need no mask.
-        self.source_nodes = torch.arange(source.real.numel(), device=device).view_as(source.real)
-        self.source_real = None if sources.lengths.min() == sources.lengths.max() else source.real
+        # Both are [sentences, source length]. Padding names the sentence's last node again.
+        places, lengths = np.arange(sources.lengths.max() + 1), sources.lengths[:, None]
+        nodes, real = first_nodes[:, None] + np.minimum(places, lengths), places <= lengths
+        self.source_nodes = sent_to(device, torch.from_numpy(nodes))
+        self.source_real = None if real.all() else sent_to(device, torch.from_numpy(real))
 
         no_nodes = memory.new_empty(0, *self.node_shape)
         self.target_pools = [_Pool(no_nodes, no_nodes) for _ in predictor.layers]
@@ -98,8 +101,23 @@ class CachedPrefixes:
         self.nodes = self.sentences.new_empty(len(sources), 0)  # [rows, length]: its prefix
         self.extend(self.sentences, torch.full_like(self.sentences, self.model.start_token))
 
+    def _encode(self, sources: Sequences) -> tuple[Tensor, np.ndarray]:
+        """The encoder's output, [tokens, dim], and the token at which each source starts."""
+        predictor, states = self.predictor, []
+        first_tokens = np.empty(len(sources), np.int64)
+        for batch in encoder_batches(sources, predictor.device):
+            source = Padded.of(sources.take(batch), predictor.device)
+            encoded = self.model.encode(source, predictor.tables, predictor.encoder)
+            first_tokens[batch] = sum(map(len, states)) + encoded.layout.first_tokens
+            states.append(encoded.states)
+        return torch.cat(states), first_tokens
+
+    def logits(self, rows: slice) -> Tensor:
+        logits: Tensor = self.predictor.logits(self.states[rows])
+        return logits
+
     def log_probs(self, rows: slice) -> Tensor:
-        return self.predictor.logits(self.states[rows]).log_softmax(-1)
+        return self.logits(rows).log_softmax(-1)
 
     def extend(self, parents: Tensor, tokens: Tensor) -> None:
         if spare := padded_rows(len(parents), parents.device) - len(parents):
@@ -118,10 +136,13 @@ class CachedPrefixes:
         positions = torch.full((1,), position, device=tokens.device)
         distances = torch.arange(-position, 1, device=tokens.device)[None]  # [1, length]
 
+        def split(projected: Tensor) -> Tensor:
+            return projected.view(len(tokens), heads, 1, -1)  # [rows, heads, 1, head_dim]
+
         def attend(
             attention: Attention, query: Tensor, paths: Paths, pool: _Pool, mask: Tensor | None
         ) -> Tensor:
-            queries = attention.at_places(query.view(len(query), heads, 1, -1), positions)
+            queries = attention.at_places(split(query), positions).contiguous()
             products = paths.products(queries, pool.keys)  # [rows, heads, 1, length]
             weights = attention.weights(products, queries, distances, mask)
             mixed = paths.mixture(weights, pool.values)
@@ -133,13 +154,11 @@ class CachedPrefixes:
         ):
             layer = packed.layer
             # Self-attention: cache the new token's key and value, then attend over the prefix.
-            query, key, value = packed.self_query_key_value(layer.around_self.enter(stream)).chunk(
-                3, 1
-            )
-            target_pool.keys[new_nodes] = layer.self_attention.at_places(
-                key.view(len(key), heads, 1, -1), positions
-            )[:, :, 0]
-            target_pool.values[new_nodes] = value.unflatten(1, self.node_shape)
+            projected = packed.self_query_key_value(layer.around_self.enter(stream))
+            query, key, value = projected.chunk(3, 1)
+            key = layer.self_attention.at_places(split(key), positions)
+            target_pool.keys[new_nodes] = key[:, :, 0]
+            target_pool.values[new_nodes] = split(value)[:, :, 0]
             mixed = attend(layer.self_attention, query, target_paths, target_pool, None)
             stream = layer.around_self.leave(stream, packed.self_output(mixed))
 
