@@ -52,16 +52,16 @@ LOADS = {
     "paper": {
         "beam-4": Load(Beam(size=4, max_length=12), 64, (16, 32, 64)),
         "beam-20": Load(Beam(size=20, max_length=12), 64, (8, 16, 32), 32),
-        "sample": Load(Sample(count=50, max_length=12), 12, (3, 6, 12)),
-        "sample-open": Load(Sample(count=50, max_length=12), 12, (3, 6, 12)),
+        "sample": Load(Sample(count=32, max_length=12), 12, (3, 6, 12)),
+        "sample-open": Load(Sample(count=32, max_length=12), 12, (3, 6, 12)),
     },
     "t5-small": {
         "beam-4": Load(Beam(size=4, max_length=60), 64, (8, 16, 32), 32),
-        "sample": Load(Sample(count=20, max_length=60), 12, (1, 3, 12)),
+        "sample": Load(Sample(count=10, max_length=60), 12, (3, 6, 12)),
     },
     "smollm2": {
-        "beam-4": Load(Beam(size=4, max_length=16), 12, (1, 2, 4), 4),
-        "sample": Load(Sample(count=5, max_length=16), 12, (1, 2, 4), 4),
+        "beam-4": Load(Beam(size=4, max_length=16), 12, (2, 3, 6), 6),
+        "sample": Load(Sample(count=5, max_length=16), 12, (2, 3, 6), 6),
     },
 }
 PRETRAINED = {

@@ -17,6 +17,7 @@ DECODERS = [
     Beam(size=3, max_length=7, allow_empty=False),
     Beam(size=3, max_length=7, stop_rule="set-aside", length_penalty=1.5, allow_empty=False),
     Sample(count=12, max_length=7),
+    Sample(count=12, max_length=7, top_p=0.7),
     Sample(count=12, max_length=7, temperature=0.6, top_k=5),
     Exact(max_length=7, budget=200),
 ]

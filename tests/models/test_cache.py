@@ -1,9 +1,13 @@
+import math
+
 import pytest
 import torch
-from support.models import BASES, INPUTS, OUTPUTS, random_sequences, tiny_model
+from support.models import BASES, INPUTS, OUTPUTS, random_pairs, random_sequences, tiny_model
 
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.models import interface, projection
 from lengthlab.models.paths import GatheredPaths
+from lengthlab.models.teacher_forcing import teacher_forced
 from lengthlab.models.transformer.predictor import TransformerPredictor
 
 
@@ -32,6 +36,20 @@ def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(
         full = model.score(*(Sequences.of(side) for side in zip(*rows, strict=True)))
         torch.testing.assert_close(cached, full[:, place].cpu(), atol=1e-4, rtol=0)
         prefixes.extend(parents.to(device), tokens.to(device))
+
+
+@pytest.mark.parametrize("most_packed_rows", [0, math.inf])
+@torch.no_grad()
+def test_either_matrix_product_and_any_encoder_batches_equal_a_full_pass(
+    most_packed_rows, device, monkeypatch
+):
+    monkeypatch.setattr(projection, "_MOST_PACKED_ROWS", most_packed_rows)
+    monkeypatch.setattr(interface, "_ENCODER_TOKENS", {"cpu": 700, "cuda": 700})
+    model, data = tiny_model(dim=256).to(device), random_pairs(270)
+    assert len(interface.encoder_batches(data.source, model.device)) > 2
+    cached = teacher_forced(TransformerPredictor(model), data.source, data.target)
+    for own, full in zip(cached, model.score(data.source, data.target).cpu(), strict=True):
+        assert own[:, 0] == pytest.approx(full[: len(own)].numpy(), abs=1e-4)
 
 
 @torch.no_grad()

@@ -21,10 +21,9 @@ if TYPE_CHECKING:
 
 # On a CPU, a predictor is asked for rows in multiples of this, so that it meets few shapes.
 ROW_MULTIPLE = 64
-# So many log-probabilities stay in a CPU's cache.
-_CPU_BLOCK = 2**19
-# A large vocabulary's never do, and more rows at once then repay reading the weights.
-_LARGE_VOCABULARY_ROWS = 2 * ROW_MULTIPLE
+# A CPU's block has enough rows to repay reading the weights. A small vocabulary's has more, as
+# many as stay in the cache, and a large one's fewer, so that the allocator can reuse its memory.
+_CPU_BLOCK_ROWS, _CACHED_LOG_PROBS, _REUSED_LOG_PROBS = 256, 2**19, 2**23
 # An encoder reads so many tokens at once. On a CPU, small batches pad less and stay in the cache.
 _ENCODER_TOKENS = {"cpu": 512, "cuda": 16_000}
 # The most log-probabilities to hold at once. It limits the rows only of a large vocabulary.
@@ -155,8 +154,9 @@ def encoder_batches(sources: Sequences, device: torch.device) -> list[np.ndarray
 def row_blocks(predictor: Predictor, rows: int) -> Iterator[slice]:
     """The rows, cut into the blocks whose log-probabilities are worth computing at once."""
     if predictor.device.type == "cpu":
-        multiples = _CPU_BLOCK // predictor.vocabulary_size // ROW_MULTIPLE
-        size = ROW_MULTIPLE * multiples or _LARGE_VOCABULARY_ROWS
+        rows_wanted = max(_CPU_BLOCK_ROWS, _CACHED_LOG_PROBS // predictor.vocabulary_size)
+        rows_wanted = min(rows_wanted, _REUSED_LOG_PROBS // predictor.vocabulary_size)
+        size = ROW_MULTIPLE * max(1, rows_wanted // ROW_MULTIPLE)
     else:
         size = min(8192, max(1, most_rows(predictor) // 2))
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))

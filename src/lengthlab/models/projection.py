@@ -20,7 +20,7 @@ from lengthlab.models.torch_internals import packed_linear, packed_weight
 _LEAST_PACKED_WORK = 2**20
 # Without AVX-512 it wins only on a few rows. On more, torch's default, MKL, is a tenth faster.
 _MKL_WINS = torch.backends.mkl.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX2"
-_MOST_PACKED_ROWS = 32 if _MKL_WINS else math.inf
+_MOST_PACKED_ROWS = 64 if _MKL_WINS else math.inf
 
 
 class Affine(Protocol):

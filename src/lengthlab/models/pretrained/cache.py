@@ -64,10 +64,12 @@ class _PoolLayer(DynamicLayer):
         self.keys, self.values = (along(pool, held) for pool in pools)
         self.is_initialized = True
 
-    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+    def update(
+        self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any
+    ) -> tuple[Tensor, Tensor]:
         """Both are [rows, heads, 1, head_dim]."""
         assert self.new_nodes
-        for pool, newest in zip(self.pools, (keys, values), strict=True):
+        for pool, newest in zip(self.pools, (key_states, value_states), strict=True):
             pool[self.new_nodes] = newest.squeeze(2)
         self.rows = self.grown
         self.keys, self.values = (along(pool, self.rows) for pool in self.pools)

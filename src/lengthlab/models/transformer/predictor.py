@@ -103,7 +103,8 @@ class CachedPrefixes:
 
     def _encode(self, sources: Sequences) -> tuple[Tensor, np.ndarray]:
         """The encoder's output, [tokens, dim], and the token at which each source starts."""
-        predictor, states = self.predictor, []
+        predictor = self.predictor
+        states: list[Tensor] = []
         first_tokens = np.empty(len(sources), np.int64)
         for batch in encoder_batches(sources, predictor.device):
             source = Padded.of(sources.take(batch), predictor.device)

@@ -1,0 +1,46 @@
+"""The benchmark refuses to time a peer that does other work."""
+
+from importlib import import_module
+from types import SimpleNamespace
+
+import pytest
+from support.models import INPUTS, random_sequences, tiny_model
+from support.project import REPOSITORY
+
+from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.sample import Sample
+from lengthlab.models.transformer.predictor import TransformerPredictor
+
+
+@pytest.fixture
+def benchmark_module(monkeypatch):
+    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
+    return import_module
+
+
+@pytest.mark.parametrize("decoder", [Beam(max_length=5), Sample(count=20, max_length=5)])
+def test_only_a_quantised_peer_may_write_other_outputs(benchmark_module, decoder):
+    races, predictor = benchmark_module("decoding_race"), TransformerPredictor(tiny_model())
+
+    def race(extra, is_quantised=False):
+        def decode(sources, decoder, _):
+            found = (own for _, own in sorted(decoder.search(predictor, sources, seed=7)))
+            return [
+                [*each.tokens, *extra] for own in found for each in own for _ in range(each.draws)
+            ]
+
+        peer = SimpleNamespace(name="peer", is_quantised=is_quantised, decode=decode)
+        sources, load = random_sequences(6, INPUTS, seed=1), races.Load(decoder, 6, (1, 2, 3))
+        [row] = races.decoding_race(predictor, [peer], sources, load)
+        return row.get("outputs_changed")
+
+    expected = (0, 6) if isinstance(decoder, Beam) else (None, None)
+    assert (race([]), race([2, 2], is_quantised=True)) == expected
+    with pytest.raises(SystemExit, match="give different outputs"):
+        race([2, 2])
+
+
+def test_a_ratio_is_of_medians_and_its_range_is_over_the_rounds(benchmark_module):
+    timing = benchmark_module("timing")
+    row = timing.compared({timing.OURS: [1, 2, 4], "peer": [3, 5, 4]}, "peer", units=8)
+    assert list(row.values()) == ["peer", 4, 2, 2, 1, 3]

@@ -1,0 +1,43 @@
+"""Leaving the padding out changes the work, and nothing else."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from support.models import BASES, random_pairs, tiny_model
+
+from lengthlab.models.transformer import network
+from lengthlab.models.transformer.layout import Layout
+from lengthlab.training.gradient import set_gradient
+from lengthlab.training.losses.cross_entropy import CrossEntropy
+
+
+def gradient_and_rows(model, pairs):
+    rows = []
+    model.encoder[0].feed_forward.register_forward_hook(lambda *each: rows.append(len(each[-1])))
+    torch.manual_seed(1)
+    set_gradient(model.train(), CrossEntropy(), pairs, torch.float32)
+    return [parameter.grad for parameter in model.parameters()], rows[0]
+
+
+@pytest.mark.parametrize("positions", ["sinusoid", "relative", "rotary", "alibi"])
+@pytest.mark.parametrize("base", BASES)
+def test_a_seed_gives_the_gradient_of_the_padded_batch(base, positions, monkeypatch):
+    rates = {"dropout": 0.2, "ff_dropout": 0.2, "attention_dropout": 0.2, "word_dropout": 0.1}
+    model, pairs = partial(tiny_model, base, positions=positions, **rates), random_pairs(90)
+    gradient, rows = gradient_and_rows(model(), pairs)
+    monkeypatch.setattr(network, "Layout", lambda lengths, heads, _: Layout(lengths, heads, True))
+    expected, padded_rows = gradient_and_rows(model(), pairs)
+    torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-4)
+    tokens = len(pairs.source.values) + len(pairs)
+    assert tokens <= rows < tokens + 64 < padded_rows
+
+
+def test_the_gradients_of_its_moves_match_finite_differences():
+    layout = Layout(np.array([1, 40, 2]), heads=2)
+    tokens = torch.randn(64, 2, dtype=torch.float64, requires_grad=True)
+    heads = torch.randn(3, 2, 40, 1, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(layout.split_heads, tokens)
+    assert torch.autograd.gradcheck(layout.rectangle, tokens)
+    assert torch.autograd.gradcheck(layout.join_heads, heads)
