@@ -15,7 +15,7 @@ from lengthlab.decoders.sample import Sample
 from lengthlab.models.transformer.network import Transformer
 from lengthlab.models.transformer.positions import sinusoids
 
-# It shares the encoder among a sentence's samples, and is fastest with up to this many at once.
+# It shares the encoder among a sentence's samples, so each input asks for up to this many.
 _SAMPLES_AT_ONCE = 100
 
 

@@ -1,5 +1,6 @@
 """One decoder, timed beside each peer, with a check that they all do the same work."""
 
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,10 +13,12 @@ from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.sample import Sample
 from lengthlab.models.interface import Predictor
+from lengthlab.models.teacher_forcing import teacher_forced
 
 # Past these limits a float32 peer is doing some other search, and its time says nothing.
-_MOST_OUTPUTS_CHANGED = 0.1
-_MOST_STANDARD_ERRORS = 5
+_MOST_OUTPUTS_CHANGED = 0.01
+_MOST_STANDARD_ERRORS = 4
+_RESCORED_SAMPLES = 400
 
 
 class Peer(Protocol):
@@ -53,6 +56,7 @@ def decoding_race(
 
     sides, named = {OURS: ours}, {}
     for peer in peers:
+        peer.decode(trial.take(np.arange(1)), Beam(size=2, max_length=2), 1)  # to warm up
         size = fastest({n: partial(peer.decode, trial, decoder, n) for n in load.batch_sizes})
         name = f"{peer.name} (batches of {size})"
         sides[name], named[name] = partial(theirs, name, peer, size), peer
@@ -62,9 +66,11 @@ def decoding_race(
         if isinstance(decoder, Beam):
             changed = outputs_changed(outputs[OURS], outputs[name])
             row |= {"outputs_changed": changed, "outputs_compared": len(sources)}
-            agrees = changed <= _MOST_OUTPUTS_CHANGED * len(sources)
+            agrees = changed <= math.ceil(_MOST_OUTPUTS_CHANGED * len(sources))
         else:
-            agrees = lengths_agree(outputs[OURS], outputs[name])
+            agrees = peer.is_quantised or samples_agree(
+                predictor, sources, decoder, outputs[OURS], outputs[name]
+            )
         if not (agrees or peer.is_quantised):
             sys.exit(f"{name} and lengthlab give different outputs for {decoder!r}: {row}")
         yield row
@@ -74,10 +80,24 @@ def outputs_changed(ours: list[Sequence[int]], theirs: list[Sequence[int]]) -> i
     return sum(list(own) != list(other) for own, other in zip(ours, theirs, strict=True))
 
 
-def lengths_agree(ours: list[Sequence[int]], theirs: list[Sequence[int]]) -> bool:
-    """Samples differ by chance, but both sides must draw as many, of about one mean length."""
-    own, other = (np.array(list(map(len, side))) for side in (ours, theirs))
-    error = np.sqrt((own.var() + other.var()) / len(own))
-    return (
-        len(own) == len(other) and abs(own.mean() - other.mean()) <= _MOST_STANDARD_ERRORS * error
-    )
+def samples_agree(
+    predictor: Predictor,
+    sources: Sequences,
+    decoder: Sample,
+    ours: list[Sequence[int]],
+    theirs: list[Sequence[int]],
+) -> bool:
+    """Both sides must draw as many, and our model must find them as probable, within chance."""
+    if len(ours) != len(theirs):
+        return False
+    chosen = np.arange(0, len(ours), max(1, len(ours) // _RESCORED_SAMPLES))
+
+    def log_probs(samples: list[Sequence[int]]) -> np.ndarray:
+        targets = Sequences.of([samples[index] for index in chosen])
+        scores = teacher_forced(predictor, sources.take(chosen // decoder.count), targets)
+        # An output at the length limit never drew its end token.
+        return np.array([each[: decoder.max_length, 0].sum() for each in scores])
+
+    differences = log_probs(ours) - log_probs(theirs)
+    error = differences.std() / np.sqrt(len(differences))
+    return bool(abs(differences.mean()) <= _MOST_STANDARD_ERRORS * error)

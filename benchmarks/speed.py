@@ -52,8 +52,8 @@ LOADS = {
     "paper": {
         "beam-4": Load(Beam(size=4, max_length=12), 64, (16, 32, 64)),
         "beam-20": Load(Beam(size=20, max_length=12), 64, (8, 16, 32), 32),
-        "sample": Load(Sample(count=32, max_length=12), 12, (3, 6, 12)),
-        "sample-open": Load(Sample(count=32, max_length=12), 12, (3, 6, 12)),
+        "sample": Load(Sample(count=32, max_length=12), 12, (2, 3, 6), 6),
+        "sample-open": Load(Sample(count=32, max_length=12), 12, (2, 3, 6), 6),
     },
     "t5-small": {
         "beam-4": Load(Beam(size=4, max_length=60), 64, (8, 16, 32), 32),
@@ -64,6 +64,7 @@ LOADS = {
         "sample": Load(Sample(count=5, max_length=16), 12, (2, 3, 6), 6),
     },
 }
+TASKS = ["train", "train-compiled", *LOADS["small"]]
 PRETRAINED = {
     "t5-small": ("google-t5/t5-small", "translate English to German: {source}"),
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "Repeat this sentence: {source}"),
@@ -163,7 +164,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mirror", help="a folder that holds Multi30k's files")
     parser.add_argument("--models", nargs="+", choices=LOADS, help="only these; writes no file")
-    parser.add_argument("--tasks", nargs="+", help="only these; writes no file")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, help="only these; writes no file")
     options = parser.parse_args()
     plan = prepared_plan(options.mirror)
     torch.set_num_threads(1)

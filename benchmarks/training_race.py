@@ -1,6 +1,7 @@
 """Updates of our Transformer, timed beside those of Marian."""
 
 import math
+import sys
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -46,10 +47,13 @@ def training_race(
         for attention, dtype in product(("eager", "sdpa"), {torch.float32, trainer.dtype})
     }
     for peer in peers.values():
-        peer.update(data.take(rows[0][:1]))  # The first update also makes Adam's moments.
+        theirs(peer, batches)  # The first pass also makes Adam's moments, and compiles kernels.
     best = fastest({name: partial(theirs, peer, batches) for name, peer in peers.items()})
     first_pass = seconds(ours)
     if compiled:
         print(f"The first pass, with compiling, takes {first_pass:.0f} s")
     times = race({OURS: ours, best: partial(theirs, peers[best], batches)})
+    for name, side in {OURS: model, best: peers[best].model}.items():
+        if not torch.nn.utils.get_total_norm(side.parameters()).isfinite():
+            sys.exit(f"{name} diverged, so its time says nothing")
     return compared(times, best, sum(map(target_tokens, batches)))

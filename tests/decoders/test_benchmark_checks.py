@@ -18,16 +18,21 @@ def benchmark_module(monkeypatch):
     return import_module
 
 
-@pytest.mark.parametrize("decoder", [Beam(max_length=5), Sample(count=20, max_length=5)])
-def test_only_a_quantised_peer_may_write_other_outputs(benchmark_module, decoder):
+@pytest.mark.parametrize(
+    ("decoder", "other_search"),
+    [
+        (Beam(max_length=5, allow_empty=False), {"word_reward": 5.0, "block_ngrams": 1}),
+        (Sample(count=40, max_length=5), {"top_k": 1}),
+    ],
+)
+def test_only_a_quantised_peer_may_write_other_outputs(benchmark_module, decoder, other_search):
     races, predictor = benchmark_module("decoding_race"), TransformerPredictor(tiny_model())
 
-    def race(extra, is_quantised=False):
+    def race(changes, is_quantised=False):
         def decode(sources, decoder, _):
+            decoder = decoder.model_copy(update=changes)
             found = (own for _, own in sorted(decoder.search(predictor, sources, seed=7)))
-            return [
-                [*each.tokens, *extra] for own in found for each in own for _ in range(each.draws)
-            ]
+            return [each.tokens for own in found for each in own for _ in range(each.draws)]
 
         peer = SimpleNamespace(name="peer", is_quantised=is_quantised, decode=decode)
         sources, load = random_sequences(6, INPUTS, seed=1), races.Load(decoder, 6, (1, 2, 3))
@@ -35,9 +40,9 @@ def test_only_a_quantised_peer_may_write_other_outputs(benchmark_module, decoder
         return row.get("outputs_changed")
 
     expected = (0, 6) if isinstance(decoder, Beam) else (None, None)
-    assert (race([]), race([2, 2], is_quantised=True)) == expected
+    assert (race({}), race(other_search, is_quantised=True)) == expected
     with pytest.raises(SystemExit, match="give different outputs"):
-        race([2, 2])
+        race(other_search)
 
 
 def test_a_ratio_is_of_medians_and_its_range_is_over_the_rounds(benchmark_module):

@@ -36,8 +36,18 @@ def test_a_seed_gives_the_gradient_of_the_padded_batch(base, positions, monkeypa
 
 def test_the_gradients_of_its_moves_match_finite_differences():
     layout = Layout(np.array([1, 40, 2]), heads=2)
+
+    def through_the_rectangle(tokens):
+        return layout.tokens_of(layout.rectangle(tokens).cumsum(1))
+
+    def through_the_heads(tokens):
+        return layout.join_heads(layout.split_heads(tokens).cumsum(2))
+
     tokens = torch.randn(64, 2, dtype=torch.float64, requires_grad=True)
-    heads = torch.randn(3, 2, 40, 1, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(layout.split_heads, tokens)
-    assert torch.autograd.gradcheck(layout.rectangle, tokens)
-    assert torch.autograd.gradcheck(layout.join_heads, heads)
+    assert torch.autograd.gradcheck(through_the_rectangle, tokens)
+    assert torch.autograd.gradcheck(through_the_heads, tokens)
+
+
+def test_a_loss_may_divide_by_the_length_of_any_state():
+    pairs = random_pairs(90)
+    assert tiny_model().predict(pairs.source, pairs.target).states.norm(dim=2).min() > 1

@@ -3,6 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
+import transformers
+from packaging.version import Version
 from support.oracle import Oracle
 from support.pretrained import SOURCES, TARGETS, open_model, save_tiny
 
@@ -59,6 +61,8 @@ def test_any_other_use_sees_the_values(use):
 
 @pytest.mark.parametrize("family", ["t5", "marian", "gpt2", "llama"])
 def test_a_beam_copies_no_keys_or_values(tiny, family, copies):
+    if family == "llama" and Version(transformers.__version__) < Version("5.27"):
+        pytest.skip("it copies the keys itself, for the heads that share them")
     model = open_model(tiny(family))
     sources = model.codec.encode_sources(SOURCES)
     found = dict(Beam(size=3, max_length=5).search(model.predictor, sources))

@@ -100,6 +100,7 @@ def _attention(
     products = keys.rows.paths(heads, grouped.size(2)).products(grouped, keys.pool)
     scores = products.view(*queries.shape[:3], -1)  # [rows, query heads, places, length]
     scores = scores * (queries.size(3) ** -0.5 if scale is None else scale)
+    # Each query sees at least its own token, or a source's first, so no row is all masked.
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         scores = scores.where(attn_mask, -math.inf)
     elif attn_mask is not None:

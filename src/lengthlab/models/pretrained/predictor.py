@@ -28,7 +28,7 @@ _BLOCK_SHARE = 1 / 4
 
 
 class PretrainedPredictor:
-    """It predicts with the network's weights as they are at each call."""
+    """It predicts with the network's weights as they are at each call, unless they are packed."""
 
     @torch.no_grad()
     def __init__(self, network: Any, framing: Framing) -> None:

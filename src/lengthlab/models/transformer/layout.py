@@ -25,7 +25,7 @@ class _Move(NamedTuple):
 
 
 class _Moved(torch.autograd.Function):
-    """No row is used twice, so the gradient is the move back. Autograd's own sums are slower."""
+    """The gradient is the move back, as none comes from padding. Autograd's own sums are slower."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, there: _Move, back: _Move) -> Tensor:
@@ -37,6 +37,24 @@ class _Moved(torch.autograd.Function):
         return ctx.back(gradient), None, None
 
 
+class _Slots:
+    """Row i belongs in slots[i], of `count` slots in all. The other slots are padding."""
+
+    def __init__(self, slots: Tensor, count: int) -> None:
+        row_of_slot = torch.full((count,), -1)
+        row_of_slot[slots] = torch.arange(len(slots))
+        # Padding repeats the first row. Zeros there would give NaN in a loss that normalises.
+        self._spread = _Move(row_of_slot.clamp(min=0))
+        self._spread_gradient = self._spread._replace(blanks=(row_of_slot < 0).nonzero()[:, 0])
+        self._collect = _Move(slots)
+
+    def spread(self, rows: Tensor) -> Tensor:
+        return _Moved.apply(rows, self._spread, self._collect)
+
+    def collect(self, slots: Tensor) -> Tensor:
+        return _Moved.apply(slots, self._collect, self._spread_gradient)
+
+
 class Layout:
     """Moves one side of a batch between [tokens, ...] and its rectangle."""
 
@@ -45,50 +63,39 @@ class Layout:
         self.batch, self.length, self.heads = len(lengths), int(lengths.max()), heads
         kept = (np.arange(self.length) < lengths[:, None]).ravel()
         # A CPU compiles kernels for each shape, so some padding stays, to round up the count.
-        kept[np.flatnonzero(~kept)[: -int(kept.sum()) % ROW_MULTIPLE]] = True
-        if keep_padding:
-            kept[:] = True
+        padding, to_round_up = np.flatnonzero(~kept), -int(lengths.sum()) % ROW_MULTIPLE
+        kept[padding if keep_padding else padding[:to_round_up]] = True
         self.first_tokens = kept.cumsum()[:: self.length] - 1  # where each sentence starts
-        self.positions = None
+
+        # Both stay None if the tokens fill the rectangle.
+        self._token_slots: _Slots | None = None
+        self._head_slots: _Slots | None = None
         if not kept.all():
-            self.positions = torch.from_numpy(np.flatnonzero(kept))  # [tokens]
-            self._to_rectangle, self._to_tokens = _moves(self.positions, len(kept))
+            positions = torch.from_numpy(np.flatnonzero(kept))  # [tokens]
             slots = torch.arange(len(kept) * heads).view(self.batch, heads, self.length)
-            slot_of_head = slots.transpose(1, 2).flatten(0, 1)[self.positions]  # [tokens, heads]
-            self._to_heads, self._from_heads = _moves(slot_of_head.flatten(), slots.numel())
+            slot_of_head = slots.transpose(1, 2).flatten(0, 1)[positions]  # [tokens, heads]
+            self._token_slots = _Slots(positions, len(kept))
+            self._head_slots = _Slots(slot_of_head.flatten(), slots.numel())
 
     def tokens_of(self, rectangle: Tensor) -> Tensor:
         """[batch, length, ...] to [tokens, ...]."""
         rows = rectangle.flatten(0, 1)
-        if self.positions is None:
-            return rows
-        return _Moved.apply(rows, self._to_tokens, self._to_rectangle)
+        return self._token_slots.collect(rows) if self._token_slots else rows
 
     def rectangle(self, tokens: Tensor) -> Tensor:
         """[tokens, dim] to [batch, length, dim]."""
-        if self.positions is not None:
-            tokens = _Moved.apply(tokens, self._to_rectangle, self._to_tokens)
-        return tokens.unflatten(0, (self.batch, self.length))
+        rows = self._token_slots.spread(tokens) if self._token_slots else tokens
+        return rows.unflatten(0, (self.batch, self.length))
 
     def split_heads(self, tokens: Tensor) -> Tensor:
         """[tokens, dim] to [batch, heads, length, head_dim]."""
-        if self.positions is None:
+        if self._head_slots is None:
             return tokens.view(self.batch, self.length, self.heads, -1).transpose(1, 2).contiguous()
-        rows = tokens.view(-1, tokens.size(1) // self.heads)
-        moved: Tensor = _Moved.apply(rows, self._to_heads, self._from_heads)
-        return moved.view(self.batch, self.heads, self.length, -1)
+        rows = self._head_slots.spread(tokens.view(len(tokens) * self.heads, -1))
+        return rows.view(self.batch, self.heads, self.length, -1)
 
     def join_heads(self, heads: Tensor) -> Tensor:
         """[batch, heads, length, head_dim] to [tokens, dim]."""
-        if self.positions is None:
+        if self._head_slots is None:
             return heads.transpose(1, 2).reshape(self.batch * self.length, -1)
-        moved: Tensor = _Moved.apply(heads.flatten(0, 2), self._from_heads, self._to_heads)
-        return moved.view(len(self.positions), -1)
-
-
-def _moves(slots: Tensor, count: int) -> tuple[_Move, _Move]:
-    """The move that puts row i in slots[i] of `count` slots, and the move back."""
-    row_of_slot = torch.full((count,), -1)
-    row_of_slot[slots] = torch.arange(len(slots))
-    blanks = (row_of_slot < 0).nonzero()[:, 0]
-    return _Move(row_of_slot.clamp(min=0), blanks), _Move(slots)
+        return self._head_slots.collect(heads.flatten(0, 2)).view(-1, self.heads * heads.size(3))

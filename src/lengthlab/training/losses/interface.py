@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Batch(NamedTuple):
     """A training batch after the model's forward pass, just before its output layer."""
 
-    states: Tensor  # [sentences, positions, dim]
+    states: Tensor  # [sentences, positions, dim]; those on padding mean nothing
     weight: Tensor  # of the output layer, [vocabulary, dim]
     bias: Tensor  # [vocabulary]
     targets: Tensor  # [sentences, positions]: the ids, then the end token, which also pads
