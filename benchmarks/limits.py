@@ -52,5 +52,5 @@ if __name__ == "__main__" and sys.argv[1:]:
     sample_to_disk(int(sys.argv[1]))
 elif __name__ == "__main__":
     print(f"A dry run of both papers takes {dag_seconds():.1f} s")
-    for count in (25, 250):
+    for count in (10, 100):
         print(f"400 samples for each of {count} sentences peak at {peak_megabytes(count):.0f} MB")

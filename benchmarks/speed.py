@@ -45,7 +45,7 @@ UPDATES = {"small": 12, "paper": 1}  # each of the recipe's own batch size
 LOADS = {
     "small": {
         "beam-4": Load(Beam(size=4, max_length=100), 1000, (8, 32, 128)),
-        "beam-20": Load(Beam(size=20, max_length=100), 1000, (8, 32, 128), 256),
+        "beam-20": Load(Beam(size=20, max_length=100), 500, (8, 32, 128), 256),
         "sample": Load(Sample(count=1000, max_length=100), 12, (1, 3, 10), 3),
         "sample-open": Load(Sample(count=1000, max_length=100), 12, (1, 3, 10), 3),
     },
@@ -60,8 +60,8 @@ LOADS = {
         "sample": Load(Sample(count=10, max_length=60), 12, (3, 6, 12)),
     },
     "smollm2": {
-        "beam-4": Load(Beam(size=4, max_length=16), 12, (2, 3, 6), 6),
-        "sample": Load(Sample(count=5, max_length=16), 12, (2, 3, 6), 6),
+        "beam-4": Load(Beam(size=4, max_length=16), 6, (2, 3, 6)),
+        "sample": Load(Sample(count=3, max_length=16), 12, (2, 3, 6), 6),
     },
 }
 TASKS = ["train", "train-compiled", *LOADS["small"]]
@@ -113,7 +113,8 @@ def transformer_tasks(size: str, plan: Plan) -> Tasks:
     def decoding(task: str) -> Iterator[dict[str, Any]]:
         if task == "sample-open":
             sources = truncated.codec.view.applied(test, 0).source
-            return decoding_race(*sides(open_model), sources, LOADS[size][task])
+            predictor, (in_float32, _) = sides(open_model)  # `sample` shows what int8 gains.
+            return decoding_race(predictor, [in_float32], sources, LOADS[size][task])
         return decoding_race(*sides(model), test.source, LOADS[size][task])
 
     tasks: Tasks = {"train": lambda: [training_race(model, train, UPDATES[size])]}

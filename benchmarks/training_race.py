@@ -47,7 +47,8 @@ def training_race(
         for attention, dtype in product(("eager", "sdpa"), {torch.float32, trainer.dtype})
     }
     for peer in peers.values():
-        theirs(peer, batches)  # The first pass also makes Adam's moments, and compiles kernels.
+        # The first update makes Adam's moments, and bfloat16 compiles kernels for each shape.
+        theirs(peer, [data.take(rows[0][:1])] if peer.dtype == torch.float32 else batches)
     best = fastest({name: partial(theirs, peer, batches) for name, peer in peers.items()})
     first_pass = seconds(ours)
     if compiled:

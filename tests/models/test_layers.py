@@ -59,5 +59,5 @@ def test_each_position_scheme_follows_its_papers_formula(positions):
                 seen.append(value)
             mixed[i, head] = torch.stack(scores).softmax(0) @ torch.stack(seen)
     layout = Layout(np.array([length]), heads)
-    ours = attention(states, layout, Context(states, layout, torch.tensor(True)))
+    ours = attention(states[None], layout, Context(states[None], layout, torch.tensor(True)))[0]
     torch.testing.assert_close(ours, attention.output(mixed.flatten(1)), atol=1e-5, rtol=0)

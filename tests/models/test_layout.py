@@ -15,7 +15,9 @@ from lengthlab.training.losses.cross_entropy import CrossEntropy
 
 def gradient_and_rows(model, pairs):
     rows = []
-    model.encoder[0].feed_forward.register_forward_hook(lambda *each: rows.append(len(each[-1])))
+    model.encoder[0].feed_forward.register_forward_hook(
+        lambda *each: rows.append(each[-1][..., 0].numel())
+    )
     torch.manual_seed(1)
     set_gradient(model.train(), CrossEntropy(), pairs, torch.float32)
     return [parameter.grad for parameter in model.parameters()], rows[0]

@@ -42,11 +42,12 @@ class Dropout(nn.Module):
             return values
         if values.is_cuda:
             return F.dropout(values, self.rate)
-        if layout is None:
-            kept = self.make_mask(values.detach(), self.rate)
-        else:  # Drawn for the padding too, so that a seed's masks do not depend on the layout.
+        if layout and layout.skips_padding:
+            # Drawn for the padding too, so that a seed's masks do not depend on the layout.
             rectangle = values.detach()[0].expand(layout.batch, layout.length, -1)
             kept = layout.tokens_of(self.make_mask(rectangle, self.rate))
+        else:
+            kept = self.make_mask(values.detach(), self.rate)
         return (values * kept.to(values.dtype)).mul_(1 / (1 - self.rate))
 
 
@@ -153,11 +154,12 @@ class Attention(nn.Module):
 
     def forward(self, states: Tensor, layout: Layout, context: Context) -> Tensor:
         """[tokens, dim] to [tokens, dim]."""
-        places, visible = torch.arange(context.layout.length, device=states.device), context.visible
         # These are [batch, heads, length, head_dim].
-        queries = self.at_places(layout.split_heads(self.query(states)), places)
-        keys = self.at_places(context.layout.split_heads(self.key(context.states)), places)
+        queries = layout.split_heads(self.query(states))
+        keys = context.layout.split_heads(self.key(context.states))
         values = context.layout.split_heads(self.value(context.states))
+        places, visible = torch.arange(keys.size(2), device=states.device), context.visible
+        queries, keys = self.at_places(queries, places), self.at_places(keys, places)
         # On a CPU the fused kernel's backward pass is slower than plain products.
         if states.is_cuda and self.positions in ("sinusoid", "rotary"):
             rate = self.dropout.rate if self.training else 0.0
@@ -213,7 +215,8 @@ class FeedForward(nn.Module):
                 nn.init.zeros_(linear.bias)
 
     def forward(self, states: Tensor, layout: Layout) -> Tensor:
-        return self.contract(self.dropout(self.expand(states).relu_(), layout))
+        hidden = self.expand(states.flatten(0, -2)).relu_()
+        return self.contract(self.dropout(hidden, layout)).view(states.shape)
 
 
 class Layer(nn.Module):

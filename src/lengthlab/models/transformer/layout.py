@@ -56,7 +56,10 @@ class _Slots:
 
 
 class Layout:
-    """Moves one side of a batch between [tokens, ...] and its rectangle."""
+    """Moves one side of a batch between [tokens, dim] and its rectangle.
+
+    If it skips no padding, `tokens` stays the two axes [batch, length], which compiles far better.
+    """
 
     def __init__(self, lengths: np.ndarray, heads: int, keep_padding: bool = False) -> None:
         """`lengths` count the end token."""
@@ -77,25 +80,31 @@ class Layout:
             self._token_slots = _Slots(positions, len(kept))
             self._head_slots = _Slots(slot_of_head.flatten(), slots.numel())
 
+    @property
+    def skips_padding(self) -> bool:
+        return self._token_slots is not None
+
     def tokens_of(self, rectangle: Tensor) -> Tensor:
-        """[batch, length, ...] to [tokens, ...]."""
-        rows = rectangle.flatten(0, 1)
-        return self._token_slots.collect(rows) if self._token_slots else rows
+        """[batch, length, dim] to [tokens, dim]."""
+        if self._token_slots is None:
+            return rectangle
+        return self._token_slots.collect(rectangle.flatten(0, 1))
 
     def rectangle(self, tokens: Tensor) -> Tensor:
         """[tokens, dim] to [batch, length, dim]."""
-        rows = self._token_slots.spread(tokens) if self._token_slots else tokens
-        return rows.unflatten(0, (self.batch, self.length))
+        if self._token_slots is None:
+            return tokens
+        return self._token_slots.spread(tokens).unflatten(0, (self.batch, self.length))
 
     def split_heads(self, tokens: Tensor) -> Tensor:
         """[tokens, dim] to [batch, heads, length, head_dim]."""
         if self._head_slots is None:
-            return tokens.view(self.batch, self.length, self.heads, -1).transpose(1, 2).contiguous()
+            return tokens.unflatten(2, (self.heads, -1)).transpose(1, 2).contiguous()
         rows = self._head_slots.spread(tokens.view(len(tokens) * self.heads, -1))
         return rows.view(self.batch, self.heads, self.length, -1)
 
     def join_heads(self, heads: Tensor) -> Tensor:
         """[batch, heads, length, head_dim] to [tokens, dim]."""
         if self._head_slots is None:
-            return heads.transpose(1, 2).reshape(self.batch * self.length, -1)
+            return heads.transpose(1, 2).flatten(2)
         return self._head_slots.collect(heads.flatten(0, 2)).view(-1, self.heads * heads.size(3))

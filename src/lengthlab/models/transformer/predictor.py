@@ -110,7 +110,7 @@ class CachedPrefixes:
             source = Padded.of(sources.take(batch), predictor.device)
             encoded = self.model.encode(source, predictor.tables, predictor.encoder)
             first_tokens[batch] = sum(map(len, states)) + encoded.layout.first_tokens
-            states.append(encoded.states)
+            states.append(encoded.states.flatten(0, -2))
         return torch.cat(states), first_tokens
 
     def logits(self, rows: slice) -> Tensor:
