@@ -26,19 +26,21 @@ DECODERS = [
 ]
 
 
-def outputs(decoder, device):
-    found = decoder.search(TransformerPredictor(tiny_model().to(device)), SOURCES)
+def outputs(decoder, device, base="without-tears"):
+    found = decoder.search(TransformerPredictor(tiny_model(base).to(device)), SOURCES)
     return {index: [each.tokens for each in own] for index, own in found}
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
-def test_a_card_gives_the_outputs_of_the_cpu(decoder, device):
-    assert outputs(decoder, device) == outputs(decoder, "cpu")
+@pytest.mark.parametrize("base", ["without-tears", "cured"])
+def test_a_card_gives_the_outputs_of_the_cpu(base, decoder, device):
+    assert outputs(decoder, device, base) == outputs(decoder, "cpu", base)
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
-def test_the_host_waits_at_most_twice_a_step(decoder, pretend_cuda, monkeypatch):
-    predictor, waits_so_far = TransformerPredictor(tiny_model().to(CARD)), []
+@pytest.mark.parametrize("base", ["without-tears", "cured"])
+def test_the_host_waits_at_most_twice_a_step(base, decoder, pretend_cuda, monkeypatch):
+    predictor, waits_so_far = TransformerPredictor(tiny_model(base).to(CARD)), []
 
     def counted(prefixes, tokens, step=CachedPrefixes._step):
         waits_so_far.append(pretend_cuda.waits)

@@ -28,7 +28,7 @@ def texts(decoded):
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
-@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("base", [*BASES, "cured"])
 def test_a_sentence_decodes_alike_alone_and_in_a_batch(base, decoder, device):
     predictor = TransformerPredictor(tiny_model(base).to(device))
     together = texts(decode(predictor, SOURCES, decoder))
@@ -37,7 +37,7 @@ def test_a_sentence_decodes_alike_alone_and_in_a_batch(base, decoder, device):
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
-@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("base", [*BASES, "cured"])
 @torch.no_grad()
 def test_a_stored_log_probability_equals_its_rescore(base, decoder, device, tmp_path):
     model = tiny_model(base).to(device)

@@ -2,7 +2,16 @@ import math
 
 import pytest
 import torch
-from support.models import BASES, INPUTS, OUTPUTS, random_pairs, random_sequences, tiny_model
+from support.models import (
+    BASES,
+    CURED,
+    CURED_STRINGS,
+    INPUTS,
+    OUTPUTS,
+    random_pairs,
+    random_sequences,
+    tiny_model,
+)
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models import interface, projection
@@ -10,16 +19,18 @@ from lengthlab.models.paths import GatheredPaths
 from lengthlab.models.teacher_forcing import teacher_forced
 from lengthlab.models.transformer.predictor import TransformerPredictor
 
+POSITIONS = ["sinusoid", "relative", "rotary", "alibi"]
+RECIPES = [{"base": base, "positions": each} for base in BASES for each in POSITIONS]
+RECIPES += [CURED, CURED_STRINGS, {**CURED, "positions": "relative", "countdown": False}]
+RECIPES += [{"base": "fairseq", "positions": "rotary", "countdown": True, "window": 1}]
+
 
 # Only the wide model is big enough for packed weights.
 @pytest.mark.parametrize(("gathered", "dim"), [(False, 16), (True, 16), (False, 256)])
-@pytest.mark.parametrize("positions", ["sinusoid", "relative", "rotary", "alibi"])
-@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda each: "-".join(map(str, each.values())))
 @torch.no_grad()
-def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(
-    base, positions, gathered, dim, device
-):
-    model = tiny_model(base, dim=dim, positions=positions, relative_distance=3).to(device)
+def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(recipe, gathered, dim, device):
+    model = tiny_model(**recipe, dim=dim, relative_distance=3).to(device)
     predictor = TransformerPredictor(model)
     if gathered:
         predictor.paths_class = GatheredPaths

@@ -10,6 +10,9 @@ from lengthlab.models.transformer.network import Transformer
 
 INPUTS, OUTPUTS = 15, 11
 BASES = ["without-tears", "fairseq"]
+# Each of the cures' ingredients in the model, with distances that short sentences already exceed.
+CURED = {"base": "cured", "bias_distance": 2}
+CURED_STRINGS = {"positions": "distance", "source_bias": "both-ends", "bias_distance": 2}
 NO_DROPOUT = dict.fromkeys(["dropout", "attention_dropout", "ff_dropout", "word_dropout"], 0)
 
 
@@ -21,6 +24,8 @@ def tiny_model(base="without-tears", seed=0, **changes):
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
+    if model.recipe.predicts_length:
+        model.length_ratio.fill_(1.3)
     return model.eval()
 
 

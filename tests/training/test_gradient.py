@@ -5,7 +5,7 @@ from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab.models.transformer.network import Padded
 from lengthlab.training import gradient
-from lengthlab.training.losses import cross_entropy
+from lengthlab.training.losses import cross_entropy, output_layer
 from lengthlab.training.losses.function import loss_from
 
 
@@ -32,7 +32,7 @@ def flat_gradient(model):
 def test_it_equals_autograd_on_torchs_cross_entropy(
     objective, base, smoothing, dtype, parts, tolerance, device, monkeypatch
 ):
-    monkeypatch.setattr(cross_entropy, "_CPU_LOGITS", 1)
+    monkeypatch.setattr(output_layer, "_CPU_LOGITS", 1)
     model = tiny_model(base, label_smoothing=smoothing, **NO_DROPOUT).to(device).train()
     data, tables = random_pairs(40), model.tables()
     target = Padded.of(data.target, device)

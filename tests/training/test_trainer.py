@@ -14,7 +14,7 @@ from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.training import trainer as trainer_module
 from lengthlab.training.checkpoint import Checkpoint
-from lengthlab.training.losses.cross_entropy import CrossEntropy
+from lengthlab.training.losses.registry import loss as loss_role
 from lengthlab.training.sizes import rows_within, warn_of_long_pair
 from lengthlab.training.trainer import Trainer
 
@@ -26,9 +26,8 @@ def trainer(folder, base="without-tears", fingerprint="a", device="cpu", **chang
     model = tiny_model(base, **{**SHORT, "warmup_steps": 3, **changes}).to(device)
     checkpoint = Checkpoint(folder / "checkpoint", fingerprint, math.inf)
     # A dev score that peaks early and then falls exercises the plateau and the kept weights.
-    made = Trainer(
-        model, CrossEntropy(), DATA, DEV, lambda _: -abs(made.progress.step - 6), 1, checkpoint
-    )
+    loss = loss_role.parse(model.recipe.loss)
+    made = Trainer(model, loss, DATA, DEV, lambda _: -abs(made.progress.step - 6), 1, checkpoint)
     return made
 
 
@@ -57,7 +56,7 @@ def assert_same_weights(first, second, tolerance=0):
     "changes",
     [{"keep": "last"}, {"keep": "best", "patience": 4}, {"keep": "last", "precision": "bfloat16"}],
 )
-@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("base", [*BASES, "cured"])
 def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, base, changes):
     whole = trainer(tmp_path, base, **changes)
     whole.run()
@@ -80,8 +79,9 @@ def test_it_records_where_each_part_of_a_run_was_trained(tmp_path):
     ]
 
 
-def test_a_run_resumes_on_any_device(tmp_path, device):
-    settings = {"device": device, "keep": "last", "learning_rate": 1e-3}
+@pytest.mark.parametrize("base", ["without-tears", "cured"])
+def test_a_run_resumes_on_any_device(tmp_path, base, device):
+    settings = {"base": base, "device": device, "keep": "last", "learning_rate": 1e-3}
     whole = trainer(tmp_path, **settings)
     whole.run()
     interrupted(trainer(tmp_path, **settings), 7)
@@ -165,6 +165,16 @@ def test_max_pieces_trains_as_if_the_long_pairs_were_not_there(tmp_path):
         each.run()
     assert limited.pairs_left_out == 40 - len(short) > 0
     assert_same_weights(limited, plain)
+
+
+@pytest.mark.parametrize("max_pieces", [None, 5])
+def test_the_length_ratio_is_that_of_the_pairs_trained_on(tmp_path, max_pieces):
+    pairs = zip(DATA.source, DATA.target, strict=True)
+    kept = [pair for pair in pairs if max(map(len, pair)) <= (max_pieces or math.inf)]
+    source, target = (sum(len(each) + 1 for each in side) for side in zip(*kept, strict=True))
+    made = trainer(tmp_path, "cured", max_pieces=max_pieces)
+    made.run()
+    assert made.model.length_ratio.item() == pytest.approx(target / source)
 
 
 @pytest.mark.parametrize(("max_pieces", "warns"), [(None, True), (2_000, False)])

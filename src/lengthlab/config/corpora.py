@@ -1,12 +1,14 @@
 """Where a corpus comes from, and how its text is prepared."""
 
+import re
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from lengthlab.config.base import Count, Name, Positive, Settings, SomeOf, unknown
+from lengthlab.config.base import AnyOf, Count, Name, Positive, Settings, SomeOf, Span, unknown
 from lengthlab.config.bleu import BleuTokeniser
 from lengthlab.config.builtin import BUILTIN_CORPORA
 from lengthlab.config.languages import language_of, no_is_norwegian
@@ -165,6 +167,24 @@ class GeneratedPart(Part):
     seed: Count
 
 
+# The lengths of strings in Variš & Bojar's three buckets.
+SHORTER, TRAINED, LONGER = (0, 10), (11, 15), (16, 20)
+_StringLength = Annotated[int, Field(ge=0, le=1_000)]
+
+
+def _span_as_typed(span: Any) -> Any:
+    """A bucket may be written as tables name it, 28-32, or as [28, 32]."""
+    if isinstance(span, str) and (match := re.fullmatch(r"(\d+) *[-\u2013] *(\d+)", span)):
+        return match.groups()
+    if not isinstance(span, list | tuple):
+        raise ValueError(f"{span!r} is no bucket; write its least and greatest length, as in 28-32")
+    return span
+
+
+_StringBucket = Annotated[tuple[_StringLength, _StringLength], BeforeValidator(_span_as_typed)]
+StringBuckets = Annotated[AnyOf[_StringBucket], Field(max_length=20)]
+
+
 class EditingPart(Part):
     """One split of the string-editing tasks."""
 
@@ -173,6 +193,25 @@ class EditingPart(Part):
     train_size: int = Field(28_000, ge=1, le=60_000)
     test_size: int = Field(1_000, ge=1, le=1_500)
     seed: Count = 0
+    further_buckets: StringBuckets = ()
+
+    @property
+    def buckets(self) -> list[Span]:
+        """The least and greatest length of each bucket of its strings, the shortest first."""
+        usual = (SHORTER, TRAINED, LONGER) if self.split == "test" else (TRAINED,)
+        return sorted([*usual, *self.further_buckets])
+
+    @model_validator(mode="after")
+    def _buckets_are_apart(self) -> Self:
+        if self.further_buckets and self.split == "train":
+            raise ValueError("further_buckets are for testing; training keeps to lengths 11-15")
+        for low, high in self.further_buckets:
+            if high < max(low, 1):
+                raise ValueError(f"the bucket {low}-{high} holds no string")
+        for (low, high), (next_low, next_high) in pairwise(self.buckets):
+            if next_low <= high:
+                raise ValueError(f"the buckets {low}-{high} and {next_low}-{next_high} overlap")
+        return self
 
 
 PART_FORMATS: dict[str, type[Part]] = {
@@ -226,7 +265,23 @@ def _lacks_target(part: Part) -> bool:
 
 def _names_data(split: Any) -> bool:
     keys = {*PART_FORMATS, "parts"}
-    return isinstance(split, list) or (isinstance(split, Mapping) and bool(keys & set(split)))
+    if isinstance(split, Mapping):
+        return bool(keys & set(split))
+    return isinstance(split, list) or split == "dev"
+
+
+def _with_dev_as_test(corpus: Mapping[str, Any]) -> dict[str, Any]:
+    """A test set given as the word `dev` is the dev set, for choosing settings."""
+
+    def resolved(test: Any) -> Any:
+        if test == "dev" and not corpus.get("dev"):
+            raise ValueError("a test set is given as `dev`, and the corpus has no key 'dev'")
+        return corpus["dev"] if test == "dev" else test
+
+    changed = {"test": resolved(corpus.get("test"))}
+    if isinstance(tests := corpus.get("tests"), Mapping):
+        changed["tests"] = {name: resolved(test) for name, test in tests.items()}
+    return {**corpus, **changed}
 
 
 def _amended(base: Mapping[str, Any], given: Any) -> Any:
@@ -273,8 +328,12 @@ class Corpus(Tokenisation):
     @model_validator(mode="before")
     @classmethod
     def _inherit(cls, data: Any) -> Any:
-        if not isinstance(data, Mapping) or data.get("base") is None:
+        if not isinstance(data, Mapping):
             return data
+        return _with_dev_as_test(data if data.get("base") is None else cls._with_base(data))
+
+    @staticmethod
+    def _with_base(data: Mapping[str, Any]) -> dict[str, Any]:
         if str(data["base"]) not in BUILTIN_CORPORA:
             raise ValueError(unknown("base", str(data["base"]), list(BUILTIN_CORPORA)))
         base = BUILTIN_CORPORA[data["base"]]
@@ -331,6 +390,16 @@ class Corpus(Tokenisation):
     def test_formats(self) -> set[type[Part]]:
         """The kinds of part in its test sets."""
         return {type(part) for split in self.test_sets.values() for part in split.parts}
+
+    def with_test_parts(self, **changes: Any) -> Self:
+        """The same corpus, with these keys changed in each part of its test sets."""
+
+        def changed(split: Split) -> Split:
+            parts = [{**part.model_dump(), **changes} for part in split.parts]
+            return Split.model_validate({"parts": parts, "limit": split.limit})
+
+        tests = {name: changed(split) for name, split in self.tests.items()}
+        return self.model_copy(update={"test": self.test and changed(self.test), "tests": tests})
 
     @property
     def tokenisation(self) -> Tokenisation:

@@ -29,10 +29,14 @@ class Architecture(Settings):
     norm: Literal["pre-scale", "post-layer"] = "pre-scale"
     embeddings: Literal["shared-unit", "separate"] = "shared-unit"
     init: Literal["small", "xavier"] = "small"
-    positions: Literal["sinusoid", "relative", "rotary", "alibi"] = "sinusoid"
+    positions: Literal["sinusoid", "relative", "rotary", "alibi", "distance"] = "sinusoid"
     sinusoid_layout: Literal["interleaved", "halves"] = "interleaved"
     first_position: int = Field(0, ge=0, le=100_000)
     relative_distance: int = Field(16, ge=1, le=100_000)
+    source_bias: Literal["none", "proportional", "both-ends"] = "none"
+    bias_distance: int = Field(6, ge=1, le=100_000)
+    countdown: bool = False
+    window: int | None = Field(None, ge=1, le=100_000)
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
@@ -47,6 +51,11 @@ class Architecture(Settings):
                 f"over the limit of {_MAX_PARAMETERS:,}"
             )
         return self
+
+    @property
+    def predicts_length(self) -> bool:
+        """Whether the decoder is told how long its output should be."""
+        return self.countdown or self.source_bias == "proportional"
 
     @property
     def layer_parameters(self) -> int:
@@ -126,6 +135,7 @@ class Recipe(CommonRecipe, Architecture):
     attention_dropout: Share = 0.3
     ff_dropout: Share = 0.3
     word_dropout: Share = 0.1
+    countdown_noise: int = Field(2, ge=0, le=1_000)
     compile: bool = False
     start_from: str | None = Field(None, min_length=1)
 
@@ -172,5 +182,13 @@ BASE_RECIPES: dict[str, dict[str, Any]] = {
         "length_penalty": 0.6,
         "allow_empty": False,
         "max_length": 200,
+    },
+    # docs/cures.md says what each ingredient does.
+    "cured": {
+        "positions": "distance",
+        "source_bias": "proportional",
+        "countdown": True,
+        "window": 3,
+        "loss": {"kind": "early_end"},
     },
 }

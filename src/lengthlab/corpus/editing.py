@@ -3,12 +3,13 @@
 import random
 from collections.abc import Callable, Iterator
 
-from lengthlab.config.corpora import EditingPart
+from lengthlab.config.base import Span
+from lengthlab.config.corpora import LONGER, EditingPart
 
-SHORTER, TRAINED, LONGER = (0, 10), (11, 15), (16, 20)
-LENGTH_BUCKETS = (SHORTER, TRAINED, LONGER)
 # The task, its argument and the bar come before the string.
 HEADER_WORDS = 3
+# Each split's place in a bucket's shuffle is fixed, so that no sizes make the splits overlap.
+_FIRST_PLACES = {"test": 0, "dev": 1_500, "train": 3_000}
 
 _EDITS: dict[str, Callable[[str, str], str]] = {
     "copy": lambda string, _: string,
@@ -30,21 +31,27 @@ def editing_pairs(part: EditingPart) -> Iterator[tuple[str, str]]:
             yield " ".join([task, argument, "|", *string]), " ".join(_EDITS[task](string, argument))
 
 
+def bucket_sizes(part: EditingPart) -> list[int]:
+    """How many strings each bucket of a held-out split has. A short one may run out of them."""
+    first = _FIRST_PLACES[part.split]
+    totals = (2 ** (high + 1) - 2 ** max(low, 1) for low, high in part.buckets)
+    return [max(0, min(part.test_size, total - first)) for total in totals]
+
+
 def _strings(part: EditingPart) -> list[str]:
-    """Held-out strings have fixed places in the shuffle, so no sizes make the splits overlap."""
-    size = part.test_size
-    trained = _shuffled(TRAINED, part.seed)
-    if part.split == "train":
-        return trained[3_000 : 3_000 + part.train_size]
-    if part.split == "dev":
-        return trained[1_500 : 1_500 + size]
-    return (
-        _shuffled(SHORTER, part.seed)[:size] + trained[:size] + _shuffled(LONGER, part.seed)[:size]
-    )
+    first = _FIRST_PLACES[part.split]
+    places = slice(first, first + (part.train_size if part.split == "train" else part.test_size))
+    return [string for bucket in part.buckets for string in _shuffled(bucket, part.seed)[places]]
 
 
-def _shuffled(bucket: tuple[int, int], seed: int) -> list[str]:
+def _shuffled(bucket: Span, seed: int) -> list[str]:
     # A number's binary digits after its leading 1 are a string; the empty one is left out.
     numbers = range(2 ** max(bucket[0], 1), 2 ** (bucket[1] + 1))
-    chosen = random.Random(f"{seed} {bucket}").sample(numbers, min(len(numbers), 63_000))
+    generator = random.Random(f"{seed} {bucket}")
+    if bucket[1] <= LONGER[1]:
+        chosen = generator.sample(numbers, min(len(numbers), 63_000))
+    else:
+        # `sample` cannot take so large a range. Repeats are rare here, and are dropped.
+        draws = (generator.randrange(numbers.start, numbers.stop) for _ in range(4_000))
+        chosen = list(dict.fromkeys(draws))
     return [bin(number)[3:] for number in chosen]

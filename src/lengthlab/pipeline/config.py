@@ -78,14 +78,16 @@ class Config(_PluginPaths):
         def expand(name: str, below: tuple[str, ...]) -> Any:
             recipe = recipes[name]
             base = str(recipe.get("base")) if isinstance(recipe, Mapping) else ""
-            if base in BASE_RECIPES or not isinstance(recipes.get(base), Mapping):
+            amends_built_in = base == name and base in BASE_RECIPES
+            if amends_built_in or not isinstance(recipes.get(base), Mapping):
                 return recipe
             if base in below:
                 raise ValueError(f"{name} is its own base, through {base}")
             own = {key: value for key, value in recipe.items() if key != "base"}
             return {**expand(base, (*below, base)), **own}
 
-        if taken := sorted(set(recipes) & {*BASE_RECIPES, *BASELINES}):
+        # A recipe of the user's own may take the place of the built-in `cured`.
+        if taken := sorted(set(recipes) & {*BASE_RECIPES, *BASELINES} - {"cured"}):
             raise ValueError(f"{taken[0]!r} is built in; any other name is allowed")
         return {name: expand(name, (name,)) for name in recipes}
 
@@ -97,12 +99,24 @@ class Config(_PluginPaths):
             try:
                 require_known("corpora", "corpus", study.corpora, corpora)
                 require_known("recipe", "recipe", study.recipe, recipes)
-                own_corpora = {each: self.corpus(each) for each in study.corpora}
+                own_corpora = {each: study.as_tested(self._defined(each)) for each in study.corpora}
                 own_recipes = {each: self.recipe(each) for each in study.recipe}
                 study.check_data(own_corpora, own_recipes)
                 study.check_fit(own_corpora, own_recipes)
             except ValueError as error:
                 raise ValueError(f"studies.{name}.{error}") from error
+        return self
+
+    @model_validator(mode="after")
+    def _test_sets_agree(self) -> Self:
+        for name, study in self.active_studies.items():
+            for each in study.corpora:
+                if study.as_tested(self._defined(each)) != self.corpus(each):
+                    raise ValueError(
+                        f"studies.{name}: another study tests the corpus {each} on other buckets; "
+                        "give both the same test_buckets, or give one a copy of the corpus under "
+                        "another name"
+                    )
         return self
 
     @property
@@ -111,6 +125,12 @@ class Config(_PluginPaths):
         return {name: self.studies[name] for name in sorted(self.run or self.studies)}
 
     def corpus(self, name: str) -> Corpus:
+        """The corpus of that name, as its studies test it."""
+        corpus = self._defined(name)
+        studies = (study for study in self.active_studies.values() if name in study.corpora)
+        return next((study.as_tested(corpus) for study in studies), corpus)
+
+    def _defined(self, name: str) -> Corpus:
         """The user's corpus of that name, or else the built-in one."""
         return self.corpora.get(name) or Corpus.model_validate({"base": name})
 

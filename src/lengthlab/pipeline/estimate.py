@@ -10,6 +10,7 @@ from lengthlab.artifacts.experiments import Decode
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.corpora import Corpus, EditingPart, GeneratedPart, Part, Remote
 from lengthlab.config.recipes import Recipe
+from lengthlab.corpus.editing import bucket_sizes
 from lengthlab.pipeline.plan import Plan
 
 # Training and test pairs of the built-in downloads; any other download is taken to be IWSLT's size.
@@ -111,7 +112,9 @@ def _part_pairs(part: Part, split: str) -> int | None:
     if isinstance(part, GeneratedPart):
         return part.generated
     if isinstance(part, EditingPart):
-        return len(part.editing) * (part.train_size if split == "train" else 3 * part.test_size)
+        return len(part.editing) * (
+            part.train_size if split == "train" else sum(bucket_sizes(part))
+        )
     places = list(part.locations().values())
     if not places or hasattr(part, "iwslt") or any(isinstance(place, Remote) for place in places):
         return None

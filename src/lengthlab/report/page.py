@@ -39,6 +39,7 @@ class Section:
     seeds: int
     paper: str  # whose claims it tests
     claims: Sequence[Claim]
+    plain: str | None  # the recipe that the others are compared with
     stories: Sequence[SentenceStory]
 
 
@@ -117,13 +118,15 @@ def _claims(
     found = []
     for row in verdicts.itertuples():
         claim = claims[row.claim]
-        matching = [name for name in figures if claim.figure in name]
+        matching = [name for name in figures if claim.figure and claim.figure in name]
         own = [name for name in matching if name.endswith(f"-{row.corpus}")]
         own_parts = where(parts, corpus=row.corpus, recipe=row.recipe, claim=row.claim)
+        setup = f"recipe {row.recipe} on {corpus_title(section.tests[row.corpus])}"
+        kind = "The paper's claims" if claim.paper else "Cures"
         found.append(
             {
                 "claim": claim,
-                "setup": f"recipe {row.recipe} on {corpus_title(section.tests[row.corpus])}",
+                "heading": f"{kind}, tested with {setup}",
                 "verdict": row.verdict,
                 "figure": next((figures[name]["id"] for name in own + matching), None),
                 "tally": _tally(own_parts["status"]),

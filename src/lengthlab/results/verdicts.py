@@ -55,13 +55,26 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Condition(Part):
+    """What a verdict needs of the run: that each seed's own value is at least `above`."""
+
+    @property
+    def requirement(self) -> str:
+        return f"at least {self.above:g}"
+
+    @property
+    def status(self) -> str:
+        return "holds" if (self.effect[:, 0] >= self.above).all() else "unclear"
+
+
+@dataclass(frozen=True)
 class Claim:
-    """One of a paper's findings, and the parts that test it."""
+    """One of a paper's findings, or a cure, and the parts that test it."""
 
     name: str
     statement: str
-    paper: str  # where the paper shows it, with its numbers if it gives any
-    figure: str  # a part of the name of our figure
+    paper: str  # where the paper shows it, with any numbers; empty for a cure
+    figure: str  # a part of the name of our figure, if one shows it
     parts: Callable[[Any], Iterator[Part]]
 
 
@@ -74,6 +87,8 @@ def judge(claim: Claim, evidence: Any) -> tuple[str, list[Part]]:
     statuses = {part.status for part in parts}
     if not parts:
         return "not run", parts
+    if any(isinstance(part, Condition) and part.status != "holds" for part in parts):
+        return "inconclusive", parts
     if "fails" in statuses:
         return "contradicted", parts
     return "supported" if statuses == {"holds"} else "inconclusive", parts

@@ -31,6 +31,9 @@ def caveats(results: Results) -> Iterator[str]:
                 yield from (f"{each}." for each in test.corpus.text[split].warnings())
     yield from unspaced_languages(design)
     yield from mixed_precisions(design)
+    yield from unequal_updates(design)
+    if design.hint_note:
+        yield design.hint_note
     yield from missing_prompts(design)
     yield from unsuited_inputs(design)
     yield from unsuited_training_pairs(design)
@@ -96,6 +99,23 @@ def mixed_precisions(design: Design[Any]) -> Iterator[str]:
             yield (
                 f"Recipe {recipe} was trained partly in {' and partly in '.join(sorted(used))}, "
                 "which may blur comparisons. See models.csv; `precision` fixes the choice."
+            )
+
+
+def unequal_updates(design: Design[Any]) -> Iterator[str]:
+    """A cure may owe its lead to a plain recipe that trained for less."""
+    updates: dict[tuple[str, str, int], dict[str, int]] = defaultdict(dict)
+    for key, model in design.trained.items() if design.study.plain else ():
+        if training := read_json(model.folder / "model.json").get("training"):
+            updates[key.corpus, key.view, key.seed][key.recipe] = training["updates"]
+    plain = design.study.plain
+    for name in design.recipes:
+        pairs = [(own[name], own[plain]) for own in updates.values() if {name, plain} <= set(own)]
+        if longer := [pair for pair in pairs if pair[0] > pair[1]]:
+            most, fewer = max(longer, key=lambda pair: pair[0] / pair[1])
+            yield (
+                f"{len(longer)} of {len(pairs)} models of the recipe {name} had more updates than "
+                f"those of {plain}, such as {most:,} against {fewer:,}, which may flatter it."
             )
 
 

@@ -15,7 +15,7 @@ from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.models import PlannedModel, TrainedModel
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.config.pretrained import PretrainedRecipe
-from lengthlab.config.recipes import CommonRecipe
+from lengthlab.config.recipes import CommonRecipe, Recipe
 from lengthlab.corpus.views.full import Full
 from lengthlab.decoders.interface import Decoder
 from lengthlab.errors import LengthlabError
@@ -35,6 +35,8 @@ class Design(ABC, Generic[StudySettings]):
 
     settings_class: ClassVar[type[Study]]
     paper: ClassVar[str] = ""  # whose claims it tests
+    cures: ClassVar[tuple[str, ...]] = ()  # those of studies/cures.py that it can judge
+    unchanged_view: ClassVar[str] = "full"  # the name of the view that keeps the pairs as they are
 
     name: str
     study: StudySettings
@@ -180,6 +182,17 @@ class Design(ABC, Generic[StudySettings]):
         """The model of each system, if it is one that trains."""
         models = {key: score.decode.model for key, score in self.systems.items()}
         return {key: model for key, model in models.items() if isinstance(model, TrainedModel)}
+
+    @property
+    def hint_note(self) -> str:
+        """What to say beside entropy if a recipe has a countdown, which changes its meaning."""
+        recipes = self.recipes.items()
+        names = [name for name, each in recipes if isinstance(each, Recipe) and each.countdown]
+        return " ".join(
+            f"Recipe {name} is told a length that is predicted from the source, so its entropy, "
+            "mass and log-probabilities are conditional on that hint."
+            for name in names
+        )
 
     @property
     def section(self) -> str:

@@ -49,6 +49,8 @@ def _compared(results: Results, name: str, what: str, metrics: list[str]) -> Tab
         return {name: value for each in columns for name, value in each.items()}
 
     caption = f"{what}, on at most n test sentences; mean over the seeds that ran it. {INTERVALS}"
+    if "entropy" in frame and results.design.hint_note:
+        caption += f" {results.design.hint_note}"
     return Table(name, caption, with_intervals(frame, map(estimates, frame.to_dict("records"))))
 
 

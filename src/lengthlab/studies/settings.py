@@ -1,11 +1,11 @@
 """The settings that every kind of study has."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
-from lengthlab.config.base import AnyOf, Name, Positive, Settings, Share, SomeOf
+from lengthlab.config.base import AnyOf, Name, Positive, Settings, Share, SomeOf, require_known
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.decoders.beam import Beam
@@ -48,6 +48,7 @@ class Study(Settings):
     kind: str
     corpora: SomeOf[Name]
     recipe: SomeOf[Name]
+    plain: Name | None = None
     label_smoothing: AnyOf[Share] = ()
     seeds: SomeOf[Seed] = (1,)
     beams: SomeOf[BeamSize] = (4,)
@@ -80,6 +81,18 @@ class Study(Settings):
         require_distinct_labels(measures)
         Measures(measures)  # It refuses a metric whose name is taken.
         return measures
+
+    @model_validator(mode="after")
+    def _plain_has_a_rival(self) -> Self:
+        if self.plain:
+            require_known("plain", "recipe of this study", [self.plain], list(self.recipe))
+            if len(self.recipe) == 1:
+                raise ValueError("plain: list a second recipe under `recipe`, to compare with it")
+        return self
+
+    def as_tested(self, corpus: Corpus) -> Corpus:
+        """The corpus, with whatever the study adds to its test sets."""
+        return corpus
 
     def check_data(
         self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]

@@ -65,6 +65,8 @@ class Trainer:
         )
         self.loss_sum = torch.tensor(self.progress.loss_sum, device=model.device)
         self.rows = rows_within(data, self.recipe.max_pieces)  # None is all
+        if isinstance(model, Transformer):
+            model.fit_length_ratio(data, self.rows)
         self.splitter = Splitter()
         self.interrupt = Event()
 

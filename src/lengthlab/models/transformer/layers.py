@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lengthlab.config.recipes import Recipe
+from lengthlab.models.transformer.distances import SOURCE_ANCHORS, DistanceBias
 from lengthlab.models.transformer.layout import Layout
 from lengthlab.models.transformer.positions import alibi_bias, rotated
 
@@ -125,10 +126,11 @@ class Context(NamedTuple):
     states: Tensor  # [tokens, dim]
     layout: Layout
     visible: Tensor  # boolean; it broadcasts to [batch, heads, queries, keys]
+    distances: Tensor | None = None  # from `source_distances`, if attention has a source bias
 
 
 class Attention(nn.Module):
-    """Multi-head attention. Only self-attention sees relative, rotary or ALiBi positions."""
+    """Multi-head attention. Only self-attention sees the recipe's `positions`."""
 
     def __init__(self, recipe: Recipe, is_self: bool) -> None:
         super().__init__()
@@ -151,6 +153,10 @@ class Attention(nn.Module):
             size = (2 * self.max_distance + 1, self.head_dim)
             self.relative_keys = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
             self.relative_values = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
+        if self.positions == "distance":
+            self.distance_bias = DistanceBias(recipe)
+        anchors = 0 if is_self else SOURCE_ANCHORS[recipe.source_bias]
+        self.source_biases = nn.ModuleList(DistanceBias(recipe) for _ in range(anchors))
 
     def forward(self, states: Tensor, layout: Layout, context: Context) -> Tensor:
         """[tokens, dim] to [tokens, dim]."""
@@ -161,11 +167,11 @@ class Attention(nn.Module):
         places, visible = torch.arange(keys.size(2), device=states.device), context.visible
         queries, keys = self.at_places(queries, places), self.at_places(keys, places)
         # On a CPU the fused kernel's backward pass is slower than plain products.
-        if states.is_cuda and self.positions in ("sinusoid", "rotary"):
+        if states.is_cuda and self.positions in ("sinusoid", "rotary") and not self.source_biases:
             rate = self.dropout.rate if self.training else 0.0
             mixed = F.scaled_dot_product_attention(queries, keys, values, visible, rate)
         else:
-            distances = places - places[:, None]
+            distances = places - places[:, None] if context.distances is None else context.distances
             weights = self.weights(queries @ keys.mT, queries, distances, visible)
             mixed = self.with_relative_values(weights @ values, weights, distances)
         return self.output(layout.join_heads(mixed))
@@ -177,13 +183,21 @@ class Attention(nn.Module):
     def weights(
         self, products: Tensor, queries: Tensor, distances: Tensor, visible: Tensor | None
     ) -> Tensor:
-        """From query-key products; `distances` is key place minus query place, [queries, keys]."""
+        """From query-key products, [batch, heads, queries, keys].
+
+        In self-attention, `distances` is key place minus query place, [queries, keys]. Towards the
+        source it comes from `source_distances`.
+        """
         if self.positions == "relative":
             keys = self._at(self.relative_keys, distances)
             products = products + torch.einsum("bhqd,qkd->bhqk", queries, keys)
         scores = products * self.head_dim**-0.5
         if self.positions == "alibi":
             scores = scores + alibi_bias(distances, self.heads)
+        if self.positions == "distance":
+            scores = scores + self.distance_bias(distances).to(scores.dtype)
+        for anchor, source_bias in enumerate(self.source_biases):
+            scores = scores + source_bias(distances[anchor]).to(scores.dtype)
         if visible is not None:
             scores = scores + torch.where(visible, 0.0, -math.inf).to(scores.dtype)
         return self.dropout(_softmax(scores))

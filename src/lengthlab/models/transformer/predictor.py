@@ -93,12 +93,15 @@ class CachedPrefixes:
         nodes, real = first_nodes[:, None] + np.minimum(places, lengths), places <= lengths
         self.source_nodes = sent_to(device, torch.from_numpy(nodes))
         self.source_real = None if real.all() else sent_to(device, torch.from_numpy(real))
+        source_lengths = sent_to(device, torch.from_numpy(sources.lengths + 1))
+        self.lengths = self.model.predicted_lengths(source_lengths)
 
         no_nodes = memory.new_empty(0, *self.node_shape)
         self.target_pools = [_Pool(no_nodes, no_nodes) for _ in predictor.layers]
         self.nodes_used = 0
+        self.position = 0  # of the next token that the decoder reads
         self.sentences = torch.arange(len(sources), device=device)  # [rows]: each row's source
-        self.nodes = self.sentences.new_empty(len(sources), 0)  # [rows, length]: its prefix
+        self.nodes = self.sentences.new_empty(len(sources), 0)  # [rows, length]: what it sees
         self.extend(self.sentences, torch.full_like(self.sentences, self.model.start_token))
 
     def _encode(self, sources: Sequences) -> tuple[Tensor, np.ndarray]:
@@ -126,22 +129,33 @@ class CachedPrefixes:
         self.sentences = self.sentences.index_select(0, parents)
         self.nodes = self.nodes.index_select(0, parents)
         self.states = self._step(tokens)
+        self.position += 1
 
     def _step(self, tokens: Tensor) -> Tensor:
         """Run the decoder on one new token for each row: [rows] to [rows, dim]."""
-        position, heads = self.nodes.size(1), self.node_shape[0]
+        model, heads = self.model, self.node_shape[0]
         new_nodes = self._add_nodes(len(tokens))
         target_paths = self.predictor.paths_class(self.nodes, heads)
         source_paths = self.predictor.paths_class(self.source_nodes[self.sentences], heads)
         visible = None if self.source_real is None else self.source_real[self.sentences, None, None]
-        positions = torch.full((1,), position, device=tokens.device)
-        distances = torch.arange(-position, 1, device=tokens.device)[None]  # [1, length]
+        positions = torch.full((1,), self.position, device=tokens.device)
+        to_prefix = torch.arange(1 - self.nodes.size(1), 1, device=tokens.device)[None]
+        to_source = to_prefix  # unread without a source bias
+        if model.recipe.source_bias != "none":
+            # Alike for all the rows of a sentence: [anchors, rows, 1, source length].
+            to_source = model.source_distances(self.lengths, positions, self.source_nodes.size(1))
+            to_source = to_source.index_select(1, self.sentences)
 
         def split(projected: Tensor) -> Tensor:
             return projected.view(len(tokens), heads, 1, -1)  # [rows, heads, 1, head_dim]
 
         def attend(
-            attention: Attention, query: Tensor, paths: Paths, pool: _Pool, mask: Tensor | None
+            attention: Attention,
+            query: Tensor,
+            paths: Paths,
+            pool: _Pool,
+            distances: Tensor,
+            mask: Tensor | None = None,
         ) -> Tensor:
             queries = attention.at_places(split(query), positions).contiguous()
             products = paths.products(queries, pool.keys)  # [rows, heads, 1, length]
@@ -149,7 +163,9 @@ class CachedPrefixes:
             mixed = paths.mixture(weights, pool.values)
             return attention.with_relative_values(mixed, weights, distances).flatten(1)
 
-        stream = self.model.embed(tokens[:, None], TARGET, self.predictor.tables, position)[:, 0]
+        lengths = self.lengths.take(self.sentences) if model.recipe.countdown else None
+        tables = self.predictor.tables
+        stream = model.embed(tokens[:, None], TARGET, tables, self.position, lengths)[:, 0]
         for packed, target_pool, source_pool in zip(
             self.predictor.layers, self.target_pools, self.source_pools, strict=True
         ):
@@ -160,16 +176,18 @@ class CachedPrefixes:
             key = layer.self_attention.at_places(split(key), positions)
             target_pool.keys[new_nodes] = key[:, :, 0]
             target_pool.values[new_nodes] = split(value)[:, :, 0]
-            mixed = attend(layer.self_attention, query, target_paths, target_pool, None)
+            mixed = attend(layer.self_attention, query, target_paths, target_pool, to_prefix)
             stream = layer.around_self.leave(stream, packed.self_output(mixed))
 
             query = packed.cross_query(layer.around_cross.enter(stream))
-            mixed = attend(layer.cross_attention, query, source_paths, source_pool, visible)
+            mixed = attend(
+                layer.cross_attention, query, source_paths, source_pool, to_source, visible
+            )
             stream = layer.around_cross.leave(stream, packed.cross_output(mixed))
 
             hidden = packed.expand(layer.around_feed.enter(stream))
             stream = layer.around_feed.leave(stream, packed.contract(hidden))
-        return self.model.decoder_norm(stream)
+        return model.decoder_norm(stream)
 
     def _add_nodes(self, rows: int) -> slice:
         """Give each row one more node, and return where those lie in the pools."""
@@ -183,6 +201,8 @@ class CachedPrefixes:
         self.nodes_used = new_nodes.stop
         added = torch.arange(new_nodes.start, new_nodes.stop, device=self.nodes.device)
         self.nodes = torch.cat([self.nodes, added[:, None]], 1)
+        if window := self.model.recipe.window:
+            self.nodes = self.nodes[:, -window:]
         return new_nodes
 
     def _grown(self, nodes: Tensor, size: int) -> Tensor:

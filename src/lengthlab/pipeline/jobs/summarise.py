@@ -31,7 +31,7 @@ from lengthlab.studies.exhibits import (
     study_findings,
     study_tables,
 )
-from lengthlab.studies.judging import claims_of, judge_study
+from lengthlab.studies.judging import claims_of, cures_of, judge_study
 from lengthlab.studies.results import Results
 from lengthlab.studies.stories import sentence_stories
 
@@ -144,7 +144,8 @@ def write_report(summary: Summary, job: Job) -> None:
             models=list({model.name: model for model in design.trained.values()}.values()),
             seeds=len(design.study.seeds),
             paper=design.paper,
-            claims=claims_of(design),
+            claims=[*claims_of(design), *cures_of(design)],
+            plain=design.study.plain,
             stories=list(sentence_stories(design)),
         )
         for design in plan.designs

@@ -28,6 +28,7 @@ class BucketDesign(Design[BucketStudy]):
 
     settings_class = BucketStudy
     paper = "Variš & Bojar 2021"
+    cures = ("C2", "C3")
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         for full in self.full_models():

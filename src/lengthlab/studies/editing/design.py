@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import PlannedModel
+from lengthlab.config.base import Span
 from lengthlab.config.corpora import EditingPart
-from lengthlab.corpus.editing import HEADER_WORDS, LENGTH_BUCKETS
+from lengthlab.corpus.editing import HEADER_WORDS, bucket_sizes
 from lengthlab.corpus.sequences import within
 from lengthlab.studies.design import Design
-from lengthlab.studies.editing.settings import EditingStudy
+from lengthlab.studies.editing.settings import EditingStudy, buckets_of
 
-BUCKET_SLICES = {f"length-{low}-{high}": (low, high) for low, high in LENGTH_BUCKETS}
+
+def slice_name(bucket: Span) -> str:
+    """A bucket's name in scores.csv: length-11-15."""
+    return f"length-{bucket[0]}-{bucket[1]}"
 
 
 class EditingDesign(Design[EditingStudy]):
@@ -21,6 +26,7 @@ class EditingDesign(Design[EditingStudy]):
 
     settings_class = EditingStudy
     paper = "Variš & Bojar 2021"
+    cures = ("C1",)
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         for full in self.full_models():
@@ -28,12 +34,18 @@ class EditingDesign(Design[EditingStudy]):
             recipe = full.recipe.amended({"max_epochs": epochs}) if epochs else full.recipe
             yield "full", replace(full, recipe=recipe)
 
+    @property
+    def buckets(self) -> list[Span]:
+        """Those that any of its tasks is tested on, the shortest first."""
+        splits = (test.text.definition for test in self.tests.values())
+        return sorted({bucket for split in splits for bucket in buckets_of(split)})
+
     def examples(self, test: TestSet) -> tuple[int, ...]:
         """The first strings are all short, so the default is the first of each bucket."""
         part = test.text.definition.parts[0]
         if "examples" in self.study.model_fields_set or not isinstance(part, EditingPart):
             return self.study.examples
-        return tuple(1 + place * part.test_size for place in range(len(LENGTH_BUCKETS)))
+        return tuple(accumulate(bucket_sizes(part)[:-1], initial=1))
 
     def caveats(self) -> Iterator[str]:
         limited = {key.decoder for key, score in self.systems.items() if score.decode.decoder.limit}
@@ -47,6 +59,6 @@ class EditingDesign(Design[EditingStudy]):
         lengths = test.arrays.word_sizes.lengths - HEADER_WORDS
         return {
             **super().slices(test),
-            **{name: within(lengths, span) for name, span in BUCKET_SLICES.items()},
+            **{slice_name(bucket): within(lengths, bucket) for bucket in self.buckets},
             **{f"length-{length}": lengths == length for length in np.unique(lengths)},
         }

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
-from lengthlab.corpus.editing import TRAINED
+from lengthlab.config.corpora import TRAINED
 from lengthlab.report.drawing import band_note, line_panel
 from lengthlab.report.exhibits import Figure, Panel, in_rows
 from lengthlab.report.titles import decoder_title
@@ -32,7 +33,8 @@ def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
                 ax
             )
             ax.axvspan(*TRAINED, color="0.9", zorder=0)
-            ax.set(xticks=range(0, 21, 5))
+            ax.set_xlim(left=0)
+            ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 5, 10]))
             if metric == "accuracy":
                 ax.set_ylim(0, 100)
 

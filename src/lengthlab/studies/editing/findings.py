@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from lengthlab.config.base import Span
-from lengthlab.corpus.editing import LONGER, SHORTER, TRAINED
+from lengthlab.config.corpora import LONGER, SHORTER, TRAINED
 from lengthlab.report.titles import decoder_title, listed
 from lengthlab.results.scores import Key
 from lengthlab.studies.editing.claims import SOLVED
-from lengthlab.studies.editing.design import EditingDesign
+from lengthlab.studies.editing.design import EditingDesign, slice_name
 from lengthlab.studies.findings import (
     TOO_FEW,
     Finding,
@@ -50,6 +50,8 @@ def _digits(span: Span) -> str:
 
 
 def _strings(span: Span) -> str:
+    if span > LONGER:
+        return "the longest strings tested"
     return f"{'shorter' if span < TRAINED else 'longer'} strings than it trained on"
 
 
@@ -84,16 +86,20 @@ class _Edited:
 
     def at(self, metric: str, span: Span) -> dict[str, np.ndarray]:
         """[seeds, 1 + resamples] for each task."""
-        name = f"length-{span[0]}-{span[1]}"
+        name = slice_name(span)
         return {key.corpus: self.results.resampled(key, metric, name) for key in self.setups}
 
     def findings(self) -> list[Finding]:
+        design = self.results.design
+        assert isinstance(design, EditingDesign)
         outside = (
             partial(finding, span)
             for finding in (self.accuracy_outside, self.length_outside)
             for span in (LONGER, SHORTER)
         )
-        return possible([self.accuracy_inside, *outside]) or [TOO_FEW]
+        longest = design.buckets[-1]
+        furthest = [partial(self.accuracy_outside, longest)] if longest > LONGER else []
+        return possible([self.accuracy_inside, *outside, *furthest]) or [TOO_FEW]
 
     def accuracy_inside(self) -> Finding:
         accuracy = self.at("accuracy", TRAINED)

@@ -3,10 +3,18 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from lengthlab.config.base import Name, Positive, require_known
-from lengthlab.config.corpora import Corpus, EditingPart
+from pydantic import ValidationError
+
+from lengthlab.config.base import Name, Positive, Span, require_known
+from lengthlab.config.corpora import Corpus, EditingPart, Split, StringBuckets
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.studies.settings import Study
+
+
+def buckets_of(test_set: Split) -> list[Span]:
+    """The buckets of its strings, the shortest first."""
+    parts = (part for part in test_set.parts if isinstance(part, EditingPart))
+    return sorted({bucket for part in parts for bucket in part.buckets})
 
 
 class EditingStudy(Study):
@@ -14,9 +22,27 @@ class EditingStudy(Study):
 
     kind: Literal["editing"]
     task_epochs: dict[Name, Positive] = {}
+    test_buckets: StringBuckets = ()
+
+    def as_tested(self, corpus: Corpus) -> Corpus:
+        if not self.test_buckets or corpus.test_formats != {EditingPart}:
+            return corpus
+        try:
+            return corpus.with_test_parts(further_buckets=sorted(self.test_buckets))
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise ValueError(f"test_buckets: {cause}") from None
 
     def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
         for name, corpus in corpora.items():
             if corpus.test_formats != {EditingPart} or corpus.merges:
                 raise ValueError(f"corpora: {name} is not a string-editing task")
         require_known("task_epochs", "task", self.task_epochs, list(corpora))
+        for name, recipe in recipes.items() if self.test_buckets else ():
+            # The longest string, a pushed digit and the end token.
+            needed = max(high for _, high in self.test_buckets) + 2
+            if (allowed := self.max_length or recipe.max_length) < needed:
+                raise ValueError(
+                    f"test_buckets: the recipe {name} would be cut off at max_length {allowed}; "
+                    f"give the study a max_length of at least {needed}"
+                )

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from lengthlab.config.corpora import LONGER, SHORTER, TRAINED
 from lengthlab.report.exhibits import Table
 from lengthlab.results.scores import Key
 from lengthlab.results.tables import where
-from lengthlab.studies.editing.design import BUCKET_SLICES
+from lengthlab.studies.editing.design import EditingDesign, slice_name
 from lengthlab.studies.estimates import INTERVALS, estimate_columns, with_intervals
 from lengthlab.studies.results import Results
 
@@ -26,6 +27,7 @@ PAPER_ACCURACY = {
 def tables(results: Results) -> Iterator[Table]:
     """Table 2, beside the paper's."""
     design = results.design
+    assert isinstance(design, EditingDesign)
     scores = where(results.scores, metric="accuracy")
     rows, estimates = [], []
     for (task, recipe, smoothing, decoder), group in scores.groupby(
@@ -34,12 +36,16 @@ def tables(results: Results) -> Iterator[Table]:
         row = {"task": task, "recipe": recipe, "label smoothing": smoothing, "decoder": decoder}
         row["max epochs"] = design.study.task_epochs.get(task, design.recipes[recipe].max_epochs)
         base = design.tests[task].corpus.settings.base
-        published = PAPER_ACCURACY.get(base or "", (None,) * 3)
+        in_paper = PAPER_ACCURACY.get(base or "", (None,) * 3)
+        published = dict(zip((SHORTER, TRAINED, LONGER), in_paper, strict=True))
         key = Key(task, "full", recipe, smoothing, min(design.study.seeds), decoder)
         own: dict[str, float] = {}
-        for name, paper in zip(BUCKET_SLICES, published, strict=True):
+        for bucket in design.buckets:
+            name = slice_name(bucket)
             lengths = name.removeprefix("length-")
-            row |= {lengths: where(group, slice=name)["value"].mean(), f"{lengths} (paper)": paper}
+            row[lengths] = where(group, slice=name)["value"].mean()
+            if bucket in published:
+                row[f"{lengths} (paper)"] = published[bucket]
             own |= estimate_columns(results, lengths, key, "accuracy", name)
         rows.append(row)
         estimates.append(own)

@@ -31,6 +31,7 @@ class ProbeDesign(Design[ProbeStudy]):
     """Each recipe trained on each view, or used as it is if it has no budget."""
 
     settings_class = ProbeStudy
+    cures = ("C3",)
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         as_they_are = {name: each.recipe for name, each in self.fetched.items()}

@@ -19,6 +19,8 @@ class TruncationDesign(Design[TruncationStudy]):
 
     settings_class = TruncationStudy
     paper = "Riley & Chiang 2022"
+    cures = ("C3",)
+    unchanged_view = "prefix-100"
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         views = [Prefix(percent=percent) for percent in sorted(self.study.percents)]

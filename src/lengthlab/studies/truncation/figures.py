@@ -54,9 +54,10 @@ def _papers_figures(design: TruncationDesign, corpora: dict[str, Panels]) -> Ite
     every, beam = list(corpora.values()), design.study.main_beam
     baselines = design.study.baselines
     beside = f" The models are set beside {listed(baselines)}." if baselines else ""
+    surer = f"{_SURER} {design.hint_note}".rstrip()
     yield Figure(
         "figure-01-peakedness",
-        f"How sure the model is of its output, measured on samples. {_SURER}{beside}",
+        f"How sure the model is of its output, measured on samples. {surer}{beside}",
         [each.of("sample", *_PEAKEDNESS) for each in every],
     )
     yield Figure(
@@ -94,7 +95,7 @@ def _papers_figures(design: TruncationDesign, corpora: dict[str, Panels]) -> Ite
         if len(design.study.label_smoothing) > 1:
             yield Figure(
                 f"figure-{peakedness:02}-smoothing-peakedness-{name}",
-                f"How sure the model is, with a line for each label smoothing. {_SURER}",
+                f"How sure the model is, with a line for each label smoothing. {surer}",
                 [each.by_smoothing("sample", *_PEAKEDNESS)],
             )
             yield Figure(

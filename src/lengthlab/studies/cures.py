@@ -1,0 +1,83 @@
+"""C1 to C3: whether a recipe is free of the faults that a study's plain recipe has."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from lengthlab.results.scores import Key
+from lengthlab.results.verdicts import Claim, Condition, Part, require
+from lengthlab.studies.results import Results
+
+_SEARCH, _BLEU = "beam-4", "BLEU points"
+
+
+class Comparison:
+    """One corpus and recipe of a study, beside its plain recipe."""
+
+    def __init__(self, results: Results, setup: Key) -> None:
+        design = results.design
+        self.results, self.setup = results, setup._replace(decoder=_SEARCH)
+        # The plain recipe's own setup, as its label smoothing may be another.
+        setups = {(each.corpus, each.recipe): each for each in design.setups}
+        self.plain = setups[setup.corpus, design.study.plain]._replace(decoder=_SEARCH)
+
+    def both(self, view: str, metric: str, slice_name: str = "all") -> list[np.ndarray]:
+        """This recipe's and then the plain one's, each [seeds, 1 + resamples]."""
+        keys = (key._replace(view=view) for key in (self.setup, self.plain))
+        return [self.results.resampled(key, metric, slice_name) for key in keys]
+
+
+def _c1(study: Comparison) -> Iterator[Part]:
+    for lengths in ("0-10", "11-15", "16-20", "56-60"):
+        accuracy = study.results.resampled(study.setup, "accuracy", f"length-{lengths}")
+        yield Part(f"accuracy on lengths {lengths}", accuracy, "% of strings", above=90)
+
+
+def _c2(study: Comparison) -> Iterator[Part]:
+    # A bucket's view and its test slice have the same name.
+    slices = study.results.slices[study.setup.corpus]
+    buckets = [name for name in slices if re.fullmatch(r"target-\d+-\d+", name)]
+    for trained in buckets:
+        if study.setup._replace(view=trained) not in study.results.statistics:
+            continue
+        others = [name for name in buckets if name != trained and slices[name].any()]
+        require(others)
+        # Both are [other slices, 2 recipes, seeds, 1 + resamples].
+        ratios, bleu = (
+            np.array([study.both(trained, metric, tested) for tested in others])
+            for metric in ("length_ratio", "bleu")
+        )
+        # A model that writes nothing has an infinite error.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            error, plain_error = np.abs(np.log(ratios)).mean(0)
+            margin = plain_error / 2 - error
+        own_bleu, plain_bleu = bleu.mean(0)
+        where = f"{trained} model on the other slices"
+        what = f"{where}: half the plain model's length error minus its own"
+        yield Part(what, margin, "absolute log of the length ratio")
+        yield Part(f"{where}: its BLEU minus the plain model's", own_bleu - plain_bleu, _BLEU)
+
+
+def _c3(study: Comparison) -> Iterator[Part]:
+    view = study.results.design.unchanged_view
+    exact = study.setup._replace(view=view, decoder="exact")
+    ratio, empty, proven = (
+        study.results.resampled(exact, metric) for metric in ("length_ratio", "empty", "proven")
+    )
+    searched = np.full_like(ratio, study.results.sentences(exact))
+    bleu, plain_bleu = study.both(view, "bleu")
+    yield Part(
+        "the mode's length ratio minus 1", ratio - 1, "share of the references' length", within=0.1
+    )
+    yield Part("0.01 minus the share of empty modes", 0.01 - empty, "share of sentences")
+    yield Part("BLEU at k = 4 minus the plain model's", bleu - plain_bleu, _BLEU, above=-1)
+    yield Condition("sentences searched", searched, "sentences", above=300)
+    yield Condition("modes proven", proven, "share of sentences", above=0.9)
+
+
+CURES = {
+    "C1": Claim("C1", "String editing works at unseen lengths", "", "accuracy-by-length", _c1),
+    "C2": Claim("C2", "A bucket's model follows the input's length", "", "figure-1", _c2),
+    "C3": Claim("C3", "The mode is a good translation", "", "", _c3),
+}
