@@ -1,6 +1,5 @@
 """Where a corpus comes from, and how its text is prepared."""
 
-import re
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +7,17 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from lengthlab.config.base import AnyOf, Count, Name, Positive, Settings, SomeOf, Span, unknown
+from lengthlab.config.base import (
+    TYPED_SPAN,
+    AnyOf,
+    Count,
+    Name,
+    Positive,
+    Settings,
+    SomeOf,
+    Span,
+    unknown,
+)
 from lengthlab.config.bleu import BleuTokeniser
 from lengthlab.config.builtin import BUILTIN_CORPORA
 from lengthlab.config.languages import language_of, no_is_norwegian
@@ -174,7 +183,7 @@ _StringLength = Annotated[int, Field(ge=0, le=1_000)]
 
 def _span_as_typed(span: Any) -> Any:
     """A bucket may be written as tables name it, 28-32, or as [28, 32]."""
-    if isinstance(span, str) and (match := re.fullmatch(r"(\d+) *[-\u2013] *(\d+)", span)):
+    if isinstance(span, str) and (match := TYPED_SPAN.fullmatch(span)):
         return match.groups()
     if not isinstance(span, list | tuple):
         raise ValueError(f"{span!r} is no bucket; write its least and greatest length, as in 28-32")
