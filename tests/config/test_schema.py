@@ -1,3 +1,4 @@
+from copy import deepcopy
 from itertools import product
 
 import pytest
@@ -6,11 +7,13 @@ from snakemake.utils import update_config
 from support.project import REPOSITORY
 
 from lengthlab import LengthlabError
+from lengthlab.config.files import check_config_files
 from lengthlab.pipeline.config import load_config
 from lengthlab.pipeline.plan import Plan
 from lengthlab.studies.kinds import STUDY_KINDS
 
 STUDY = {"kind": "truncation", "corpora": ["generated"], "recipe": "without-tears"}
+EDITING = {"kind": "editing", "corpora": ["copy"]}
 
 
 def config(study=None, **sections):
@@ -34,6 +37,27 @@ def config(study=None, **sections):
             config({"kind": "editing", "corpora": "pop", "task_epochs": {"all": 3}}),
             ["studies.s.task_epochs", "'all'", "allowed: pop"],
         ),
+        (
+            config({**EDITING, "test_buckets": ["18-25"]}),
+            ["test_buckets", "16-20 and 18-25 overlap"],
+        ),
+        (config({**EDITING, "test_buckets": ["32-28"]}), ["test_buckets", "holds no string"]),
+        (config({**EDITING, "test_buckets": [28, 32]}), ["test_buckets.0", "as in 28-32"]),
+        (config({**EDITING, "test_buckets": ["28-3000"]}), ["test_buckets.0", "1000"]),
+        (config({**EDITING, "test_buckets": ["290-299"]}), ["max_length of at least 301"]),
+        (
+            config(
+                studies={"a": {**STUDY, **EDITING, "test_buckets": "28-32"}, "b": STUDY | EDITING}
+            ),
+            ["studies.b", "same test_buckets"],
+        ),
+        (
+            config(corpora={"c": {"base": "copy", "train": {"further_buckets": "28-32"}}}),
+            ["corpora.c.train", "for testing"],
+        ),
+        (config(corpora={"c": {"source": "de", "target": "en", "test": "dev"}}), ["no key 'dev'"]),
+        (config({"plain": "fairseq"}), ["studies.s", "plain", "allowed: without-tears"]),
+        (config({"plain": "without-tears"}), ["studies.s", "second recipe"]),
         (config({"kind": "buckets", "edges": [5, 9]}), ["join_to", "[9]"]),
         (config({"kind": "buckets", "tuning": {"dim": 8}}), ["tuning", "dim"]),
         (config({"kind": "buckets", "tuning": {"epochs": 8}}), ["studies.s.tuning", "max_epochs"]),
@@ -103,6 +127,9 @@ def test_every_shipped_config_plans_without_any_data(monkeypatch):
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
+    trials = deepcopy(configs["editing-cured"])
+    update_config(trials, configs["editing-trials"])
+    configs["editing-trials"] = trials
     assert all(Plan(raw).decodes for raw in configs.values())
 
 
@@ -165,3 +192,29 @@ def test_the_conda_environment_has_the_pinned_requirements():
         environment["dependencies"][-1]["pip"]
         == (REPOSITORY / "envs/requirements.txt").read_text().split()
     )
+
+
+def test_a_recipe_of_ones_own_may_amend_or_replace_the_built_in_cured():
+    def loaded(**recipes):
+        return load_config(config(recipes={**recipes, "wide": {"base": "cured"}})).recipe("wide")
+
+    amended, replaced = loaded(cured={"base": "cured", "dim": 64}), loaded(cured={"dim": 64})
+    assert amended.departures() == {**loaded().departures(), "dim": 64}
+    assert (amended.countdown, replaced.countdown, replaced.dim) == (True, False, 64)
+
+
+@pytest.mark.parametrize("tests", [{"test": "dev"}, {"tests": {"tuning": "dev", "test": {}}}])
+def test_a_test_set_may_be_the_dev_set(tests):
+    own = {"base": "multi30k-de-en", "dev": {"limit": 50}, **tests}
+    corpus = load_config(config(corpora={"c": own})).corpus("c")
+    assert next(iter(corpus.test_sets.values())) == corpus.dev
+
+
+@pytest.mark.parametrize("typed", ["[28-32]", "28-32", "[[28, 32]]", "[28 - 32]", "[28\u201332]"])
+def test_further_test_buckets_change_the_decodes_and_no_model(typed, tmp_path):
+    (path := tmp_path / "a.yaml").write_text(f"test_buckets: {typed}")
+    check_config_files([path])
+    usual, further = Plan(config(EDITING)), Plan(config(EDITING | yaml.safe_load(path.read_text())))
+    assert further.designs[0].buckets == [(0, 10), (11, 15), (16, 20), (28, 32)]
+    assert further.models[0].folder == usual.models[0].folder
+    assert further.decodes[0].folder != usual.decodes[0].folder

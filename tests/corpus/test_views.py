@@ -6,7 +6,7 @@ import pytest
 from support.models import random_pairs
 
 from lengthlab.config.corpora import EditingPart
-from lengthlab.corpus.editing import editing_pairs
+from lengthlab.corpus.editing import bucket_sizes, editing_pairs
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.views.bucket import Bucket
@@ -93,6 +93,21 @@ def test_editing_splits_are_disjoint_and_have_the_papers_sizes():
     assert set(lengths["train"]) == set(lengths["dev"]) == {11, 12, 13, 14, 15}
     assert np.histogram(lengths["test"], [0, 11, 16, 21])[0].tolist() == [1_000] * 3
     assert np.mean(lengths["train"] == 15) == pytest.approx(16 / 31, abs=0.01)
+
+
+def test_further_buckets_add_new_strings_and_change_no_other():
+    def strings(split, *further):
+        part = EditingPart(editing="copy", split=split, further_buckets=further)
+        found = [target for _, target in editing_pairs(part)]
+        assert len(set(found)) == len(found) == sum(bucket_sizes(part))
+        return found
+
+    usual, test = strings("test"), strings("test", "96-100", "21-21")
+    assert test[:3_000] == usual
+    lengths = np.array([len(each.split()) for each in test[3_000:]])
+    assert np.histogram(lengths, [21, 22, 96, 101])[0].tolist() == [1_000, 0, 1_000]
+    assert np.mean(lengths[1_000:] == 100) == pytest.approx(16 / 31, abs=0.05)
+    assert not set(test) & set(strings("dev", "0-10", "16-20", "21-21", "96-100"))
 
 
 def test_each_edit():

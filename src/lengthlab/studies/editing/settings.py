@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from lengthlab.config.base import Name, Positive, Span, require_known
-from lengthlab.config.corpora import Corpus, EditingPart, Split, StringBuckets
+from lengthlab.config.corpora import LONGER, Corpus, EditingPart, Split, StringBuckets
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.studies.settings import Study
 
@@ -38,9 +38,10 @@ class EditingStudy(Study):
             if corpus.test_formats != {EditingPart} or corpus.merges:
                 raise ValueError(f"corpora: {name} is not a string-editing task")
         require_known("task_epochs", "task", self.task_epochs, list(corpora))
-        for name, recipe in recipes.items() if self.test_buckets else ():
-            # The longest string, a pushed digit and the end token.
-            needed = max(high for _, high in self.test_buckets) + 2
+        test_sets = (each for corpus in corpora.values() for each in corpus.test_sets.values())
+        longest = max(high for each in test_sets for _, high in buckets_of(each))
+        needed = longest + 2  # for a pushed digit and the end token
+        for name, recipe in recipes.items() if longest > LONGER[1] else ():
             if (allowed := self.max_length or recipe.max_length) < needed:
                 raise ValueError(
                     f"test_buckets: the recipe {name} would be cut off at max_length {allowed}; "

@@ -1,0 +1,62 @@
+"""The built-in `cured` recipe beside a plain one, through the workflow."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.project import TINY, Project
+
+import lengthlab
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    decoders = {"beams": [4], "samples": 3, "exact": {"budget": 50}}
+    study = {"recipe": ["tiny", "cured"], "plain": "tiny", "percents": [100], "examples": [1]}
+    remedies = {"mbr": {"kind": "mbr", "count": 3}}
+    folder = tmp_path_factory.mktemp("cured")
+    project = Project.with_own_files(folder, **study, **decoders, remedies=remedies)
+    project.config["recipes"]["cured"] = {**TINY, "base": "cured", "max_length": 30}
+    project.config["plots"] = {"dpi": 40}
+    project.run()
+    return project
+
+
+def test_the_cure_is_judged_and_the_hint_is_stated(project):
+    claims = lengthlab.load(project.results).claims
+    # Twelve sentences are too few for a verdict on the mode.
+    assert claims.query("claim == 'C3'")[["recipe", "verdict"]].values.tolist() == [
+        ["cured", "inconclusive"]
+    ]
+    page = (project.results / "report.html").read_text()
+    assert "Cures, tested with recipe cured" in page
+    assert "Recipe cured is told a length" in page
+    assert "Recipe tiny is told a length" not in page
+
+
+def test_dev_checks_use_the_predicted_length(project):
+    """The stored model scores token by token, and so cannot know how long a reference is."""
+    sources, targets = (
+        (project.folder / f"my data/dev.{side}").read_text().splitlines()
+        for side in ("source", "target")
+    )
+    scored = lengthlab.load(project.results).model(recipe="cured").score(sources, targets)
+    [curve] = project.results.glob("models/*_cured_*/curve.csv")
+    checked = pd.read_csv(curve)["dev_perplexity"].iloc[-1]
+    assert checked == pytest.approx(np.exp(-scored["log_prob"].mean()), rel=1e-5)
+
+
+def test_replacing_the_test_references_changes_no_output(project, tmp_path):
+    changed = project.copied_to(tmp_path / "changed")
+    references = changed.folder / "my data/test.target"
+    lines = references.read_text().splitlines()
+    references.write_text("".join(f"{line} {line} {line}\n" for line in reversed(lines)))
+    assert {"decode": 8}.items() <= changed.planned("scores").items()
+    changed.tabulate()
+    before, after = (
+        lengthlab.load(each.results).outputs(recipe="cured") for each in (project, changed)
+    )
+    assert set(after["decoder"]) == {"beam-4", "sample", "exact", "mbr"}
+    assert (before["reference"] != after["reference"]).all()
+    pd.testing.assert_frame_equal(before.drop(columns="reference"), after.drop(columns="reference"))
