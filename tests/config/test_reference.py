@@ -55,3 +55,10 @@ def test_links_lead_somewhere(page):
     path = REPOSITORY / page
     links = re.findall(r"\]\((?!http)([^)#]+)", path.read_text())
     assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+def test_the_cures_config_differs_from_its_plain_recipe_by_the_built_in_ingredients():
+    [text] = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/cures.md").read_text(), re.S)
+    config = schema.load_config(yaml.safe_load(text))
+    plain, cured = (config.recipe(name).departures() for name in ("plain", "cured"))
+    assert cured == plain | recipes.BASE_RECIPES["cured"] != plain
