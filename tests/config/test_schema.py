@@ -56,6 +56,26 @@ def config(study=None, **sections):
             ["corpora.c.train", "for testing"],
         ),
         (config(corpora={"c": {"source": "de", "target": "en", "test": "dev"}}), ["no key 'dev'"]),
+        (
+            config(
+                {"recipe": ["a", "cured"], "plain": "a"}, recipes={"a": {}, "cured": {"base": "a"}}
+            ),
+            ["studies.s.plain", "cured is the same as a", "base: cured"],
+        ),
+        (
+            config(
+                {**EDITING, "test_buckets": "1-10"},
+                corpora={"copy": {"base": "copy", "test": "dev"}},
+            ),
+            ["test_buckets", "0-10 and 1-10 overlap"],
+        ),
+        (
+            config(
+                {**EDITING, "test_buckets": "28-32"},
+                corpora={"copy": {"base": "copy", "test": {"further_buckets": "40-41"}}},
+            ),
+            ["test_buckets", "keep only one"],
+        ),
         (config({"plain": "fairseq"}), ["studies.s", "plain", "allowed: without-tears"]),
         (config({"plain": "without-tears"}), ["studies.s", "second recipe"]),
         (config({"kind": "buckets", "edges": [5, 9]}), ["join_to", "[9]"]),

@@ -2,7 +2,7 @@ import pytest
 
 from lengthlab.pipeline.plan import Plan
 from lengthlab.storage import write_json
-from lengthlab.studies.caveats import mixed_precisions, unequal_updates
+from lengthlab.studies import caveats
 
 SINGLE, HALF = "float32", "bfloat16"
 
@@ -24,7 +24,7 @@ def test_only_a_recipe_trained_in_two_precisions_is_named(histories, warned, tmp
         platforms = [{"precision": each} for each in remaining[model.recipe_name].pop()]
         model.folder.mkdir(parents=True)
         write_json(model.folder / "model.json", {"training": {"platforms": platforms}})
-    named = [note.split()[1] for note in mixed_precisions(plan.designs[0])]
+    named = [note.split()[1] for note in caveats.mixed_precisions(plan.designs[0])]
     assert named == (["fairseq"] if warned else [])
 
 
@@ -32,10 +32,35 @@ def test_only_a_recipe_trained_in_two_precisions_is_named(histories, warned, tmp
 def test_a_cure_that_trained_for_longer_is_named(updates, warned, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     study = {"kind": "probe", "corpora": "generated", "recipe": ["fairseq", "cured"]}
-    plan = Plan({"name": "x", "studies": {"s": {**study, "plain": "fairseq"}}})
+    plan = Plan(
+        {"name": "x", "studies": {"s": {**study, "plain": "fairseq", "label_smoothing": [0, 0.1]}}}
+    )
     for model in plan.models:
         model.folder.mkdir(parents=True)
-        own = updates if model.recipe_name == "cured" else 1_000
+        own = updates if (model.recipe_name, model.label_smoothing) == ("cured", 0) else 1_000
         write_json(model.folder / "model.json", {"training": {"updates": own}})
-    notes = list(unequal_updates(plan.designs[0]))
+    notes = list(caveats.unequal_updates(plan.designs[0]))
     assert ["1,200 against 1,000" in note for note in notes] == [True] * warned
+
+
+@pytest.mark.parametrize(("plain", "warned"), [("without-tears", False), ("fairseq", True)])
+def test_a_cure_that_searches_otherwise_is_named(plain, warned):
+    study = {"kind": "probe", "corpora": "generated", "recipe": [plain, "cured"], "plain": plain}
+    [design] = Plan({"name": "x", "studies": {"s": study}}).designs
+    assert ["stop_rule" in note for note in caveats.unequal_search(design)] == [True] * warned
+
+
+@pytest.mark.parametrize(
+    ("base", "test", "warned"),
+    [
+        ("generated", {}, False),
+        ("generated", "dev", True),
+        ("copy", {}, False),
+        ("copy", {"split": "dev", "test_size": 5}, True),
+    ],
+)
+def test_scores_on_dev_are_called_so(base, test, warned):
+    study = {"kind": "probe", "corpora": "c", "recipe": "fairseq"}
+    corpora = {"c": {"base": base, "test": test}}
+    [design] = Plan({"name": "x", "corpora": corpora, "studies": {"s": study}}).designs
+    assert len(list(caveats.tested_on_dev(design))) == warned

@@ -44,6 +44,7 @@ def test_c1(weak, accuracy, slices, expected):
         (-0.18, 0.32, "supported"),
         (0.22, 0.32, "contradicted"),
         (-0.22, 0.32, "contradicted"),
+        (-np.inf, 0.32, "contradicted"),  # It writes nothing on one slice.
         (0.18, 0.28, "contradicted"),
         (0.18, 0.30, "inconclusive"),
     ],
@@ -58,12 +59,21 @@ def test_c2(log_ratio, quality, expected, monkeypatch):
             return {"ratio": 3.0, "quality": 0.1}
         if key.view != BUCKETS[1]:
             return {"quality": 0.4}
-        return {"ratio": np.exp(log_ratio * side), "quality": quality}
+        return {"ratio": min(9, np.exp(log_ratio * side)), "quality": quality}
 
     monkeypatch.setattr("lengthlab.studies.judging.claims_of", lambda design: [])
     study = {"kind": "buckets", "experiments": "target", "edges": [10, 20, 30], **BOTH}
     results = planted_results(study, world, BUCKETS, noise=0.01)
+    for statistics in results.statistics.values():
+        statistics["length"] *= statistics["length"] > 10  # Noise about 0 is no length.
     assert verdict(results, "C2") == expected
+
+
+def test_c2_needs_a_model_for_every_bucket(monkeypatch):
+    monkeypatch.setattr("lengthlab.studies.judging.claims_of", lambda design: [])
+    joins = {"experiments": "joined", "join_from": 10, "join_to": 30}
+    study = {"kind": "buckets", "edges": [10, 20, 30], **joins, **BOTH}
+    assert verdict(planted_results(study, lambda *_: {}, BUCKETS), "C2") == "not run"
 
 
 @pytest.mark.parametrize("kind", ["truncation", "probe"])

@@ -60,3 +60,18 @@ def test_replacing_the_test_references_changes_no_output(project, tmp_path):
     assert set(after["decoder"]) == {"beam-4", "sample", "exact", "mbr"}
     assert (before["reference"] != after["reference"]).all()
     pd.testing.assert_frame_equal(before.drop(columns="reference"), after.drop(columns="reference"))
+
+
+def test_a_stored_cured_model_is_probed_with_the_same_outputs_and_the_hint(project, tmp_path):
+    probed = project.copied_to(tmp_path / "probed")
+    [folder] = probed.results.glob("models/*_cured_*")
+    probed.config["recipes"] = {"kept": {"pretrained": str(folder), "max_length": 30}}
+    study = {"kind": "probe", "corpora": "talks", "recipe": "kept", "beams": [4], "examples": []}
+    probed.config["studies"] = {"s": study}
+    probed.tabulate()
+    texts = [
+        list(lengthlab.load(each.results).outputs(recipe=name, decoder="beam-4")["text"])
+        for each, name in ((project, "cured"), (probed, "kept"))
+    ]
+    assert texts[0] == texts[1]
+    assert "Recipe kept is told" in (probed.results / "tables/_run/caveats.csv").read_text()

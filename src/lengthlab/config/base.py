@@ -17,8 +17,6 @@ from pydantic import (
 
 Item = TypeVar("Item")
 MAX_LIST = 1_000
-# A range of lengths as tables name it, with a hyphen or an en dash: 28-32.
-TYPED_SPAN = re.compile(r"(\d+) *[-\u2013] *(\d+)")
 
 
 class Settings(BaseModel):

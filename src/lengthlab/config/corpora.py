@@ -1,5 +1,6 @@
 """Where a corpus comes from, and how its text is prepared."""
 
+import re
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -7,17 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from lengthlab.config.base import (
-    TYPED_SPAN,
-    AnyOf,
-    Count,
-    Name,
-    Positive,
-    Settings,
-    SomeOf,
-    Span,
-    unknown,
-)
+from lengthlab.config.base import AnyOf, Count, Name, Positive, Settings, SomeOf, Span, unknown
 from lengthlab.config.bleu import BleuTokeniser
 from lengthlab.config.builtin import BUILTIN_CORPORA
 from lengthlab.config.languages import language_of, no_is_norwegian
@@ -183,7 +174,7 @@ _StringLength = Annotated[int, Field(ge=0, le=1_000)]
 
 def _span_as_typed(span: Any) -> Any:
     """A bucket may be written as tables name it, 28-32, or as [28, 32]."""
-    if isinstance(span, str) and (match := TYPED_SPAN.fullmatch(span)):
+    if isinstance(span, str) and (match := re.fullmatch(r"(\d+) *[-\u2013] *(\d+)", span)):
         return match.groups()
     if not isinstance(span, list | tuple):
         raise ValueError(f"{span!r} is no bucket; write its least and greatest length, as in 28-32")
@@ -215,9 +206,11 @@ class EditingPart(Part):
         if self.further_buckets and self.split == "train":
             raise ValueError("further_buckets are for testing; training keeps to lengths 11-15")
         for low, high in self.further_buckets:
-            if high < max(low, 1):
+            if high < low:
                 raise ValueError(f"the bucket {low}-{high} holds no string")
-        for (low, high), (next_low, next_high) in pairwise(self.buckets):
+        # Another cut of the paper's buckets would mix dev strings with test strings.
+        apart = sorted([*self.buckets, *({SHORTER, LONGER} - set(self.buckets))])
+        for (low, high), (next_low, next_high) in pairwise(apart):
             if next_low <= high:
                 raise ValueError(f"the buckets {low}-{high} and {next_low}-{next_high} overlap")
         return self

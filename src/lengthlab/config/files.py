@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from lengthlab.config.base import TYPED_SPAN, Settings, misread_number, number_type
+from lengthlab.config.base import Settings, misread_number, number_type
 from lengthlab.errors import LengthlabError
 
 _YAML = "tag:yaml.org,2002:"
@@ -45,7 +45,7 @@ def _faults(
 ) -> Iterator[tuple[yaml.Node, str]]:
     """`key` is the nearest one above the node. An alias can make a node its own parent."""
     if isinstance(node, yaml.ScalarNode):
-        is_bucket = key in _BUCKET_KEYS and TYPED_SPAN.fullmatch(node.value)
+        is_bucket = key in _BUCKET_KEYS and node.tag == _YAML + "str"  # Such as 28-32.
         if key in types and not is_bucket and (cause := _misread(node, types[key])):
             yield node, f"{key}: {cause}"
     elif isinstance(node, yaml.SequenceNode) and id(node) not in parents:

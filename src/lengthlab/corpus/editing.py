@@ -35,7 +35,7 @@ def bucket_sizes(part: EditingPart) -> list[int]:
     """How many strings each bucket of a held-out split has. A short one may run out of them."""
     first = _FIRST_PLACES[part.split]
     totals = (2 ** (high + 1) - 2 ** max(low, 1) for low, high in part.buckets)
-    return [max(0, min(part.test_size, total - first)) for total in totals]
+    return [min(part.test_size, total - first) for total in totals]
 
 
 def _strings(part: EditingPart) -> list[str]:

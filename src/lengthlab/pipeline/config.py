@@ -114,8 +114,8 @@ class Config(_PluginPaths):
                 if study.as_tested(self._defined(each)) != self.corpus(each):
                     raise ValueError(
                         f"studies.{name}: another study tests the corpus {each} on other buckets; "
-                        "give both the same test_buckets, or give one a copy of the corpus under "
-                        "another name"
+                        f"give one of them a copy under another name, such as {{base: {each}}}, "
+                        "or give editing studies the same test_buckets"
                     )
         return self
 

@@ -31,7 +31,9 @@ def caveats(results: Results) -> Iterator[str]:
                 yield from (f"{each}." for each in test.corpus.text[split].warnings())
     yield from unspaced_languages(design)
     yield from mixed_precisions(design)
+    yield from tested_on_dev(design)
     yield from unequal_updates(design)
+    yield from unequal_search(design)
     if design.hint_note:
         yield design.hint_note
     yield from missing_prompts(design)
@@ -102,12 +104,38 @@ def mixed_precisions(design: Design[Any]) -> Iterator[str]:
             )
 
 
+def tested_on_dev(design: Design[Any]) -> Iterator[str]:
+    """Scores on dev are for choosing settings, and flatter whatever was chosen."""
+    for test in design.tests.values():
+        split = test.text.definition
+        is_dev_strings = any(getattr(part, "split", None) == "dev" for part in split.parts)
+        if is_dev_strings or split == test.corpus.settings.dev:
+            yield (
+                f"{test.title} is scored on its dev set. Use these scores and verdicts to choose "
+                "settings, and do not report them as test results."
+            )
+
+
+def unequal_search(design: Design[Any]) -> Iterator[str]:
+    """A beam takes its stop rule and penalty from its recipe, and those change lengths too."""
+    if plain := design.study.plain:
+        for name, recipe in design.recipes.items():
+            keys = ("stop_rule", "length_penalty", "allow_empty")
+            other = design.recipes[plain]
+            if unequal := [key for key in keys if getattr(recipe, key) != getattr(other, key)]:
+                yield (
+                    f"The recipes {name} and {plain} differ in {', '.join(unequal)}, so their "
+                    "beams compare two searches as well as two models."
+                )
+
+
 def unequal_updates(design: Design[Any]) -> Iterator[str]:
     """A cure may owe its lead to a plain recipe that trained for less."""
     updates: dict[tuple[str, str, int], dict[str, int]] = defaultdict(dict)
     for key, model in design.trained.items() if design.study.plain else ():
         if training := read_json(model.folder / "model.json").get("training"):
-            updates[key.corpus, key.view, key.seed][key.recipe] = training["updates"]
+            # The least smoothing comes first, and is the one judged.
+            updates[key.corpus, key.view, key.seed].setdefault(key.recipe, training["updates"])
     plain = design.study.plain
     for name in design.recipes:
         pairs = [(own[name], own[plain]) for own in updates.values() if {name, plain} <= set(own)]

@@ -10,6 +10,7 @@ from lengthlab.results.verdicts import Claim, Condition, Part, require
 from lengthlab.studies.results import Results
 
 _SEARCH, _BLEU = "beam-4", "BLEU points"
+_LEAST_RATIO = 1e-6  # so that a model that writes nothing has a finite error, and an interval
 
 
 class Comparison:
@@ -39,7 +40,9 @@ def _c2(study: Comparison) -> Iterator[Part]:
     slices = study.results.slices[study.setup.corpus]
     buckets = [name for name in slices if re.fullmatch(r"target-\d+-\d+", name)]
     for trained in buckets:
-        if study.setup._replace(view=trained) not in study.results.statistics:
+        model = study.setup._replace(view=trained)
+        require(model in study.results.design.systems)
+        if model not in study.results.statistics:  # A gap.
             continue
         others = [name for name in buckets if name != trained and slices[name].any()]
         require(others)
@@ -48,14 +51,11 @@ def _c2(study: Comparison) -> Iterator[Part]:
             np.array([study.both(trained, metric, tested) for tested in others])
             for metric in ("length_ratio", "bleu")
         )
-        # A model that writes nothing has an infinite error.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            error, plain_error = np.abs(np.log(ratios)).mean(0)
-            margin = plain_error / 2 - error
+        error, plain_error = np.abs(np.log(np.maximum(ratios, _LEAST_RATIO))).mean(0)
         own_bleu, plain_bleu = bleu.mean(0)
         where = f"{trained} model on the other slices"
         what = f"{where}: half the plain model's length error minus its own"
-        yield Part(what, margin, "absolute log of the length ratio")
+        yield Part(what, plain_error / 2 - error, "absolute log of the length ratio")
         yield Part(f"{where}: its BLEU minus the plain model's", own_bleu - plain_bleu, _BLEU)
 
 

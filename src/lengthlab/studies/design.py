@@ -19,6 +19,8 @@ from lengthlab.config.recipes import CommonRecipe, Recipe
 from lengthlab.corpus.views.full import Full
 from lengthlab.decoders.interface import Decoder
 from lengthlab.errors import LengthlabError
+from lengthlab.models.opening import stored_recipe
+from lengthlab.models.pretrained.files import is_own_transformer
 from lengthlab.plugins.files import Plugins
 from lengthlab.results.scores import Key
 from lengthlab.studies.settings import Study
@@ -186,7 +188,9 @@ class Design(ABC, Generic[StudySettings]):
     @property
     def hint_note(self) -> str:
         """What to say beside entropy if a recipe has a countdown, which changes its meaning."""
-        recipes = self.recipes.items()
+        folders = {name: each.folder for name, each in self.fetched.items()}
+        stored = {name: stored_recipe(at) for name, at in folders.items() if is_own_transformer(at)}
+        recipes = (self.recipes | stored).items()
         names = [name for name, each in recipes if isinstance(each, Recipe) and each.countdown]
         return " ".join(
             f"Recipe {name} is told a length that is predicted from the source, so its entropy, "

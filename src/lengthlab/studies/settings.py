@@ -97,12 +97,18 @@ class Study(Settings):
     def check_data(
         self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]
     ) -> None:
-        """Raise a ValueError, starting with the key at fault, if a split or a budget is missing."""
+        """Raise a ValueError, starting with the key at fault, if a corpus or recipe is unfit."""
+        plain_settings = recipes[self.plain].departures() if self.plain else None
         for name, recipe in recipes.items():
             if self.is_about_training and not recipe.trains:
                 raise ValueError(
                     f"recipe: {name} is used as it is, and a {self.kind} study trains its models; "
                     "give it max_steps or max_epochs, or use a probe"
+                )
+            if self.plain not in (None, name) and recipe.departures() == plain_settings:
+                raise ValueError(
+                    f"plain: the recipe {name} is the same as {self.plain}, so it can cure "
+                    "nothing; for the built-in cure's settings, give it `base: cured`"
                 )
         trained = [f"the recipe {name} trains" for name, each in recipes.items() if each.trains]
         tuned = [f"{name} is tuned on it" for name, each in self.remedies.items() if each.needs_dev]

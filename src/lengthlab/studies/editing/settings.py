@@ -27,6 +27,9 @@ class EditingStudy(Study):
     def as_tested(self, corpus: Corpus) -> Corpus:
         if not self.test_buckets or corpus.test_formats != {EditingPart}:
             return corpus
+        parts = (part for split in corpus.test_sets.values() for part in split.parts)
+        if any(getattr(part, "further_buckets", None) for part in parts):
+            raise ValueError("test_buckets: a corpus has its own further_buckets; keep only one")
         try:
             return corpus.with_test_parts(further_buckets=sorted(self.test_buckets))
         except ValidationError as error:
