@@ -26,7 +26,12 @@ class DistanceBias(nn.Module):
     def forward(self, distances: Tensor) -> Tensor:
         """[..., queries, keys] to [..., heads, queries, keys]."""
         rows = distances.clamp(-self.max_distance, self.max_distance) + self.max_distance
-        return F.embedding(rows, self.table * _BIAS_SCALE).movedim(-1, -3)
+        table = self.table * _BIAS_SCALE  # [distances, heads]
+        if table.is_cuda:
+            return F.embedding(rows, table).movedim(-1, -3)
+        # The same look-up. On a CPU, an embedding's backward pass is slow with such short rows.
+        biases = table.T.gather(1, rows.flatten().expand(table.size(1), -1))  # [heads, pairs]
+        return biases.unflatten(1, rows.shape).movedim(0, -3)
 
 
 class Lengths(NamedTuple):
