@@ -1,11 +1,12 @@
 # Amends editing-cured.yaml, to try rates and leave out ingredients on dev strings:
 #   snakemake --cores 8 --configfile configs/editing-cured.yaml configs/editing-trials.yaml
 name: editing-trials
-run: [rates, ingredients]
+run: [rates, ingredients, mixture]
 
 corpora:
   push: {base: push, test: &dev {split: dev, test_size: 300}}
   reverse: {base: reverse, test: *dev}
+  all: {base: all, test: *dev}
 
 recipes:
   plain-0.0015: {base: plain, learning_rate: 1.5e-3}
@@ -27,3 +28,7 @@ studies:
   ingredients:
     <<: *trial
     recipe: [with-sinusoids, no-source-bias]
+  mixture:  # Do the chosen rates suit all six tasks in one model?
+    <<: *trial
+    corpora: [all]
+    recipe: [plain, cured]
