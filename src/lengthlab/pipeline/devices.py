@@ -18,9 +18,25 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """Count floats under 1e-38 as 0. Sharp attention makes many, and they slow Intel's CPUs."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@contextmanager
 def device_for(job: Job, can_use_gpu: bool = True) -> Iterator[torch.device]:
     """The job's device. A GPU stays locked for it until the block ends."""
     torch.set_num_threads(job.threads)
+    with _without_subnormals(), _chosen_device(job, can_use_gpu) as device:
+        yield device
+
+
+@contextmanager
+def _chosen_device(job: Job, can_use_gpu: bool) -> Iterator[torch.device]:
     config = job.run.plan.config
     if not can_use_gpu or config.device == "cpu" or job.run.gpus == 0:
         yield torch.device("cpu")
