@@ -69,3 +69,11 @@ def test_a_job_waits_for_a_busy_card(tmp_path):
 def test_a_real_card_is_handed_out(job):
     with device_for(job) as device:
         assert torch.ones(1, device=device).is_cuda
+
+
+@pytest.mark.skipif(not torch.set_flush_denormal(False), reason="this CPU cannot flush them")
+def test_subnormal_floats_count_as_zero_only_during_a_job(job):
+    tiny = torch.tensor(1e-30)
+    with device_for(job, can_use_gpu=False):
+        assert (tiny * 1e-10).item() == 0
+    assert (tiny * 1e-10).item() > 0
