@@ -1,7 +1,7 @@
 # Amends editing-cured.yaml, to try rates and leave out ingredients on dev strings:
 #   snakemake --cores 8 --configfile configs/editing-cured.yaml configs/editing-trials.yaml
 name: editing-trials
-run: [rates, ingredients, mixture]
+run: [rates, ingredients, mixture, rival]
 
 corpora:
   push: {base: push, test: &dev {split: dev, test_size: 300}}
@@ -32,3 +32,9 @@ studies:
     <<: *trial
     corpora: [all]
     recipe: [plain, cured]
+  rival:  # Does a word reward carry a plain model to other lengths?
+    <<: *trial
+    recipe: plain-0.003
+    remedies:
+      reward-1: {kind: beam, word_reward: 1}
+      reward-4: {kind: beam, word_reward: 4}

@@ -1,11 +1,14 @@
 """The figure of a string-editing study."""
 
 from collections.abc import Iterator
+from itertools import pairwise
+from math import ceil, nan
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MultipleLocator
 
+from lengthlab.config.base import Span
 from lengthlab.config.corpora import TRAINED
 from lengthlab.report.drawing import band_note, line_panel
 from lengthlab.report.exhibits import Figure, Panel, in_rows
@@ -16,6 +19,14 @@ from lengthlab.studies.editing.design import EditingDesign
 _LENGTH = "String length (shaded: training)"
 
 
+def _with_gaps(rows: pd.DataFrame, buckets: list[Span]) -> pd.DataFrame:
+    """A point with no value breaks each line between buckets, where nothing was tested."""
+    lines = rows.drop_duplicates(["corpus", "recipe", "search", "metric"])
+    blank = lines.assign(value=nan, low=nan, high=nan)
+    untested = [high + 1 for (_, high), (low, _) in pairwise(buckets) if low > high + 1]
+    return pd.concat([rows, *(blank.assign(**{_LENGTH: length}) for length in untested)])
+
+
 def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
     """Accuracy and output length against the string's length, with a panel for each task."""
     rows = scores[scores["slice"].str.fullmatch(r"length-\d+") & (scores["decoder"] != "reference")]
@@ -23,7 +34,7 @@ def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
     if len(design.study.label_smoothing) > 1:
         systems = systems + rows["label_smoothing"].map(", smoothing {:g}".format)
     lengths = rows["slice"].str.removeprefix("length-").astype(int)
-    rows = rows.assign(search=systems, **{_LENGTH: lengths})
+    rows = _with_gaps(rows.assign(search=systems, **{_LENGTH: lengths}), design.buckets)
     hue = "search" if systems.nunique() > 1 else None
 
     def panel(name: str, metric: str) -> Panel:
@@ -34,9 +45,10 @@ def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
             )
             ax.axvspan(*TRAINED, color="0.9", zorder=0)
             ax.set_xlim(left=0)
-            ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 5, 10]))
+            ax.xaxis.set_major_locator(MultipleLocator(5 * ceil(design.buckets[-1][1] / 30)))
             if metric == "accuracy":
                 ax.set_ylim(0, 100)
+                ax.spines[:].set_zorder(1)  # Lines often run along the frame.
 
         return draw
 
