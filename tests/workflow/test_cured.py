@@ -18,7 +18,7 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cured")
     project = Project.with_own_files(folder, **study, **decoders, remedies=remedies)
     project.config["recipes"]["cured"] = {**TINY, "base": "cured", "max_length": 30}
-    project.config["plots"] = {"dpi": 40}
+    project.config["plots"] = {"dpi": 50}
     project.run()
     return project
 
