@@ -1,19 +1,25 @@
-# Amends mode-cured.yaml, to try one seed at s = 100 on the dev set:
+# Amends mode-cured.yaml, to choose the early-end penalty's weight with one seed on the dev set:
 #   snakemake --cores 8 --configfile configs/mode-cured.yaml configs/mode-trials.yaml
 name: mode-trials
-run: [pair]
+run: [penalty]
 
 corpora:
   multi30k-de-en: {base: multi30k-de-en, test: dev}
 
+recipes:
+  no-penalty: {base: cured, loss: cross_entropy}
+  penalty-0.02: {base: cured, loss: {kind: early_end, weight: 0.02}}
+  penalty-0.05: {base: cured, loss: {kind: early_end, weight: 0.05}}
+  penalty-0.2: {base: cured, loss: {kind: early_end, weight: 0.2}}
+  # Unit-length embeddings bound the logits, which might make the penalty hard to meet.
+  separate-0.2: {base: penalty-0.2, embeddings: separate, init: xavier}
+
 studies:
-  pair:
+  penalty:
     kind: probe
     corpora: [multi30k-de-en]
-    recipe: [plain, cured]
+    recipe: [plain, no-penalty, penalty-0.02, penalty-0.05, penalty-0.2, separate-0.2]
     plain: plain
-    beams: [4, 20]
-    exact: {limit: 300}
-    remedies:
-      word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}
+    beams: [4]
+    exact: {limit: 100, budget: 2000}
     examples: []
