@@ -2,7 +2,7 @@ import pytest
 import torch
 from support.models import OUTPUTS, random_sequences
 
-from lengthlab.training.losses import output_layer
+from lengthlab.training import output_layer
 from lengthlab.training.losses.early_end import EarlyEnd
 from lengthlab.training.losses.interface import Batch
 

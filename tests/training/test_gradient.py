@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab.models.transformer.network import Padded
-from lengthlab.training import gradient
-from lengthlab.training.losses import cross_entropy, output_layer
+from lengthlab.training import gradient, output_layer
+from lengthlab.training.losses import cross_entropy
 from lengthlab.training.losses.function import loss_from
 
 

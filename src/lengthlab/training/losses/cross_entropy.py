@@ -19,7 +19,7 @@ class CrossEntropy(Loss):
     applies_label_smoothing = True
 
     def backward(self, batch: Batch, scale: float) -> Tensor:
-        from lengthlab.training.losses.output_layer import (
+        from lengthlab.training.output_layer import (
             Block,
             backward_in_blocks,
             smoothed_gradient,

@@ -28,7 +28,7 @@ class EarlyEnd(Loss):
     def backward(self, batch: Batch, scale: float) -> Tensor:
         import torch
 
-        from lengthlab.training.losses.output_layer import (
+        from lengthlab.training.output_layer import (
             Block,
             backward_in_blocks,
             smoothed_gradient,
