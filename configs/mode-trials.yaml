@@ -10,15 +10,18 @@ recipes:
   no-penalty: {base: cured, loss: cross_entropy}
   penalty-0.02: {base: cured, loss: {kind: early_end, weight: 0.02}}
   penalty-0.05: {base: cured, loss: {kind: early_end, weight: 0.05}}
-  penalty-0.2: {base: cured, loss: {kind: early_end, weight: 0.2}}
-  # Unit-length embeddings bound the logits, which might make the penalty hard to meet.
-  separate-0.2: {base: penalty-0.2, embeddings: separate, init: xavier}
+  # Unit-length embeddings bound the logits, which might make a heavy penalty hard to meet.
+  separate-0.2:
+    base: cured
+    loss: {kind: early_end, weight: 0.2}
+    embeddings: separate
+    init: xavier
 
 studies:
   penalty:
     kind: probe
     corpora: [multi30k-de-en]
-    recipe: [plain, no-penalty, penalty-0.02, penalty-0.05, penalty-0.2, separate-0.2]
+    recipe: [plain, no-penalty, penalty-0.02, penalty-0.05, separate-0.2]
     plain: plain
     beams: [4]
     exact: {limit: 100, budget: 2000}
