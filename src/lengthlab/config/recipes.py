@@ -189,6 +189,6 @@ BASE_RECIPES: dict[str, dict[str, Any]] = {
         "source_bias": "proportional",
         "countdown": True,
         "window": 3,
-        "loss": {"kind": "early_end"},
+        "loss": {"kind": "early_end", "weight": 0.05},  # chosen by configs/mode-trials.yaml
     },
 }
