@@ -127,8 +127,9 @@ def test_each_published_folder_loads(folder):
     run = lengthlab.load(folder)
     assert run.scores["value"].dtype == float
     studies = yaml.safe_load((folder / "config.yaml").read_text())["studies"]
-    probes = {name for name, study in studies.items() if study["kind"] == "probe"}
-    assert set(run.claims["study"]) == set(run.scores["study"]) - probes
+    # A probe has no paper's claims, but one that names a plain recipe judges the cure.
+    judged = {name for name, each in studies.items() if each["kind"] != "probe" or "plain" in each}
+    assert set(run.claims["study"]) == set(run.scores["study"]) & judged
 
 
 def test_its_checkpoint_resumes_to_the_model_that_the_release_makes_of_it(project):
