@@ -8,7 +8,7 @@ from sacrebleu.dataset import DATASETS, PlainTextDataset
 from support.server import serving
 
 from lengthlab import LengthlabError
-from lengthlab.config.corpora import Remote
+from lengthlab.config.parts import Remote
 from lengthlab.corpus.download import fetch, fetch_test_set
 
 BODY = b"some text\n"

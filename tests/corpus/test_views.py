@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support.models import random_pairs
 
-from lengthlab.config.corpora import EditingPart
+from lengthlab.config.parts import EditingPart
 from lengthlab.corpus.editing import bucket_sizes, editing_pairs
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences

@@ -9,7 +9,7 @@ from support.project import Project
 
 from lengthlab import LengthlabError
 from lengthlab.artifacts.preparation import Download
-from lengthlab.config.corpora import Remote
+from lengthlab.config.parts import Remote
 from lengthlab.pipeline.jobs import prepare
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.run import RUN_VARIABLE, Run

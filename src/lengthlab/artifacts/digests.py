@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from lengthlab.artifacts.artifact import fingerprint_of
-from lengthlab.config.corpora import IwsltPart, Part
+from lengthlab.config.parts import IwsltPart, Part
 from lengthlab.errors import LengthlabError
 from lengthlab.storage import read_json, write_json
 

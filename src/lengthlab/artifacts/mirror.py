@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from lengthlab.artifacts.artifact import fingerprint_of
-from lengthlab.config.corpora import Remote
+from lengthlab.config.parts import Remote
 from lengthlab.errors import LengthlabError
 from lengthlab.storage import read_json, write_json
 

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.digests import content_digest, digest_key
 from lengthlab.artifacts.mirror import Mirrored
-from lengthlab.config.corpora import Part, Remote, SacrebleuPart, Split
+from lengthlab.config.corpora import Split
+from lengthlab.config.parts import Part, Remote, SacrebleuPart
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.corpus.spacing import SPACING_FILE
 from lengthlab.corpus.views.interface import View

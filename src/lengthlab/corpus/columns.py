@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from lengthlab.config.base import unknown
-from lengthlab.config.corpora import CsvPart, TablePart
 from lengthlab.config.languages import is_language, language_of, mentions_language
+from lengthlab.config.parts import CsvPart, TablePart
 from lengthlab.corpus.lines import Line
 
 _ROLES = ({"source", "src"}, {"target", "tgt", "trg", "reference", "ref", "translation"})

@@ -8,7 +8,7 @@ from typing import Any
 import pooch
 import requests
 
-from lengthlab.config.corpora import Remote
+from lengthlab.config.parts import Remote
 from lengthlab.corpus.lines import aligned, file_lines, normalise
 from lengthlab.corpus.pairs import write_pairs
 from lengthlab.errors import LengthlabError

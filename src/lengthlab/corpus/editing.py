@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterator
 
 from lengthlab.config.base import Span
-from lengthlab.config.corpora import LONGER, EditingPart
+from lengthlab.config.parts import LONGER, EditingPart
 
 # The task, its argument and the bar come before the string.
 HEADER_WORDS = 3

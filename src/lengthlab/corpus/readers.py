@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from lengthlab.config import corpora
-from lengthlab.config.corpora import Remote
+from lengthlab.config.parts import Remote
 from lengthlab.corpus.editing import editing_pairs
 from lengthlab.corpus.iwslt import read_iwslt
 from lengthlab.corpus.language import generated_pairs

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from lengthlab.config.corpora import CsvPart, JsonlPart, TsvPart
+from lengthlab.config.parts import CsvPart, JsonlPart, TsvPart
 from lengthlab.corpus.columns import chosen_columns, is_header, refuse_swapped
 from lengthlab.corpus.lines import MAX_LINE_BYTES, Line, Pair, file_lines, without_trailing_blanks
 

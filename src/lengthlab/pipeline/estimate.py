@@ -8,7 +8,8 @@ from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.experiments import Decode
 from lengthlab.artifacts.models import TrainedModel
-from lengthlab.config.corpora import Corpus, EditingPart, GeneratedPart, Part, Remote
+from lengthlab.config.corpora import Corpus
+from lengthlab.config.parts import EditingPart, GeneratedPart, Part, Remote
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.editing import bucket_sizes
 from lengthlab.pipeline.plan import Plan

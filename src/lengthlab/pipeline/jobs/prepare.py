@@ -13,7 +13,7 @@ import numpy as np
 from lengthlab.artifacts import preparation as plan
 from lengthlab.artifacts.digests import content_digest, own_digests
 from lengthlab.artifacts.mirror import mirrored_file
-from lengthlab.config.corpora import Remote
+from lengthlab.config.parts import Remote
 from lengthlab.corpus.cleaning import REASONS, kept_pairs
 from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
 from lengthlab.corpus.pairs import TextPair, read_pairs, write_pairs

@@ -9,7 +9,7 @@ import numpy as np
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import PlannedModel
 from lengthlab.config.base import Span
-from lengthlab.config.corpora import EditingPart
+from lengthlab.config.parts import EditingPart
 from lengthlab.corpus.editing import HEADER_WORDS, bucket_sizes
 from lengthlab.corpus.sequences import within
 from lengthlab.studies.design import Design

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MultipleLocator
 
 from lengthlab.config.base import Span
-from lengthlab.config.corpora import TRAINED
+from lengthlab.config.parts import TRAINED
 from lengthlab.report.drawing import band_note, line_panel
 from lengthlab.report.exhibits import Figure, Panel, in_rows
 from lengthlab.report.titles import decoder_title

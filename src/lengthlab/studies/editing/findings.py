@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from lengthlab.config.base import Span
-from lengthlab.config.corpora import LONGER, SHORTER, TRAINED
+from lengthlab.config.parts import LONGER, SHORTER, TRAINED
 from lengthlab.report.titles import decoder_title, listed
 from lengthlab.results.scores import Key
 from lengthlab.studies.editing.claims import SOLVED

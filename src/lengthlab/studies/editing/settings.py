@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import ValidationError
 
 from lengthlab.config.base import Name, Positive, Span, require_known
-from lengthlab.config.corpora import LONGER, Corpus, EditingPart, Split, StringBuckets
+from lengthlab.config.corpora import Corpus, Split
+from lengthlab.config.parts import LONGER, EditingPart, StringBuckets
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.studies.settings import Study
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from lengthlab.config.corpora import LONGER, SHORTER, TRAINED
+from lengthlab.config.parts import LONGER, SHORTER, TRAINED
 from lengthlab.report.exhibits import Table
 from lengthlab.results.scores import Key
 from lengthlab.results.tables import where

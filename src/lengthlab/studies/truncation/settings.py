@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lengthlab.config.base import AnyOf, SomeOf
-from lengthlab.config.corpora import Corpus, GeneratedPart
+from lengthlab.config.corpora import Corpus
+from lengthlab.config.parts import GeneratedPart
 from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.decoders.sample import SampleCount
 from lengthlab.studies.settings import Study

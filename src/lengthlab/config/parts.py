@@ -1,0 +1,238 @@
+"""The formats in which a corpus's pairs may come, each with its own keys."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from lengthlab.config.base import AnyOf, Count, Name, Positive, Settings, SomeOf, Span
+from lengthlab.config.languages import no_is_norwegian
+
+
+class Remote(Settings):
+    """A file to download."""
+
+    url: str
+    checksum: str | None = Field(None, pattern=r"^(sha256:[0-9a-f]{64}|md5:[0-9a-f]{32})$")
+    # The prefix of two environment variables, <login>_USER and <login>_PASSWORD.
+    login: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
+
+    @field_validator("url")
+    @classmethod
+    def _plain_web_address(cls, url: str) -> str:
+        address = urlsplit(url)
+        if address.username or address.password:
+            raise ValueError("a login in the address would be logged; use the key 'login'")
+        if address.scheme not in ("http", "https") or not address.path.strip("/."):
+            raise ValueError("allowed: the http or https address of a file")
+        return url
+
+
+def _location(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return Remote.model_validate(value)
+    if not isinstance(value, str | Remote):
+        raise ValueError("allowed: a path, or a mapping with the key 'url'")
+    if isinstance(value, str) and value.startswith(("http://", "https://")):
+        return Remote(url=value)
+    return value
+
+
+Location = Annotated[str | Remote, BeforeValidator(_location)]
+EditingTask = Literal["copy", "push", "pop", "shift", "unshift", "reverse"]
+
+
+class Part(Settings):
+    """One source of pairs. A subclass for each format adds its keys."""
+
+    limit: Positive | None = None
+
+    def locations(self) -> dict[str, str | Remote]:
+        """The keys that name a file or folder, with their values."""
+        keys = ("source", "target", "tsv", "csv", "jsonl", "iwslt", "czeng")
+        return {key: getattr(self, key) for key in keys if getattr(self, key, None) is not None}
+
+
+class OwnPart(Part):
+    """Text that the user brings, which is checked for signs that it is not what it is given as."""
+
+    # It changes no pair, so no fingerprint holds it.
+    as_is: bool = Field(False, exclude=True)
+
+
+class TextPart(OwnPart):
+    """Two aligned files, with a sentence on each line. A probe's test set needs no target."""
+
+    source: Location
+    target: Location | None = None
+    sgml: bool = False
+
+
+def _column(value: Any) -> Any:
+    """`--config` gives a number as text."""
+    value = no_is_norwegian(value)
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+Column = Annotated[Positive | str, BeforeValidator(_column)]
+
+
+class TablePart(OwnPart):
+    """One file with a row for each pair."""
+
+    # The source's and the target's: a number from 1, or a title.
+    columns: Annotated[SomeOf[Column], Field(min_length=2, max_length=2)] | None = None
+
+    @property
+    def names_columns(self) -> bool:
+        return any(isinstance(column, str) for column in self.columns or ())
+
+    @model_validator(mode="after")
+    def _columns_can_be_found(self) -> Self:
+        if self.names_columns and getattr(self, "header", None) is False:
+            raise ValueError("with no header, `columns` must be numbers")
+        return self
+
+
+class TsvPart(TablePart):
+    """One table of tab-separated text."""
+
+    tsv: Location
+    header: bool | None = None
+    quoted: bool | None = None
+
+    @property
+    def has_header(self) -> bool:
+        return self.header or self.names_columns
+
+
+def _tab_as_typed(delimiter: Any) -> Any:
+    """YAML reads a backslash as an escape only between double quotes."""
+    return "\t" if delimiter in ("\\t", "tab") else delimiter
+
+
+class CsvPart(TablePart):
+    """One table of comma-separated text."""
+
+    csv: Location
+    header: bool | None = None
+    delimiter: Annotated[Literal[",", ";", "\t", "|"] | None, BeforeValidator(_tab_as_typed)] = None
+
+    @property
+    def has_header(self) -> bool:
+        return self.header is not False
+
+    @model_validator(mode="after")
+    def _first_row_is_known(self) -> Self:
+        if self.columns and not self.names_columns and self.header is None:
+            raise ValueError("with numbered `columns`, set `header` to true or false")
+        return self
+
+
+class JsonlPart(TablePart):
+    """One file with a JSON object on each line."""
+
+    jsonl: Location
+
+
+class IwsltPart(Part):
+    """Sets of talks from an IWSLT archive or folder."""
+
+    iwslt: Location
+    sets: SomeOf[Name]
+
+
+class CzengPart(Part):
+    """A file in CzEng's six columns."""
+
+    czeng: Location
+
+
+class SacrebleuPart(Part):
+    """Test sets that sacreBLEU fetches by name."""
+
+    sacrebleu: SomeOf[str]
+
+
+class GeneratedPart(Part):
+    """So many pairs of the generated language."""
+
+    generated: int = Field(ge=1, le=100_000_000)
+    seed: Count
+
+
+# The lengths of strings in Variš & Bojar's three buckets.
+SHORTER, TRAINED, LONGER = (0, 10), (11, 15), (16, 20)
+_StringLength = Annotated[int, Field(ge=0, le=1_000)]
+
+
+def _span_as_typed(span: Any) -> Any:
+    """A bucket may be written as tables name it, 28-32, or as [28, 32]."""
+    if isinstance(span, str) and (match := re.fullmatch(r"(\d+) *[-\u2013] *(\d+)", span)):
+        return match.groups()
+    if not isinstance(span, list | tuple):
+        raise ValueError(f"{span!r} is no bucket; write its least and greatest length, as in 28-32")
+    return span
+
+
+_StringBucket = Annotated[tuple[_StringLength, _StringLength], BeforeValidator(_span_as_typed)]
+StringBuckets = Annotated[AnyOf[_StringBucket], Field(max_length=20)]
+
+
+class EditingPart(Part):
+    """One split of the string-editing tasks."""
+
+    editing: SomeOf[EditingTask]
+    split: Literal["train", "dev", "test"]
+    train_size: int = Field(28_000, ge=1, le=60_000)
+    test_size: int = Field(1_000, ge=1, le=1_500)
+    seed: Count = 0
+    further_buckets: StringBuckets = ()
+
+    @property
+    def buckets(self) -> list[Span]:
+        """The least and greatest length of each bucket of its strings, the shortest first."""
+        usual = (SHORTER, TRAINED, LONGER) if self.split == "test" else (TRAINED,)
+        return sorted([*usual, *self.further_buckets])
+
+    @model_validator(mode="after")
+    def _buckets_are_apart(self) -> Self:
+        if self.further_buckets and self.split == "train":
+            raise ValueError("further_buckets are for testing; training keeps to lengths 11-15")
+        for low, high in self.further_buckets:
+            if high < low:
+                raise ValueError(f"the bucket {low}-{high} holds no string")
+        # Another cut of the paper's buckets would mix dev strings with test strings.
+        apart = sorted([*self.buckets, *({SHORTER, LONGER} - set(self.buckets))])
+        for (low, high), (next_low, next_high) in pairwise(apart):
+            if next_low <= high:
+                raise ValueError(f"the buckets {low}-{high} and {next_low}-{next_high} overlap")
+        return self
+
+
+PART_FORMATS: dict[str, type[Part]] = {
+    "source": TextPart,
+    "target": TextPart,
+    "tsv": TsvPart,
+    "csv": CsvPart,
+    "jsonl": JsonlPart,
+    "iwslt": IwsltPart,
+    "czeng": CzengPart,
+    "sacrebleu": SacrebleuPart,
+    "generated": GeneratedPart,
+    "editing": EditingPart,
+}
+
+
+def _part(data: Any) -> Any:
+    if isinstance(data, Mapping):
+        for key, part_class in PART_FORMATS.items():
+            if key in data:
+                return part_class.model_validate(data)
+    raise ValueError(f"names no data; allowed: a mapping with one of {', '.join(PART_FORMATS)}")
+
+
+AnyPart = Annotated[Part, BeforeValidator(_part)]
