@@ -17,6 +17,7 @@ dependencies:
       - mecab-python3==1.0.12
       - numpy==2.4.6
       - pandas==3.1.2
+      - pillow==13.0.0
       - pooch==1.9.0
       - pydantic==2.14.4
       - pyyaml==6.0.5

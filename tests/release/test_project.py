@@ -132,6 +132,11 @@ def test_each_published_folder_loads(folder):
     assert set(run.claims["study"]) == set(run.scores["study"]) & judged
 
 
+def test_the_published_folders_stay_under_20_megabytes():
+    files = filter(Path.is_file, REPOSITORY.glob("results/published/**/*"))
+    assert 0 < sum(file.stat().st_size for file in files) < 20e6
+
+
 def test_its_checkpoint_resumes_to_the_model_that_the_release_makes_of_it(project):
     project.config["run"] = ["unfinished"]
     project.run("models")

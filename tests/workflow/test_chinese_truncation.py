@@ -8,9 +8,11 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import sacrebleu
+from PIL import Image
 from support.iwslt import iwslt_files, write_archive
 from support.project import TINY, Project
 
@@ -125,6 +127,18 @@ def test_corpus_text_stays_text_and_is_never_published(project):
         path.name for path in published
     }
     assert not any(b"alert" in path.read_bytes() for path in published)
+
+
+def test_published_figures_are_smaller_and_look_the_same(project):
+    figures = list((project.folder / "results/published/zh").glob("figures/*/*.png"))
+    assert figures
+    for figure in figures:
+        original = project.results / "figures" / figure.parent.name / figure.name
+        assert figure.stat().st_size < original.stat().st_size / 2
+        with Image.open(figure) as small, Image.open(original) as full:
+            assert small.info["dpi"] == full.info["dpi"]
+            pixels = (np.asarray(each.convert("RGB"), float) for each in (small, full))
+            np.testing.assert_allclose(*pixels, atol=25)
 
 
 def test_outputs_cut_at_the_limit_are_warned_of_in_the_report_and_the_published_folder(project):

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import yaml
+from PIL import Image
 
 from lengthlab.pipeline.runner import Job
 from lengthlab.storage import fresh_folder, write_text
@@ -16,12 +17,22 @@ def publish(job: Job) -> None:
         shutil.copyfile(plan.root / name, folder / name)
     for name in ("figures", "tables"):
         shutil.copytree(plan.root / name, folder / name, ignore=_left_out)
+    for figure in filter(Path.is_file, folder.glob("figures/**/*.png")):
+        shrink(figure)
     # The mirror is a fact about one machine. provenance.json has the hash of each input.
     config = {key: value for key, value in plan.raw.items() if key != "mirror"}
     write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
     for number, (path, source) in enumerate(plan.plugins.sources.items(), 1):
         copy = folder / "plugins" / Path(path).name
         write_text(copy.with_name(f"{number}-{copy.name}") if copy.exists() else copy, source)
+
+
+def shrink(figure: Path) -> None:
+    """Published folders are for version control. 256 colours take about a third of the space."""
+    with Image.open(figure) as image:
+        # This method keeps the worst error small, so a thin line keeps its colour.
+        small = image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    small.save(figure, optimize=True, dpi=image.info["dpi"])
 
 
 def _left_out(folder: str, names: list[str]) -> set[str]:
