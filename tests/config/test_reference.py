@@ -4,7 +4,7 @@ import pytest
 import yaml
 from support.project import REPOSITORY
 
-from lengthlab.config import corpora, plots, pretrained, recipes, resources
+from lengthlab.config import corpora, parts, plots, pretrained, recipes, resources
 from lengthlab.corpus.views.registry import view
 from lengthlab.decoders.registry import decoder
 from lengthlab.measures.metrics import METRICS
@@ -14,7 +14,7 @@ from lengthlab.studies.kinds import STUDY_KINDS
 SECTIONS = [
     *(schema.Config, plots.Plots, resources.Resources, resources.Demand, recipes.Recipe),
     pretrained.PretrainedRecipe,
-    *(corpora.Corpus, corpora.Split, corpora.Remote, *corpora.PART_FORMATS.values()),
+    *(corpora.Corpus, corpora.Split, parts.Remote, *parts.PART_FORMATS.values()),
     *(design.settings_class for design in STUDY_KINDS.values()),
     *view.built_in.values(),
     *decoder.built_in.values(),

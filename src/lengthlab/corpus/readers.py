@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from lengthlab.config import corpora
+from lengthlab.config import parts
+from lengthlab.config.corpora import Split
 from lengthlab.config.parts import Remote
 from lengthlab.corpus.editing import editing_pairs
 from lengthlab.corpus.iwslt import read_iwslt
@@ -31,7 +32,7 @@ _CZENG_COLUMNS = {"cs": 4, "en": 5}
 
 
 def read_split(
-    split: corpora.Split,
+    split: Split,
     source: str,
     target: str,
     locate: Locate,
@@ -47,8 +48,8 @@ def read_split(
         pairs = _read_part(part, source, target, locate)
         wanted = islice(pairs, min(remaining, part.limit or remaining))
         head: list[Pair] = []
-        if isinstance(part, corpora.OwnPart):
-            if isinstance(part, corpora.TextPart) and not part.sgml:
+        if isinstance(part, parts.OwnPart):
+            if isinstance(part, parts.TextPart) and not part.sgml:
                 # Each file by itself, as markup is a better cause to name than a count of lines.
                 files = map(file_lines, map(locate, part.locations().values()))
                 sides = [list(islice(lines, _LINES_TO_INSPECT)) for lines in files]
@@ -62,38 +63,38 @@ def read_split(
         for first, second in chain(head, wanted):
             remaining -= 1
             yield first.holding(normalise(first.text)), second.holding(normalise(second.text))
-        if isinstance(part, corpora.TextPart):
+        if isinstance(part, parts.TextPart):
             # Only their ends show that two texts are out of step.
             deque(pairs, maxlen=0)
 
 
-def _read_part(part: corpora.Part, source: str, target: str, locate: Locate) -> Iterator[Pair]:
+def _read_part(part: parts.Part, source: str, target: str, locate: Locate) -> Iterator[Pair]:
     match part:
-        case corpora.TextPart(sgml=True):
+        case parts.TextPart(sgml=True):
             references = locate(part.target) if part.target else None
             return read_sgml(locate(part.source), references, (source, target))
-        case corpora.TextPart() if part.target is not None:
+        case parts.TextPart() if part.target is not None:
             return read_texts(locate(part.source), locate(part.target))
-        case corpora.TextPart():
+        case parts.TextPart():
             lines = without_trailing_blanks(file_lines(locate(part.source)))
             return ((line, line.holding("")) for line in lines)
-        case corpora.TsvPart():
+        case parts.TsvPart():
             return read_tsv(locate(part.tsv), part, (source, target))
-        case corpora.CsvPart():
+        case parts.CsvPart():
             return read_csv(locate(part.csv), part, (source, target))
-        case corpora.JsonlPart():
+        case parts.JsonlPart():
             return read_jsonl(locate(part.jsonl), part, (source, target))
-        case corpora.IwsltPart():
+        case parts.IwsltPart():
             return read_iwslt(locate(part.iwslt), part.sets, source, target)
-        case corpora.CzengPart():
+        case parts.CzengPart():
             return _read_czeng(locate(part.czeng), source, target)
-        case corpora.SacrebleuPart():
+        case parts.SacrebleuPart():
             return (
                 pair for name in part.sacrebleu for pair in _read_columns(locate(name), 2, 0, 1)
             )
-        case corpora.GeneratedPart():
+        case parts.GeneratedPart():
             return _numbered(generated_pairs(part.generated, part.seed))
-        case corpora.EditingPart():
+        case parts.EditingPart():
             return _numbered(editing_pairs(part))
     raise TypeError(part)
 
