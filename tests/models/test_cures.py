@@ -76,7 +76,17 @@ def test_only_training_is_told_the_references_lengths_and_those_with_noise(devic
 
 @torch.no_grad()
 def test_the_countdown_reaches_zero_where_the_end_is_due_and_stops_at_both_limits():
-    countdown = tiny_model(**CURED).countdown
+    countdown = tiny_model(**CURED, countdown_noise=5).countdown
     countdown.table[:, 0] = torch.arange(-3, 7) / 4  # Vectors are scaled by the root of 16.
     counts = countdown(torch.tensor([10]), torch.arange(15))[0, :, 0]
     assert counts.tolist() == [6, 6, 6, 6, 5, 4, 3, 2, 1, 0, -1, -2, -3, -3, -3]
+
+
+@pytest.mark.parametrize("noise", [0, 2, 4])
+def test_an_overdue_output_gets_no_vector_that_training_never_reaches(noise):
+    model, pairs = tiny_model(**CURED, countdown_noise=noise).train(), random_pairs(200)
+    model.predict(pairs.source, pairs.target).states.square().sum().backward()
+    trained = model.countdown.table.grad.any(1)
+    model.zero_grad()
+    model.countdown(torch.tensor([10]), torch.arange(30)).sum().backward()
+    assert model.countdown.table.grad.any(1).tolist() == trained.tolist()

@@ -73,7 +73,7 @@ class Transformer(nn.Module):
             ScaleNorm(recipe.dim) if recipe.norm == "pre-scale" else nn.Identity() for _ in range(2)
         )
         if recipe.countdown:
-            self.countdown = Countdown(recipe.dim)
+            self.countdown = Countdown(recipe.dim, recipe.countdown_noise)
         if recipe.predicts_length:
             self.register_buffer("length_ratio", torch.ones(()))
 
