@@ -6,6 +6,7 @@ import pytest
 from support.project import TINY, Project
 
 import lengthlab
+from lengthlab.report.findings import findings_text
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +30,9 @@ def test_the_cure_is_judged_and_the_hint_is_stated(project):
     assert claims.query("claim == 'C3'")[["recipe", "verdict"]].values.tolist() == [
         ["cured", "inconclusive"]
     ]
+    text = " ".join(findings_text(project.results).split())
+    assert "The mode is a good translation: inconclusive." in text
+    assert "sentences searched is 12. Its interval and each seed must be at least 300." in text
     page = (project.results / "report.html").read_text()
     assert "Cures, tested with recipe cured" in page
     assert "Recipe cured is told a length" in page

@@ -1,4 +1,4 @@
-"""A run's findings and caveats as plain text, for a console."""
+"""A run's findings, caveats and verdicts on cures as plain text, for a console."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from lengthlab.config.corpora import PLAIN_TEST
-from lengthlab.results.tables import read_csv
+from lengthlab.results.tables import read_csv, where
+from lengthlab.studies.cures import CURES
 
 OVERVIEW = "_run"  # the folder of the tables that no study owns; no study can have this name
 _WIDTH = 100
@@ -29,14 +30,38 @@ def findings_text(with_tables: Path) -> str:
     for study, sentences in caveats.groupby("study", sort=False)["caveat"]:
         lines += [f"Caveats of study {study}:", *_items(sentences), ""]
     for (study, test_set), rows in findings.groupby(["study", "test_set"], sort=False):
-        section = study if test_set == PLAIN_TEST else f"{study}/{test_set}"
         for model, found in by_model(rows).items():
             lines += [
-                f"Findings of study {section}, for {model}:",
+                f"Findings of study {_section(study, test_set)}, for {model}:",
                 *_items(map(" ".join, found)),
                 "",
             ]
+    lines += _cures(read_csv(with_tables / "claims.csv"), read_csv(folder / "claim-parts.csv"))
     return "\n".join([*lines, "Each range in brackets is a 95% interval.", ""])
+
+
+def _section(study: object, test_set: object) -> str:
+    return f"{study}" if test_set == PLAIN_TEST else f"{study}/{test_set}"
+
+
+def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
+    """Each verdict on a cure, with the parts that keep it from being supported."""
+    parts = parts.assign(effect=pd.to_numeric(parts["effect"]))  # An undefined one is blank.
+    for row in where(claims, claim=list(CURES)).to_dict("records"):
+        if row["verdict"] == "not run":
+            continue
+        key = {column: row[column] for column in ("study", "test_set", "corpus", "recipe", "claim")}
+        yield (
+            f"Cure {row['claim']} in study {_section(row['study'], row['test_set'])}, "
+            f"for {row['corpus']} with recipe {row['recipe']}:"
+        )
+        reasons = (
+            f"{part['status'].capitalize()}: {part['part']} is {part['effect']:.4g}. "
+            f"Its interval and each seed must be {part['required']}."
+            for part in where(parts, **key, status=["fails", "unclear"]).to_dict("records")
+        )
+        yield from _items([f"{row['statement']}: {row['verdict']}.", *reasons])
+        yield ""
 
 
 def _items(sentences: Iterable[str]) -> Iterator[str]:
