@@ -8,7 +8,6 @@ import pandas as pd
 
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.results.tables import read_csv, where
-from lengthlab.studies.cures import CURES
 
 OVERVIEW = "_run"  # the folder of the tables that no study owns; no study can have this name
 _WIDTH = 100
@@ -47,8 +46,9 @@ def _section(study: object, test_set: object) -> str:
 def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
     """Each verdict on a cure, with the parts that keep it from being supported."""
     parts = parts.assign(effect=pd.to_numeric(parts["effect"]))  # An undefined one is blank.
-    for row in where(claims, claim=list(CURES)).to_dict("records"):
-        if row["verdict"] == "not run":
+    for row in claims.to_dict("records"):
+        # The papers' claims, R1 to V7, are too many for a console.
+        if not row["claim"].startswith("C") or row["verdict"] == "not run":
             continue
         key = {column: row[column] for column in ("study", "test_set", "corpus", "recipe", "claim")}
         yield (
