@@ -75,9 +75,11 @@ def case(request, tiny):
 
 def test_teacher_forced_log_probabilities_agree(case):
     scores = case.model.score(case.sources, case.targets)
+    # GPT-2's logits lie near -100, where float32 sums differ by 1e-4 with their order.
+    tolerance = 5e-4 if case.sources is ENGLISH else 1e-4
     for sentence, pair in enumerate(zip(case.sources, case.targets, strict=True)):
         own = scores[scores["sentence"] == sentence]["log_prob"]
-        np.testing.assert_allclose(own, case.oracle.log_probs(*pair), atol=1e-4, rtol=0)
+        np.testing.assert_allclose(own, case.oracle.log_probs(*pair), atol=tolerance, rtol=0)
 
 
 def test_each_stop_has_the_probability_of_that_shortened_target(case):
