@@ -1,0 +1,37 @@
+# Does a model trained on one range of lengths follow its input's length? Multi30k en-cs.
+name: lengths-cured
+
+recipes:
+  plain: &small
+    dim: 128
+    ff_dim: 512
+    layers: 2
+    heads: 4
+    dropout: 0.1
+    attention_dropout: 0
+    ff_dropout: 0
+    word_dropout: 0
+    batch_tokens: 2048
+    adam_betas: [0.9, 0.98]
+    learning_rate: 3.0e-3
+    schedule: linear
+    warmup_steps: 200
+    max_steps: 1800
+    check_every: 200
+    dev_beam: 1
+    keep: last
+    max_length: 100
+  cured: {<<: *small, base: cured}
+
+studies:
+  lengths:
+    kind: buckets
+    corpora: [multi30k-en-cs]
+    recipe: [plain, cured]
+    plain: plain
+    seeds: [1, 2, 3]
+    experiments: [target]
+    edges: [10, 14, 18, 26]  # in pieces; they split the corpus about evenly
+    bucket_training: {max_steps: 800}
+    remedies:
+      word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}

@@ -1,0 +1,26 @@
+# Amends lengths-cured.yaml, to leave out ingredients with one bucket and one seed on the dev set:
+#   snakemake --cores 8 --configfile configs/lengths-cured.yaml configs/lengths-trials.yaml
+name: lengths-trials
+run: [ingredients]
+
+corpora:
+  multi30k-en-cs: {base: multi30k-en-cs, test: dev}
+
+recipes:
+  plain: {max_steps: 800}
+  cured: {max_steps: 800}
+  with-sinusoids: {base: cured, positions: sinusoid}
+  no-source-bias: {base: cured, source_bias: none}
+  no-countdown: {base: cured, countdown: false}
+  no-window: {base: cured, window: null}
+  noise-4: {base: cured, countdown_noise: 4}
+
+studies:
+  ingredients:
+    kind: probe
+    corpora: [multi30k-en-cs]
+    views: [target-11-14]
+    recipe: [plain, cured, with-sinusoids, no-source-bias, no-countdown, no-window, noise-4]
+    beams: [4]
+    edges: [9, 12, 15]  # in words of the source
+    examples: []
