@@ -19,7 +19,7 @@ test: install
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(PYTEST_ARGS)
 
 test-slow: install
-	$(BIN)/pytest -n 2 -m slow $(PYTEST_ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m slow $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check .
