@@ -9,8 +9,6 @@ corpora:
 recipes:
   plain: {max_steps: 800}
   cured: {max_steps: 800}
-  with-sinusoids: {base: cured, positions: sinusoid}
-  no-source-bias: {base: cured, source_bias: none}
   no-countdown: {base: cured, countdown: false}
   no-window: {base: cured, window: null}
   noise-4: {base: cured, countdown_noise: 4}
@@ -20,7 +18,7 @@ studies:
     kind: probe
     corpora: [multi30k-en-cs]
     views: [target-11-14]
-    recipe: [plain, cured, with-sinusoids, no-source-bias, no-countdown, no-window, noise-4]
+    recipe: [plain, cured, no-countdown, no-window, noise-4]
     beams: [4]
     edges: [9, 12, 15]  # in words of the source
     examples: []
