@@ -51,11 +51,6 @@ recipes:
     loss:
       kind: early_end
       weight: 0.02
-  penalty-0.05:
-    base: cured
-    loss:
-      kind: early_end
-      weight: 0.05
   separate-0.2:
     base: cured
     loss:
@@ -63,6 +58,24 @@ recipes:
       weight: 0.2
     embeddings: separate
     init: xavier
+  noise-3-penalty-0.1:
+    base: cured
+    countdown_noise: 3
+    loss:
+      kind: early_end
+      weight: 0.1
+  noise-4:
+    base: cured
+    countdown_noise: 4
+  no-countdown:
+    base: cured
+    countdown: false
+  plain-0.006:
+    base: plain
+    learning_rate: 0.006
+  cured-0.006:
+    base: cured
+    learning_rate: 0.006
 studies:
   continuum:
     kind: truncation
@@ -96,16 +109,19 @@ studies:
         - 0.5
         - 1.0
         - 1.5
-  penalty:
+  settings:
     kind: probe
     corpora:
     - multi30k-de-en
     recipe:
     - plain
+    - cured
     - no-penalty
     - penalty-0.02
-    - penalty-0.05
     - separate-0.2
+    - noise-3-penalty-0.1
+    - noise-4
+    - no-countdown
     plain: plain
     beams:
     - 4
@@ -113,8 +129,23 @@ studies:
       limit: 100
       budget: 2000
     examples: []
+  rates:
+    kind: probe
+    corpora:
+    - multi30k-de-en
+    recipe:
+    - plain-0.006
+    - cured-0.006
+    plain: plain-0.006
+    beams:
+    - 4
+    exact:
+      limit: 100
+      budget: 2000
+    examples: []
 run:
-- penalty
+- settings
+- rates
 corpora:
   multi30k-de-en:
     base: multi30k-de-en
