@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.results.scores import section_name
 from lengthlab.results.tables import read_csv, where
 
 OVERVIEW = "_run"  # the folder of the tables that no study owns; no study can have this name
@@ -31,16 +31,12 @@ def findings_text(with_tables: Path) -> str:
     for (study, test_set), rows in findings.groupby(["study", "test_set"], sort=False):
         for model, found in by_model(rows).items():
             lines += [
-                f"Findings of study {_section(study, test_set)}, for {model}:",
+                f"Findings of study {section_name(str(study), str(test_set))}, for {model}:",
                 *_items(map(" ".join, found)),
                 "",
             ]
     lines += _cures(read_csv(with_tables / "claims.csv"), read_csv(folder / "claim-parts.csv"))
     return "\n".join([*lines, "Each range in brackets is a 95% interval.", ""])
-
-
-def _section(study: object, test_set: object) -> str:
-    return f"{study}" if test_set == PLAIN_TEST else f"{study}/{test_set}"
 
 
 def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
@@ -52,7 +48,7 @@ def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
             continue
         key = {column: row[column] for column in ("study", "test_set", "corpus", "recipe", "claim")}
         yield (
-            f"Cure {row['claim']} in study {_section(row['study'], row['test_set'])}, "
+            f"Cure {row['claim']} in study {section_name(row['study'], row['test_set'])}, "
             f"for {row['corpus']} with recipe {row['recipe']}:"
         )
         reasons = (

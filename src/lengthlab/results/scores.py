@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from lengthlab.config.corpora import PLAIN_TEST
+
 
 class Key(NamedTuple):
     """A system: one model with one decoder."""
@@ -20,6 +22,11 @@ SCORE_COLUMNS = [
     *("study", "corpus", "view", "recipe", "label_smoothing", "seed", "decoder"),
     *("slice", "metric", "value", "n", "data", "test_set", "join", "low", "high"),
 ]
+
+
+def section_name(study: str, test_set: str) -> str:
+    """A study on one test set, as the report, the console and the folders name it."""
+    return study if test_set == PLAIN_TEST else f"{study}/{test_set}"
 
 
 class MissingResultError(LookupError):

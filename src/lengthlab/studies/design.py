@@ -13,7 +13,6 @@ from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.experiments import Decode, Score, Story
 from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.models import PlannedModel, TrainedModel
-from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.config.recipes import CommonRecipe, Recipe
 from lengthlab.corpus.views.full import Full
@@ -22,7 +21,7 @@ from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import stored_recipe
 from lengthlab.models.pretrained.files import is_own_transformer
 from lengthlab.plugins.files import Plugins
-from lengthlab.results.scores import Key
+from lengthlab.results.scores import Key, section_name
 from lengthlab.studies.settings import Study
 
 _MAX_DECODES = 20_000  # Riley & Chiang's whole grid has 1,056.
@@ -201,4 +200,4 @@ class Design(ABC, Generic[StudySettings]):
     @property
     def section(self) -> str:
         """Its name in the report, and its folder under tables/ and figures/."""
-        return self.name if self.test_set == PLAIN_TEST else f"{self.name}/{self.test_set}"
+        return section_name(self.name, self.test_set)
