@@ -147,10 +147,10 @@ def test_every_shipped_config_plans_without_any_data(monkeypatch):
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
-    for name in ("editing", "lengths", "mode"):
-        trials = deepcopy(configs[f"{name}-cured"])
-        update_config(trials, configs[f"{name}-trials"])
-        configs[f"{name}-trials"] = trials
+    for name in [each for each in configs if each.endswith(("-trials", "-authors"))]:
+        amended = deepcopy(configs[name.replace("-trials", "-cured").removesuffix("-authors")])
+        update_config(amended, configs[name])
+        configs[name] = amended
     assert all(Plan(raw).decodes for raw in configs.values())
 
 

@@ -50,6 +50,18 @@ def test_words_survive_encoding_whatever_they_look_like(tmp_path, merges, text):
     assert min(encoded.target[0]) > UNK
 
 
+@pytest.mark.parametrize(("multiple", "outputs"), [(1, 4), (4, 4), (8, 8), (3, 6)])
+def test_padding_adds_outputs_that_no_text_uses(tmp_path, multiple, outputs):
+    pair = ("push 1 | 0 <unused1>", "0 1")
+    vocabulary = learn(tmp_path, [pair], pad_outputs=multiple)
+    assert vocabulary.target_size == outputs
+    encoded = Encoded.joined(encode_pairs([pair], vocabulary))
+    assert vocabulary.words(encoded.source[0]) == pair[0].split()
+    assert set(encoded.target[0]) == {2, 3}
+    # The source's own three pieces stay out of the model's reach.
+    assert set(encoded.source[0]) == {2, 3, *range(outputs, outputs + 3)}
+
+
 def test_a_piece_seen_only_in_the_source_is_split_further_in_the_target(tmp_path):
     training, held_out = [("ab ab ab", "a b ac")], [("ab", "ab z")]
     vocabulary = learn(tmp_path, training, merges=5)

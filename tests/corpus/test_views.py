@@ -83,16 +83,25 @@ def test_a_tag_names_the_source_bucket():
         assert source == [50 + (len(plain) > 2) + (len(plain) > 4), *plain]
 
 
-def test_editing_splits_are_disjoint_and_have_the_papers_sizes():
-    strings = {
-        split: [target for _, target in editing_pairs(EditingPart(editing="copy", split=split))]
-        for split in ("train", "dev", "test")
-    }
+@pytest.mark.parametrize(("leading_one", "first_digits"), [(False, "01"), (True, "1")])
+def test_editing_splits_are_disjoint_and_have_the_papers_sizes(leading_one, first_digits):
+    strings = {}
+    for split in ("train", "dev", "test"):
+        part = EditingPart(editing="copy", split=split, leading_one=leading_one)
+        strings[split] = [target for _, target in editing_pairs(part)]
+        assert {each[0] for each in strings[split]} == set(first_digits)
     assert len({string for split in strings.values() for string in split}) == 28_000 + 1_000 + 3_000
     lengths = {split: np.array([len(each.split()) for each in strings[split]]) for split in strings}
     assert set(lengths["train"]) == set(lengths["dev"]) == {11, 12, 13, 14, 15}
     assert np.histogram(lengths["test"], [0, 11, 16, 21])[0].tolist() == [1_000] * 3
     assert np.mean(lengths["train"] == 15) == pytest.approx(16 / 31, abs=0.01)
+
+
+def test_a_bucket_that_runs_out_gives_each_of_its_strings_once():
+    part = EditingPart(editing="copy", split="test", test_size=1_500, leading_one=True)
+    assert bucket_sizes(part) == [1_023, 1_500, 1_500]
+    shortest = [int(target.replace(" ", ""), 2) for _, target in editing_pairs(part)][:1_023]
+    assert sorted(shortest) == list(range(1, 1_024))
 
 
 def test_further_buckets_add_new_strings_and_change_no_other():

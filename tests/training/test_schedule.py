@@ -51,3 +51,15 @@ def test_an_epoch_holds_each_pair_once_within_the_token_budget(monkeypatch):
     assert all(len(rows) * sizes[rows].max() <= 200 or len(rows) == 1 for rows in epochs[0])
     assert sizes.sum() / (200 * len(epochs[0])) > 0.8
     assert not np.array_equal(*map(np.concatenate, epochs))
+
+
+def test_batches_in_any_order_are_as_full_as_the_budget_allows():
+    generator = np.random.default_rng(0)
+    sizes, keys = generator.integers(1, 70, 500), generator.permutation(500)
+    expected = [[]]
+    for row in np.argsort(keys).tolist():
+        rows = [*expected[-1], row]
+        if len(rows) > 1 and len(rows) * sizes[rows].max() > 60:
+            expected.append([])
+        expected[-1].append(row)
+    assert [each.tolist() for each in batches.sorted_batches(sizes, 60, keys)] == expected

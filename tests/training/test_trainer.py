@@ -1,7 +1,7 @@
 import errno
 import math
 from dataclasses import replace
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from lengthlab.corpus.sequences import Sequences
 from lengthlab.training import trainer as trainer_module
 from lengthlab.training.checkpoint import Checkpoint
 from lengthlab.training.losses.registry import loss as loss_role
+from lengthlab.training.moments import save_optimiser
 from lengthlab.training.sizes import rows_within, warn_of_long_pair
 from lengthlab.training.trainer import Trainer
 
@@ -67,6 +68,51 @@ def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, base, changes):
     resumed.run()
     assert_same_weights(resumed, whole)
     assert replace(resumed.progress, seconds=0) == replace(whole.progress, seconds=0)
+
+
+def test_a_run_that_goes_on_with_its_parents_optimiser_equals_one_long_run(tmp_path, device):
+    # One batch and no dropout, so that every update sees the same data.
+    settings = {**NO_DROPOUT, "batch_tokens": 1_000, "keep": "last", "learning_rate": 1e-3}
+
+    def fairseq(name, steps):
+        made = trainer(tmp_path, "fairseq", name, device, max_steps=steps, **settings)
+        made.data = DATA.take(np.array([1]))
+        return made
+
+    whole, parent = fairseq("whole", 10), fairseq("parent", 5)
+    whole.run()
+    save_optimiser(tmp_path / "optimiser", parent.model, parent.optimiser, parent.run().step)
+
+    def child():
+        made = fairseq("child", 5)
+        if not made.progress.step:
+            made.model.load_state_dict(parent.model.state_dict())
+        made.go_on_from(tmp_path / "optimiser")
+        return made
+
+    interrupted(child(), 2)
+    resumed = child()
+    assert resumed.run().curve[-1]["rate"] == pytest.approx(1e-3 * (3 / 10) ** 0.5)
+    assert_same_weights(resumed, whole, tolerance=0 if device == "cpu" else 1e-3)
+
+
+@pytest.mark.parametrize("max_pieces", [None, 6])
+def test_sorting_by_source_gives_batches_that_share_no_range_of_source_lengths(
+    tmp_path, max_pieces
+):
+    def overlaps(sort_by):
+        made = trainer(tmp_path, sort_by=sort_by, max_epochs=1, max_pieces=max_pieces)
+        update, ranges = made.update, []
+
+        def watched(batch, rate):
+            ranges.append((batch.source.lengths.min(), batch.source.lengths.max()))
+            update(batch, rate)
+
+        made.update = watched
+        made.run()
+        return sum(high > low for (_, high), (low, _) in pairwise(sorted(ranges)))
+
+    assert overlaps("source") == 0 < overlaps("longer-side")
 
 
 def test_it_records_where_each_part_of_a_run_was_trained(tmp_path):

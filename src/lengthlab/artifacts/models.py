@@ -41,6 +41,7 @@ class TrainedModel(Artifact):
     seed: int
     plugins: Plugins  # where the recipe's loss may come from
     parent: "TrainedModel | None" = None  # whose weights it starts from
+    stores_optimiser: bool = False  # The models tuned from it then go on with that optimiser.
 
     @property
     def root(self) -> Path:
@@ -106,7 +107,14 @@ class TrainedModel(Artifact):
             "recipe": recipe.departures(),
             "seed": self.seed,
             "parent": self.parent.fingerprint if self.parent else None,
+            **({"stores_optimiser": True} if self.stores_optimiser else {}),
+            **(self._dev_text_settings() if recipe.dev_metric == "sacrebleu" else {}),
         }
+
+    def _dev_text_settings(self) -> dict[str, Any]:
+        """How ids become text, and how BLEU cuts it, matter to a dev check that scores text."""
+        spacing = self.spacing.fingerprint if self.spacing else None
+        return {"spacing": spacing, "bleu_tokeniser": self.corpus.bleu_tokeniser}
 
     def needs(self) -> list[Artifact]:
         corpus, parents = self.corpus, [self.parent] if self.parent else []

@@ -97,11 +97,17 @@ class Text(Prepared):
     def definition(self) -> Split:
         return self.corpus.splits[self.split]
 
+    @property
+    def normalises_references(self) -> bool:
+        """Only a test set does, so that the setting trains nothing again."""
+        return self.corpus.settings.normalise_references and self.split not in ("train", "dev")
+
     def settings(self) -> dict[str, Any]:
         return {
             "parts": [self._part_settings(part) for part in self.definition.parts],
             "limit": self.definition.limit,
             **self.corpus.chosen("source", "target"),
+            **({"normalise_references": True} if self.normalises_references else {}),
         }
 
     def _part_settings(self, part: Part) -> dict[str, Any]:
@@ -221,6 +227,7 @@ class Subwords(Prepared):
         return {
             **_training_words(self.corpus),
             **self.corpus.chosen("merges", "joint_bpe", "bpe_words", "restrict_pieces"),
+            **self.corpus.chosen("pad_outputs"),
         }
 
     def needs(self) -> list[Artifact]:

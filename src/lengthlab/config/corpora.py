@@ -107,6 +107,8 @@ class Corpus(Tokenisation):
     joint_bpe: bool = True
     bpe_words: Positive = 300_000
     restrict_pieces: bool = True
+    pad_outputs: int = Field(1, ge=1, le=1_024)
+    normalise_references: bool = False
     shards: int = Field(1, ge=1, le=1_000)
     bleu_tokeniser: BleuTokeniser | None = None
 
@@ -160,6 +162,27 @@ class Corpus(Tokenisation):
             raise ValueError("needs the key 'test', or 'tests' with a name for each test set")
         return self
 
+    @model_validator(mode="after")
+    def _references_follow_the_training_text(self) -> Self:
+        if self.normalise_references and not self.normalises(self.target):
+            raise ValueError(
+                "normalise_references would have no effect; it needs normalise_punctuation: true, "
+                "the moses tokeniser, and a target other than zh"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _splits_share_their_strings(self) -> Self:
+        """Only splits of one shuffle of one set of strings are sure not to overlap."""
+        if len({part.leading_one for part in self._parts if isinstance(part, EditingPart)}) > 1:
+            raise ValueError("leading_one must be the same in train, dev and every test set")
+        return self
+
+    @property
+    def _parts(self) -> list[Part]:
+        splits = [self.train, self.dev, *self.test_sets.values()]
+        return [part for split in splits if split for part in split.parts]
+
     @property
     def test_sets(self) -> dict[str, Split]:
         """Each test set, by its name."""
@@ -193,6 +216,4 @@ class Corpus(Tokenisation):
     @property
     def is_generated(self) -> bool:
         """Whether a program wrote any of its text."""
-        splits = [self.train, self.dev, *self.test_sets.values()]
-        parts = (part for split in splits if split for part in split.parts)
-        return any(isinstance(part, GeneratedPart | EditingPart) for part in parts)
+        return any(isinstance(part, GeneratedPart | EditingPart) for part in self._parts)

@@ -166,6 +166,8 @@ class GeneratedPart(Part):
 
 # The lengths of strings in Variš & Bojar's three buckets.
 SHORTER, TRAINED, LONGER = (0, 10), (11, 15), (16, 20)
+# Each split's place in a bucket's shuffle is fixed, so that no sizes make the splits overlap.
+_FIRST_PLACES = {"test": 0, "dev": 1_500, "train": 3_000}
 _StringLength = Annotated[int, Field(ge=0, le=1_000)]
 
 
@@ -191,6 +193,27 @@ class EditingPart(Part):
     test_size: int = Field(1_000, ge=1, le=1_500)
     seed: Count = 0
     further_buckets: StringBuckets = ()
+    leading_one: bool = False
+
+    @property
+    def first_place(self) -> int:
+        """Where its strings start in each bucket's shuffle."""
+        return _FIRST_PLACES[self.split]
+
+    def numbers(self, bucket: Span) -> range:
+        """A number for each string of the bucket. The empty string is left out.
+
+        In binary, 5 is 101. That is its string with `leading_one`, and otherwise it is 01.
+        """
+        shortest, longest = max(bucket[0], 1), bucket[1]
+        if self.leading_one:
+            return range(2 ** (shortest - 1), 2**longest)
+        return range(2**shortest, 2 ** (longest + 1))
+
+    def strings_left(self, bucket: Span) -> int:
+        """How many of the bucket's strings the earlier splits leave for this one."""
+        numbers = self.numbers(bucket)
+        return numbers.stop - numbers.start - self.first_place
 
     @property
     def buckets(self) -> list[Span]:
@@ -210,6 +233,18 @@ class EditingPart(Part):
         for (low, high), (next_low, next_high) in pairwise(apart):
             if next_low <= high:
                 raise ValueError(f"the buckets {low}-{high} and {next_low}-{next_high} overlap")
+        return self
+
+    @model_validator(mode="after")
+    def _strings_suffice(self) -> Self:
+        """With `leading_one` there are half as many."""
+        if self.split == "train" and self.train_size > (left := self.strings_left(TRAINED)):
+            raise ValueError(f"train_size is {self.train_size}; allowed with leading_one: {left}")
+        for low, high in self.buckets:
+            if self.strings_left((low, high)) <= 0:
+                raise ValueError(
+                    f"with leading_one, {low}-{high} has strings for the test set only"
+                )
         return self
 
 

@@ -7,10 +7,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from lengthlab.config.base import Count, Positive, Settings, Share, unknown
 
-DevMetric = Literal["bleu", "perplexity"]
+DevMetric = Literal["bleu", "sacrebleu", "perplexity"]
 BeamSize = Annotated[int, Field(ge=1, le=1_000)]
 BatchTokens = Annotated[int, Field(ge=1, le=10_000_000)]
 LengthPenalty = Annotated[float, Field(ge=0, le=9)]  # 10,000 to the tenth would overflow.
+# (a, b) allows an output a times its source's length, plus b.
+LengthCap = tuple[Annotated[float, Field(ge=0, le=1_000)], Annotated[int, Field(ge=1, le=10_000)]]
 # Training keeps 16 bytes for each, on one device.
 _MAX_PARAMETERS = 20_000_000_000
 
@@ -73,6 +75,7 @@ class CommonRecipe(Settings):
     loss: Annotated[dict[str, Any], BeforeValidator(_with_kind)] = {"kind": "cross_entropy"}
 
     batch_tokens: BatchTokens = 4096
+    sort_by: Literal["longer-side", "source"] = "longer-side"
     max_pieces: Positive | None = None
     adam_betas: tuple[Share, Share] = (0.9, 0.999)
     weight_decay: float = Field(0.0, ge=0, le=1_000)
@@ -94,6 +97,7 @@ class CommonRecipe(Settings):
     check_every: Positive | None = 1000
     dev_metric: DevMetric = "bleu"
     dev_beam: BeamSize = 4
+    dev_length_cap: LengthCap | None = None
     keep: Literal["best", "last"] = "best"
 
     stop_rule: Literal["compete", "set-aside"] = "compete"
@@ -120,7 +124,8 @@ class CommonRecipe(Settings):
     @property
     def unused_in_training(self) -> set[str]:
         """Training searches only to get dev BLEU."""
-        return set() if self.dev_metric == "bleu" else {*self.search_keys, "dev_beam"}
+        searches = self.dev_metric != "perplexity"
+        return set() if searches else {*self.search_keys, "dev_beam", "dev_length_cap"}
 
     def amended(self, changes: Mapping[str, Any]) -> Self:
         return self.model_validate({**self.model_dump(), **changes})

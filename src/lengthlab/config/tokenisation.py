@@ -60,6 +60,10 @@ class Tokenisation(Settings):
         is_revisable = self.tokeniser == "moses" and language not in _PAPERS_LANGUAGES
         return is_revisable and self.word_rules > 1
 
+    def normalises(self, language: str) -> bool:
+        """Whether Moses normalises this language's punctuation before it is cut into words."""
+        return self.normalise_punctuation and self.tokeniser == "moses" and language != "zh"
+
     def marks_spaces(self, language: str) -> bool:
         """Whether this language is cut into characters, with the spaces kept among them."""
         return self.revises(language) and language in _COUNTED_IN_CHARACTERS

@@ -15,27 +15,35 @@ def pair_sizes(data: Encoded) -> np.ndarray:
     return np.maximum(data.source.lengths, data.target.lengths) + 1
 
 
-def cut_points(rising_sizes: np.ndarray, budget: int) -> list[int]:
+def cut_points(sizes: np.ndarray, budget: int) -> list[int]:
     """Cut so that count times longest fits the budget. A pair over it is a batch alone."""
     cuts = [0]
-    while (start := cuts[-1]) < len(rising_sizes):
-        window = rising_sizes[start : start + budget // int(rising_sizes[start])]
-        fitting = np.count_nonzero(window * np.arange(1, len(window) + 1) <= budget)
+    while (start := cuts[-1]) < len(sizes):
+        window = sizes[start : start + budget // int(sizes[start])]
+        longest_so_far = np.maximum.accumulate(window)
+        fitting = np.count_nonzero(longest_so_far * np.arange(1, len(window) + 1) <= budget)
         cuts.append(start + max(int(fitting), 1))
     return cuts
 
 
-def sorted_batches(sizes: np.ndarray, budget: int) -> list[np.ndarray]:
-    """The indices of each batch, from the shortest items to the longest."""
-    order = np.argsort(sizes, kind="stable")
+def sorted_batches(
+    sizes: np.ndarray, budget: int, sort_keys: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """The indices of each batch, from the shortest items to the longest, or by rising keys."""
+    order = np.argsort(sizes if sort_keys is None else sort_keys, kind="stable")
     return [order[start:stop] for start, stop in pairwise(cut_points(sizes[order], budget))]
 
 
-def epoch_batches(sizes: np.ndarray, budget: int, seed: int, epoch: int) -> list[np.ndarray]:
+def epoch_batches(
+    sizes: np.ndarray, budget: int, seed: int, epoch: int, sort_keys: np.ndarray | None = None
+) -> list[np.ndarray]:
     """A function of its arguments alone, so a resumed run needs no stored order."""
     generator = np.random.default_rng([seed, epoch])
     order = np.arange(len(sizes), dtype=np.int32)
     generator.shuffle(order)
     pools = (order[start : start + _POOL_PAIRS] for start in range(0, len(order), _POOL_PAIRS))
-    batches = [pool[rows] for pool in pools for rows in sorted_batches(sizes[pool], budget)]
+    keys = sizes if sort_keys is None else sort_keys
+    batches = [
+        pool[rows] for pool in pools for rows in sorted_batches(sizes[pool], budget, keys[pool])
+    ]
     return [batches[index] for index in generator.permutation(len(batches))]

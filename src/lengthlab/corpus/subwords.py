@@ -62,7 +62,7 @@ def learn_vocabulary(count_files: dict[str, list[Path]], corpus: Corpus) -> Voca
         for word, count in merged_word_counts(count_files[side]):
             for piece in segment(word):
                 counts[side][piece] += count
-    pieces = Vocabulary.ordered(counts)
+    pieces = Vocabulary.ordered(counts, corpus.pad_outputs)
     return Vocabulary(
         pieces=["</s>", "<unk>", *pieces],
         counts={side: [0, 0, *(counts[side][piece] for piece in pieces)] for side in SIDES},

@@ -28,7 +28,7 @@ class Tokeniser:
         """The words that our models read and write, from which `text` gives the text back."""
         if self.settings.tokeniser == "spaces":
             return text.split()
-        text = self._normalised(text)
+        text = self.normalised(text)
         if not self._is_revised:
             return self._cut(text)
         words = self._whole_letters.words(text)
@@ -48,7 +48,7 @@ class Tokeniser:
         """
         if self.settings.tokeniser == "spaces" or self.settings.word_rules == 1:
             return self.words(text)
-        return self._whole_letters.words(folded(self._normalised(text)))
+        return self._whole_letters.words(folded(self.normalised(text)))
 
     def text(self, words: list[str]) -> str:
         if self.settings.tokeniser == "spaces":
@@ -71,8 +71,9 @@ class Tokeniser:
         """The word without its mark of a space."""
         return (word.removeprefix(SPACE_MARK) or word) if self._marks_spaces else word
 
-    def _normalised(self, text: str) -> str:
-        if self.settings.normalise_punctuation and self.language != "zh":
+    def normalised(self, text: str) -> str:
+        """The text with the punctuation that our models learn to write."""
+        if self.settings.normalises(self.language):
             return str(self._normaliser.normalize(text))
         return text
 

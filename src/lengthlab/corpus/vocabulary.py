@@ -1,5 +1,6 @@
 """The pieces of a corpus and their ids."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -15,7 +16,10 @@ SIDES = ("source", "target")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """EOS, UNK, the target's pieces, then the rest: the allowed outputs are a prefix of the ids."""
+    """EOS, UNK, the target's pieces, any padding, then the pieces that only sources have.
+
+    So the allowed outputs are a prefix of the ids.
+    """
 
     end_token: ClassVar[int] = 0
     unknown_token: ClassVar[int] = 1
@@ -27,12 +31,17 @@ class Vocabulary:
     restrict_pieces: bool
 
     @staticmethod
-    def ordered(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
+    def ordered(counts: Mapping[str, Mapping[str, int]], pad_outputs: int = 1) -> list[str]:
+        """The pieces after EOS and UNK. Unused ones bring the outputs to a multiple of a number."""
         source, target = counts["source"], counts["target"]
-        return sorted(
+        pieces = sorted(
             {*source, *target},
             key=lambda piece: (-target.get(piece, 0), -source.get(piece, 0), piece),
         )
+        names = (f"<unused{number}>" for number in itertools.count(1))
+        unused = (name for name in names if name not in source and name not in target)
+        padding = itertools.islice(unused, -(2 + len(target)) % pad_outputs)
+        return [*pieces[: len(target)], *padding, *pieces[len(target) :]]
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -40,7 +49,8 @@ class Vocabulary:
     @cached_property
     def target_size(self) -> int:
         """How many ids a model may write."""
-        return 2 + sum(count > 0 for count in self.counts["target"])
+        counts = zip(self.counts["source"], self.counts["target"], strict=True)
+        return len(self) - sum(source > 0 and not target for source, target in counts)
 
     def ids(self, side: str) -> dict[str, int]:
         """Pieces that a side never showed in training are left out, and so become UNK."""

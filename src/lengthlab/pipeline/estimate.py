@@ -31,7 +31,7 @@ def describe(plan: Plan, reusable: Collection[str] = ()) -> str:
     decodes = plan.decodes
     disk = {
         "corpora": sum(_corpus_bytes(plan, corpus) for corpus in plan.trained_corpora),
-        "models": sum(4 * _parameters(model) for model in plan.models),
+        "models": sum(map(_model_bytes, plan.models)),
         "decodes": sum(_BYTES_AN_OUTPUT * _outputs(decode) for decode in decodes),
     }
     idle = sorted(set(plan.config.studies) - set(plan.config.active_studies))
@@ -74,6 +74,11 @@ def _count(artifacts: Sequence[Artifact], title: str, reusable: Collection[str])
 
 def _size(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
+def _model_bytes(model: TrainedModel) -> int:
+    """Four for each weight, and as many for each of Adam's two moments."""
+    return _parameters(model) * (12 if model.stores_optimiser else 4)
 
 
 def _parameters(model: TrainedModel) -> int:

@@ -29,6 +29,11 @@ def caveats(results: Results) -> Iterator[str]:
         for split in ("train", "dev", test.split):
             if split in test.corpus.text:
                 yield from (f"{each}." for each in test.corpus.text[split].warnings())
+        if test.has_references and test.text.normalises_references:
+            yield (
+                f"The references of {test.title} have their punctuation normalised, so BLEU and "
+                "chrF do not compare with scores on the test set as it was published."
+            )
     yield from unspaced_languages(design)
     yield from mixed_precisions(design)
     yield from tested_on_dev(design)

@@ -59,12 +59,16 @@ def ceiling_caveats(found: Iterable[Ceiling]) -> Iterator[str]:
     for each in found:
         if each.bleu >= LEAST_CEILING:
             continue
+        settings = each.test.corpus.settings
         if each.first_changed is None:
             cause = "no reference has the four tokens that BLEU needs; see chrF, or bleu_tokeniser"
         elif each.models != _OWN_MODELS:
             cause = f"the tokeniser of {each.models} cannot write the references as they are"
-        elif each.test.corpus.settings.normalise_punctuation:
-            cause = "normalise_punctuation changes the text, and the references stay as they are"
+        elif settings.normalises(settings.target) and not settings.normalise_references:
+            cause = (
+                "normalise_punctuation changes the text, and the references stay as they are "
+                "unless you set normalise_references"
+            )
         else:
             cause = "the references are spaced unlike the training text"
         example = f" (the first is sentence {each.first_changed})" if each.first_changed else ""

@@ -14,6 +14,7 @@ from torch import Tensor
 from lengthlab.errors import LengthlabError
 from lengthlab.models.trainable import Trainable
 from lengthlab.storage import FORMAT_VERSION, parse_json, replacing
+from lengthlab.training.moments import moments_of, set_moments
 from lengthlab.training.schedule import Progress
 
 Weights = dict[str, Tensor]
@@ -25,6 +26,11 @@ def _checksum(tensors: Weights) -> str:
     for name in sorted(tensors):
         digest.update(tensors[name].detach().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+
+def _take_group(tensors: Weights, prefix: str) -> Weights:
+    keys = [key for key in tensors if key.startswith(prefix)]
+    return {key.removeprefix(prefix): tensors.pop(key) for key in keys}
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,7 @@ class Checkpoint:
     ) -> None:
         """Write the weights, Adam's moments, the best weights so far, and the progress."""
         groups = {"model": model.state_dict(), "best": best}
-        for name, parameter in model.named_parameters():
-            for moment, value in optimiser.state[parameter].items():
-                groups.setdefault(moment, {})[name] = value
-        tensors = {
+        tensors = moments_of(model, optimiser) | {
             f"{group}/{name}": value.cpu()
             for group in groups
             for name, value in groups[group].items()
@@ -58,7 +61,7 @@ class Checkpoint:
         with replacing(self.path) as scratch:
             scratch.write_bytes(save(tensors, metadata))
 
-    def _read(self) -> tuple[dict[str, Any], dict[str, Weights]]:
+    def _read(self) -> tuple[dict[str, Any], Weights]:
         def damaged(cause: object) -> str:
             return f"{self.path} is damaged ({cause}); delete it to start over"
 
@@ -71,11 +74,7 @@ class Checkpoint:
         # Version 0.1 kept no checksum.
         if "sha256" in metadata and metadata["sha256"] != _checksum(tensors):
             raise LengthlabError(damaged("its checksum is wrong"))
-        groups: dict[str, Weights] = {}
-        for key, tensor in tensors.items():
-            group, name = key.split("/")
-            groups.setdefault(group, {})[name] = tensor
-        return parse_json(metadata["state"], self.path), groups
+        return parse_json(metadata["state"], self.path), tensors
 
     def restore(
         self, model: Trainable, optimiser: torch.optim.Optimizer
@@ -83,15 +82,10 @@ class Checkpoint:
         """Load the model and optimiser in place, if this very run left a checkpoint."""
         if not self.path.exists():
             return {}, Progress()
-        state, groups = self._read()
+        state, tensors = self._read()
         if state.pop("fingerprint") != self.fingerprint:
             return {}, Progress()
-        model.load_state_dict(groups.pop("model"))
-        best = groups.pop("best", {})
-        moments = {
-            index: {moment: values[name] for moment, values in groups.items()}
-            for index, (name, _) in enumerate(model.named_parameters())
-            if name in groups["step"]  # A weight that gets no gradient has no moments.
-        }
-        optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
+        model.load_state_dict(_take_group(tensors, "model/"))
+        best = _take_group(tensors, "best/")
+        set_moments(model, optimiser, tensors)  # the rest
         return best, Progress(dev_scores=state.pop(_DEV_SCORES_KEY), **state)

@@ -11,6 +11,7 @@ class Progress:
     """All that a checkpoint holds beside tensors."""
 
     step: int = 0
+    parent_steps: int = 0  # the updates of a parent whose optimiser this run took over
     epoch: int = 0
     batch: int = 0  # within the epoch
     target_tokens: int = 0
@@ -48,7 +49,7 @@ def _plateau_rate(recipe: CommonRecipe, dev_scores: list[float]) -> float:
 
 def learning_rate(recipe: CommonRecipe, progress: Progress, epoch_batches: int) -> float:
     """The rate for the next update."""
-    update = progress.step + 1
+    update = progress.parent_steps + progress.step + 1
     warmth = min(1.0, update / recipe.warmup_steps) if recipe.warmup_steps else 1.0
     if recipe.schedule == "plateau":
         return warmth * _plateau_rate(recipe, progress.dev_scores)

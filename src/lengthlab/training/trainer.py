@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from pathlib import Path
 from threading import Event
 from typing import Any
 
@@ -21,6 +22,7 @@ from lengthlab.plugins.seeding import seed_global_generators
 from lengthlab.training.checkpoint import Checkpoint, Weights
 from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
 from lengthlab.training.losses.interface import Loss
+from lengthlab.training.moments import load_optimiser
 from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason
 from lengthlab.training.sizes import rows_within
 
@@ -70,6 +72,14 @@ class Trainer:
         self.splitter = Splitter()
         self.interrupt = Event()
 
+    def go_on_from(self, stored_optimiser: Path) -> None:
+        """Take over a parent's moments and count of updates, unless this run has its own."""
+        if not self.progress.step:
+            self.progress.parent_steps = once_it_fits(
+                lambda: load_optimiser(stored_optimiser, self.model, self.optimiser),
+                "the optimiser",
+            )
+
     def run(self) -> Progress:
         """Train to the end, and leave in the model the weights that the recipe keeps."""
         recipe, progress = self.recipe, self.progress
@@ -77,12 +87,14 @@ class Trainer:
             logger.info("Resumed at update %d", progress.step)
         if not stop_reason(recipe, progress):
             self._record_platform()
-        sizes = pair_sizes(self.data) if self.rows is None else pair_sizes(self.data)[self.rows]
+        kept = slice(None) if self.rows is None else self.rows
+        sizes = pair_sizes(self.data)[kept]
+        keys = self.data.source.lengths[kept] if recipe.sort_by == "source" else None
         batches: list[np.ndarray] = []
         ticked = saved = reported = time.monotonic()
         while not stop_reason(recipe, progress):
             if not batches or not progress.batch:
-                batches = epoch_batches(sizes, recipe.batch_tokens, self.seed, progress.epoch)
+                batches = epoch_batches(sizes, recipe.batch_tokens, self.seed, progress.epoch, keys)
             self._advance(batches)
             now = time.monotonic()
             progress.seconds += now - ticked
@@ -160,7 +172,7 @@ class Trainer:
         if self.recipe.clip_norm:
             torch.nn.utils.clip_grad_norm_(group["params"], self.recipe.clip_norm, foreach=True)
         group["lr"] = rate
-        if progress.step:
+        if progress.step or progress.parent_steps:
             self.optimiser.step()
         else:
             once_it_fits(self._first_step, "the optimiser")
@@ -193,7 +205,7 @@ class Trainer:
         log_prob = sum(self._log_prob(self.dev.take(batch)) for batch in rows)
         scores = {"dev_perplexity": math.exp(min(-log_prob / target_tokens(self.dev), 700))}
         dev_score = -scores["dev_perplexity"]
-        if self.recipe.dev_metric == "bleu":
+        if self.recipe.dev_metric != "perplexity":
             dev_score = scores["dev_bleu"] = self.dev_bleu(self.model)
         if dev_score > max(progress.dev_scores, default=-math.inf):
             progress.best_step = progress.step

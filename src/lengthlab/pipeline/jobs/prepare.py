@@ -16,6 +16,7 @@ from lengthlab.artifacts.mirror import mirrored_file
 from lengthlab.config.parts import Remote
 from lengthlab.corpus.cleaning import REASONS, kept_pairs
 from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
+from lengthlab.corpus.lines import normalise
 from lengthlab.corpus.pairs import TextPair, read_pairs, write_pairs
 from lengthlab.corpus.readers import read_split
 from lengthlab.corpus.sequences import in_chunks
@@ -74,7 +75,11 @@ def read(text: plan.Text, job: Job) -> None:
                     )
             yield pair[0].text, pair[1].text
 
-    count = write_pairs(job.output / "pairs.tsv", checked())
+    pairs = checked()
+    if text.normalises_references:
+        normalised = Tokeniser(corpus, corpus.target).normalised
+        pairs = ((source, normalise(normalised(reference))) for source, reference in pairs)
+    count = write_pairs(job.output / "pairs.tsv", pairs)
     for part in text.definition.parts:
         for key, digest in own_digests(part, plan.DIGEST_CACHE).items():
             if digest != text.corpus.digests[key]:

@@ -12,7 +12,6 @@ from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.decoders.beam import Beam
 from lengthlab.models.memory import once_it_fits
 from lengthlab.pipeline.devices import device_for, memory_of
 from lengthlab.pipeline.jobs.dev_set import DevSet
@@ -20,6 +19,7 @@ from lengthlab.pipeline.jobs.trainees import new_trainee, pretrained_trainee
 from lengthlab.pipeline.runner import Job, resume_folder
 from lengthlab.storage import write_json
 from lengthlab.training.checkpoint import Checkpoint
+from lengthlab.training.moments import OPTIMISER_FILE, save_optimiser
 from lengthlab.training.schedule import stop_reason
 from lengthlab.training.sizes import warn_of_long_pair
 from lengthlab.training.trainer import Trainer
@@ -43,7 +43,6 @@ def train(model: TrainedModel, job: Job) -> None:
         assert isinstance(recipe, Recipe)
         trainee = new_trainee(model, recipe)
     dev = DevSet(model.corpus, trainee.dev_sources)
-    dev_beam = Beam(size=recipe.dev_beam).completed_by(recipe)
     checkpoint = Checkpoint(
         resume_folder(model) / "checkpoint.safetensors",
         model.fingerprint,
@@ -55,10 +54,12 @@ def train(model: TrainedModel, job: Job) -> None:
             model.loss,
             trainee.data,
             trainee.dev,
-            lambda _: dev.bleu(once_it_fits(trainee.as_model, "the dev check"), dev_beam),
+            lambda _: dev.check(once_it_fits(trainee.as_model, "the dev check"), recipe),
             model.seed,
             checkpoint,
         )
+        if model.parent and model.parent.stores_optimiser:
+            trainer.go_on_from(model.parent.folder / OPTIMISER_FILE)
         memory = memory_of(device, job.run.plan.config.resources.train.mem_mb)
         warn_of_long_pair(trainee.data, trainer.rows, trainee.heads, memory)
         # SLURM sends these before a time limit, and when a job is cancelled.
@@ -81,6 +82,9 @@ def train(model: TrainedModel, job: Job) -> None:
             "platforms": progress.platforms,
             **({"pairs_over_max_pieces": trainer.pairs_left_out} if recipe.max_pieces else {}),
         }
+        if model.stores_optimiser:
+            path = job.output / OPTIMISER_FILE
+            save_optimiser(path, trainer.model, trainer.optimiser, progress.step)
         trainee.save(job.output, summary)
     _write_curve(job.output / "curve.csv", progress.curve)
 

@@ -37,7 +37,8 @@ class BucketDesign(Design[BucketStudy]):
     def _variants(self, full: TrainedModel) -> Iterator[TrainedModel]:
         study, wanted = self.study, set(self.study.experiments)
         scratch = replace(full, recipe=full.recipe.amended(study.bucket_changes))
-        yield full
+        parent = replace(full, stores_optimiser=True) if study.keeps_optimiser else full
+        yield parent
         if "target" in wanted:
             yield from (replace(scratch, view=self._bucket("target", span)) for span in study.spans)
         if "joined" in wanted:
@@ -45,8 +46,8 @@ class BucketDesign(Design[BucketStudy]):
             yield from (replace(scratch, view=view) for view in self.joins)
         if wanted & {"source", "systems"}:
             yield from (replace(scratch, view=self._bucket("source", span)) for span in study.spans)
-        if wanted & {"tuned", "systems"}:
-            tuned = replace(full, recipe=full.recipe.amended(study.tuning_changes), parent=full)
+        if study.tunes:
+            tuned = replace(full, recipe=full.recipe.amended(study.tuning_changes), parent=parent)
             yield from (replace(tuned, view=self._bucket("source", span)) for span in study.spans)
         if "systems" in wanted:
             yield replace(full, view=Tagged(edges=study.edges))

@@ -27,6 +27,7 @@ class BucketStudy(Study):
     join_to: Positive = 60
     bucket_training: dict[str, Any] = {}
     tuning: dict[str, Any] = {}
+    tuning_optimiser: Literal["fresh", "kept"] = "fresh"
     resamples: Annotated[Count, Field(ge=100, le=100_000)] = 1000
 
     @model_validator(mode="after")
@@ -55,6 +56,21 @@ class BucketStudy(Study):
                         raise ValueError(f"{key}: it leaves a recipe with no budget for training")
             except ValidationError as error:
                 raise ValueError(describe_faults(error, key)) from error
+        for name, recipe in recipes.items() if self.keeps_optimiser else ():
+            if recipe.keep != "last":
+                raise ValueError(
+                    "tuning_optimiser: the optimiser's state belongs to the last weights; "
+                    f"give the recipe {name} `keep: last`"
+                )
+
+    @property
+    def tunes(self) -> bool:
+        """Whether any of its experiments needs fine-tuned models."""
+        return bool({"tuned", "systems"} & set(self.experiments))
+
+    @property
+    def keeps_optimiser(self) -> bool:
+        return self.tunes and self.tuning_optimiser == "kept"
 
     @property
     def spans(self) -> list[Span]:
