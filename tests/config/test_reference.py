@@ -48,6 +48,18 @@ def test_the_readmes_config_is_valid():
     assert schema.load_config(yaml.safe_load(text)).corpus("talks").merges == 4000
 
 
+def test_the_readmes_two_edits_set_a_cured_model_beside_the_plain_one():
+    readme = (REPOSITORY / "README.md").read_text()
+    [text] = re.findall(r"```yaml\n(.*?)```", readme, re.S)
+    steps = re.findall(r"^\d\. .*", readme, re.M)
+    [recipe], study = (re.findall(r"`(\w+: .+?)`", step) for step in steps)
+    text = text.replace("studies:", f"  {recipe}\nstudies:").replace("    recipe: tiny\n", "")
+    config = schema.load_config(yaml.safe_load(text + "".join(f"    {key}\n" for key in study)))
+    plain, cured = (config.recipe(name).departures() for name in config.studies["continuum"].recipe)
+    assert cured == plain | recipes.BASE_RECIPES["cured"]
+    assert config.studies["continuum"].plain == "tiny"
+
+
 @pytest.mark.parametrize(
     "page", ["README.md", *sorted(f"docs/{path.name}" for path in REPOSITORY.glob("docs/*.md"))]
 )

@@ -20,7 +20,8 @@ def test_init_overwrites_nothing(tmp_path):
 def test_both_papers_plan_together_without_torch_or_any_data(tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError('the DAG must not need torch')")
     init_project(tmp_path / "project")
-    configs = [f"configs/{name}.yaml" for name in ("riley-chiang", "string-editing", "varis-bojar")]
+    papers = ("riley-chiang", "string-editing", "varis-bojar")
+    configs = [f"configs/{name}{suffix}.yaml" for name in papers for suffix in ("", "-authors")]
     command = [
         sys.executable,
         "-m",
