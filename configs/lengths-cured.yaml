@@ -32,6 +32,7 @@ studies:
     seeds: [1, 2, 3]
     experiments: [target]
     edges: [10, 14, 18, 26]  # in pieces; they split the corpus about evenly
-    bucket_training: {max_steps: 800}
+    # In lengths-trials.yaml, this rate gave both recipes their best dev BLEU.
+    bucket_training: {max_steps: 800, learning_rate: 6.0e-3}
     remedies:
       word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}
