@@ -43,6 +43,24 @@ recipes:
     keep: last
     max_length: 100
     base: cured
+  plain-0.0015:
+    base: plain
+    learning_rate: 0.0015
+  plain-0.006:
+    base: plain
+    learning_rate: 0.006
+  cured-0.0015:
+    base: cured
+    learning_rate: 0.0015
+  cured-0.006:
+    base: cured
+    learning_rate: 0.006
+  sinusoids:
+    base: cured
+    positions: sinusoid
+  no-source-bias:
+    base: cured
+    source_bias: none
   no-countdown:
     base: cured
     countdown: false
@@ -90,7 +108,13 @@ studies:
     - target-11-14
     recipe:
     - plain
+    - plain-0.0015
+    - plain-0.006
     - cured
+    - cured-0.0015
+    - cured-0.006
+    - sinusoids
+    - no-source-bias
     - no-countdown
     - no-window
     - noise-4
