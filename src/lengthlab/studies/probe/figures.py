@@ -86,9 +86,11 @@ def _rows_of_panels(
 ) -> Iterator[list[Panel]]:
     models = scores.groupby(["corpus", "recipe", "view", "label_smoothing"], sort=False)
     decoders = list(scores["decoder"].unique())
-    for (corpus, recipe, view, smoothing), own in models:
+    laid_out = {model: layout(own, design.tests[model[0]]) for model, own in models}
+    for (corpus, recipe, view, smoothing), rows in laid_out.items():
         test = design.tests[corpus]
-        rows = layout(own, test)
+        # With an axis of its own, a model's small fault would look like another's large one.
+        rivals = pd.concat([each for model, each in laid_out.items() if model[0] == corpus])
         title = f"{recipe}{f' ({view})' * (view != 'full')}, {test.title}"
         title += f", smoothing {smoothing:g}" * (len(design.study.label_smoothing) > 1)
         y_titles = dict(METRIC_TITLES)
@@ -97,13 +99,21 @@ def _rows_of_panels(
         labels = {"title": title, "xlabel": x_title.format(settings.unit(settings.source))}
         if rows["x"].nunique() > 1:
             yield [
-                _panel(shown, metric, decoders, {**labels, "ylabel": y_titles[metric]})
+                _panel(shown, rivals, metric, decoders, {**labels, "ylabel": y_titles[metric]})
                 for metric in _METRICS
                 if len(shown := where(rows, metric=metric))
             ]
 
 
-def _panel(rows: pd.DataFrame, metric: str, decoders: list[str], labels: dict[str, str]) -> Panel:
+def _panel(
+    rows: pd.DataFrame,
+    rivals: pd.DataFrame,
+    metric: str,
+    decoders: list[str],
+    labels: dict[str, str],
+) -> Panel:
+    """Its y axis also spans the rivals' rows, so that all models of a corpus share one."""
+
     def draw(ax: Axes) -> None:
         # A decoder keeps its colour in every figure.
         colours = distinct_colours([name for name in decoders if name != "reference"])
@@ -117,6 +127,9 @@ def _panel(rows: pd.DataFrame, metric: str, decoders: list[str], labels: dict[st
         ax.set_xscale("log")
         ax.xaxis.set_minor_locator(NullLocator())
         ax.set_xticks(ticks.index, ticks)
+        heights = where(rivals, metric=metric)[["value", "low", "high"]].stack().dropna()
+        ax.update_datalim([(ticks.index[0], heights.min()), (ticks.index[0], heights.max())])
+        ax.autoscale_view()
         ax.set(ylim=axis_limits(metric, *ax.get_ylim()), **labels)
 
     return draw
