@@ -1,0 +1,74 @@
+name: lengths-cured
+recipes:
+  plain:
+    dim: 128
+    ff_dim: 512
+    layers: 2
+    heads: 4
+    dropout: 0.1
+    attention_dropout: 0
+    ff_dropout: 0
+    word_dropout: 0
+    batch_tokens: 2048
+    adam_betas:
+    - 0.9
+    - 0.98
+    learning_rate: 0.003
+    schedule: linear
+    warmup_steps: 200
+    max_steps: 1800
+    check_every: 200
+    dev_beam: 1
+    keep: last
+    max_length: 100
+  cured:
+    dim: 128
+    ff_dim: 512
+    layers: 2
+    heads: 4
+    dropout: 0.1
+    attention_dropout: 0
+    ff_dropout: 0
+    word_dropout: 0
+    batch_tokens: 2048
+    adam_betas:
+    - 0.9
+    - 0.98
+    learning_rate: 0.003
+    schedule: linear
+    warmup_steps: 200
+    max_steps: 1800
+    check_every: 200
+    dev_beam: 1
+    keep: last
+    max_length: 100
+    base: cured
+studies:
+  lengths:
+    kind: buckets
+    corpora:
+    - multi30k-en-cs
+    recipe:
+    - plain
+    - cured
+    plain: plain
+    seeds:
+    - 1
+    experiments:
+    - target
+    edges:
+    - 10
+    - 14
+    - 18
+    - 26
+    bucket_training:
+      max_steps: 800
+      learning_rate: 0.006
+    remedies:
+      word-reward:
+        kind: beam
+        tune_reward:
+        - 0.0
+        - 0.5
+        - 1.0
+        - 1.5
