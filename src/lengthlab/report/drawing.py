@@ -82,6 +82,17 @@ def line_panel(
     return draw
 
 
+def span_also(ax: Axes, rows: pd.DataFrame) -> None:
+    """Widen the y axis to these rows of scores.csv, so that panels which compare can share it.
+
+    With an axis of its own, one model's small fault would look like another's large one.
+    """
+    heights = rows[["value", "low", "high"]].stack().dropna()
+    if len(heights):
+        ax.update_datalim([(1, heights.min()), (1, heights.max())], updatex=False)
+        ax.autoscale_view(scalex=False)
+
+
 def axis_limits(metric: str, low: float, high: float) -> tuple[float, float]:
     """These limits, cut to the values that the metric can take."""
     if metric not in METRIC_TITLES:  # A plug-in's scale is unknown.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from lengthlab.report.drawing import (
     draw_reference,
     mean_and_band,
     shades,
+    span_also,
 )
 from lengthlab.report.exhibits import Figure, Panel
 from lengthlab.report.titles import METRIC_TITLES, decoder_title
@@ -38,6 +40,11 @@ _CELLS = (
 _GAPS = " A gap is a bucket with too few pairs to train on or too few sentences to score."
 
 
+def _logs(ratios: Any) -> Any:
+    """Half and twice the right length get colours of the same strength."""
+    return np.log(ratios.clip(lower=0.01))
+
+
 @dataclass(frozen=True)
 class _Grid:
     """Some models of one setup, each on every test bucket of one side."""
@@ -47,6 +54,10 @@ class _Grid:
     views: list[str]
     side: str
     slices: list[str]
+    rivals: pd.DataFrame  # the scores of every setup of its corpus, which all get the same scales
+
+    def _of_rivals(self, metric: str) -> pd.DataFrame:
+        return where(self.rivals, metric=metric, view=self.views, slice=self.slices)
 
     def _marked(self, names: list[str], column: str, gap: str = " (gap)") -> dict[str, str]:
         present = set(self.frame[column])
@@ -71,6 +82,7 @@ class _Grid:
             draw_reference(ax, 1.0 if metric == "length_ratio" else None)
             ax.set_xticks(range(len(ticks)), ticks.values(), rotation=45 if len(ticks) > 5 else 0)
             ax.set(title=self.title, xlabel=self._x_title, ylabel=METRIC_TITLES[metric])
+            span_also(ax, self._of_rivals(metric))
             ax.set(xlim=(-0.3, len(ticks) - 0.7), ylim=axis_limits(metric, *ax.get_ylim()))
 
         return draw
@@ -80,15 +92,18 @@ class _Grid:
             cells = where(self.frame, metric=metric).pivot_table("value", "view", "slice")
             cells = cells.reindex(index=self.views, columns=self.slices).astype(float)
             is_ratio = metric == "length_ratio"
+            rivals = self._of_rivals(metric).groupby(["recipe", "label_smoothing", "view", "slice"])
+            means = rivals["value"].mean()
+            greatest = max(abs(_logs(means)) if is_ratio else means, default=0) or 1
             sns.heatmap(
-                np.log(cells.clip(lower=0.01)) if is_ratio else cells,
+                _logs(cells) if is_ratio else cells,
                 annot=cells,
                 fmt=".2f" if is_ratio else ".1f",
                 annot_kws={"size": 8 if len(self.slices) < 7 else 7},
                 cmap="vlag" if is_ratio else "viridis",
-                norm=CenteredNorm() if is_ratio else None,
+                norm=CenteredNorm(halfrange=greatest) if is_ratio else None,
                 vmin=0,
-                vmax=cells.fillna(1).max(axis=None),
+                vmax=greatest,
                 cbar=False,
                 xticklabels=list(self._marked(self.slices, "slice", "").values()),
                 yticklabels=list(self._marked(self.views, "view", "").values()),
@@ -120,9 +135,8 @@ class _Grid:
 def figures(design: BucketDesign, scores: pd.DataFrame) -> Iterator[Figure]:
     """Each experiment's BLEU and length ratio, for every model on every test bucket."""
     study = design.study
-    setups = where(scores, decoder=study.main_beam).groupby(
-        ["corpus", "recipe", "label_smoothing"], sort=False
-    )
+    searched = where(scores, decoder=study.main_beam)
+    setups = searched.groupby(["corpus", "recipe", "label_smoothing"], sort=False)
 
     def labels(views: str) -> list[str]:
         return [span_label(views, span) for span in study.spans]
@@ -132,7 +146,8 @@ def figures(design: BucketDesign, scores: pd.DataFrame) -> Iterator[Figure]:
             title = design.tests[corpus].title
             title += f", {recipe}" * (len(study.recipe) > 1)
             title += f", smoothing {smoothing:g}" * (len(study.label_smoothing) > 1)
-            yield _Grid(frame, title, ["full", *views], side, labels(side))
+            rivals = where(searched, corpus=corpus)
+            yield _Grid(frame, title, ["full", *views], side, labels(side), rivals)
 
     shown = {
         "target": (

@@ -14,6 +14,7 @@ from lengthlab.report.drawing import (
     draw_line,
     draw_reference_curve,
     mean_and_band,
+    span_also,
 )
 from lengthlab.report.exhibits import Figure, Panel
 from lengthlab.report.titles import METRIC_TITLES, decoder_title
@@ -89,7 +90,6 @@ def _rows_of_panels(
     laid_out = {model: layout(own, design.tests[model[0]]) for model, own in models}
     for (corpus, recipe, view, smoothing), rows in laid_out.items():
         test = design.tests[corpus]
-        # With an axis of its own, a model's small fault would look like another's large one.
         rivals = pd.concat([each for model, each in laid_out.items() if model[0] == corpus])
         title = f"{recipe}{f' ({view})' * (view != 'full')}, {test.title}"
         title += f", smoothing {smoothing:g}" * (len(design.study.label_smoothing) > 1)
@@ -127,9 +127,7 @@ def _panel(
         ax.set_xscale("log")
         ax.xaxis.set_minor_locator(NullLocator())
         ax.set_xticks(ticks.index, ticks)
-        heights = where(rivals, metric=metric)[["value", "low", "high"]].stack().dropna()
-        ax.update_datalim([(ticks.index[0], heights.min()), (ticks.index[0], heights.max())])
-        ax.autoscale_view()
+        span_also(ax, where(rivals, metric=metric))
         ax.set(ylim=axis_limits(metric, *ax.get_ylim()), **labels)
 
     return draw

@@ -1,9 +1,12 @@
+from math import log
 from types import SimpleNamespace
 
 import pandas as pd
+import pytest
 from matplotlib.figure import Figure as Canvas
 
 from lengthlab.config.corpora import Corpus
+from lengthlab.studies.buckets.figures import _Grid
 from lengthlab.studies.probe import figures
 
 
@@ -30,3 +33,22 @@ def test_the_models_of_one_corpus_share_each_y_axis():
     plain, cured, other = limits
     assert plain == cured
     assert 0.5 < plain[0] <= 0.6 < 1.4 <= plain[1] < 1.5 < other[0]
+
+
+def test_the_recipes_of_a_bucket_study_share_their_axes_and_colours():
+    ratios = {"plain": (2.0, 0.8), "cured": (1.1, 0.9)}
+    slices = ["target-1-10", "target-11-20"]
+    common = {"view": "full", "label_smoothing": 0, "metric": "length_ratio"}
+    scores = pd.DataFrame(
+        {"recipe": recipe, "slice": name, "value": value, "low": value, "high": value, **common}
+        for recipe, values in ratios.items()
+        for name, value in zip(slices, values, strict=True)
+    )
+    limits = []
+    for _, own in scores.groupby("recipe"):
+        grid = _Grid(own, "t", ["full"], "target", slices, scores)
+        grid.lines("length_ratio")(lines := Canvas().subplots())
+        grid.heat_map("length_ratio")(cells := Canvas().subplots())
+        limits.append(lines.get_ylim())
+        assert cells.collections[0].get_clim() == pytest.approx((-log(2), log(2)))
+    assert limits[0] == limits[1]
