@@ -28,12 +28,20 @@ studies:
     kind: truncation
     corpora: [multi30k-de-en]
     recipe: [plain, cured]
-    plain: plain
     seeds: [1, 2, 3]
     percents: [10, 50, 100]
     beams: [1, 4, 20]
     samples: 50
     sample_limit: 300
-    exact: {limit: 300}
+    exact: {limit: 100, budget: 2000}
     remedies:
       word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}
+  # The same models at s = 100, with the longer search that C3 needs.
+  mode:
+    kind: probe
+    corpora: [multi30k-de-en]
+    recipe: [plain, cured]
+    plain: plain
+    seeds: [1, 2, 3]
+    beams: [4]
+    exact: {limit: 300}

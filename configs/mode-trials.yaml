@@ -1,7 +1,7 @@
 # Amends mode-cured.yaml, to choose the cure's settings with one seed on the dev set:
 #   snakemake --cores 8 --configfile configs/mode-cured.yaml configs/mode-trials.yaml
 name: mode-trials
-run: [settings, rates, low-rates]
+run: [settings, rates]
 
 corpora:
   multi30k-de-en: {base: multi30k-de-en, test: dev}
@@ -18,8 +18,6 @@ recipes:
   noise-3-penalty-0.1: {base: cured, countdown_noise: 3, loss: {kind: early_end, weight: 0.1}}
   noise-4: {base: cured, countdown_noise: 4}
   no-countdown: {base: cured, countdown: false}
-  plain-0.0015: {base: plain, learning_rate: 1.5e-3}
-  cured-0.0015: {base: cured, learning_rate: 1.5e-3}
   plain-0.006: {base: plain, learning_rate: 6.0e-3}
   cured-0.006: {base: cured, learning_rate: 6.0e-3}
 
@@ -37,7 +35,3 @@ studies:
     <<: *trial
     recipe: [plain-0.006, cured-0.006]
     plain: plain-0.006
-  low-rates:
-    <<: *trial
-    recipe: [plain-0.0015, cured-0.0015]
-    plain: plain-0.0015

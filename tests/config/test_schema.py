@@ -148,7 +148,8 @@ def test_every_shipped_config_plans_without_any_data(monkeypatch):
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
     for name in [each for each in configs if each.endswith(("-trials", "-authors"))]:
-        amended = deepcopy(configs[name.replace("-trials", "-cured").removesuffix("-authors")])
+        base = name.split("-")[0] + "-cured" if name.endswith("-trials") else name
+        amended = deepcopy(configs[base.removesuffix("-authors")])
         update_config(amended, configs[name])
         configs[name] = amended
     assert all(Plan(raw).decodes for raw in configs.values())
