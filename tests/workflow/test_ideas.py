@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import sacrebleu
 import yaml
+from support import manual
 from support.project import REPOSITORY, TINY, Project
 
 import lengthlab
@@ -157,14 +158,18 @@ def test_the_published_folder_has_scores_claims_and_the_plug_ins(finished, run):
 
 
 def test_the_manuals_script_plots_the_samples_lengths_without_torch(run, tmp_path):
-    [script, *_] = re.findall(
-        r"```python\n(.*?)```", (REPOSITORY / "docs/python.md").read_text(), re.S
-    )
+    script, _ = manual.on_page("docs/python.md", "python")
     assert len(script.strip().splitlines()) <= 10
     shutil.copytree(run.folder, tmp_path / "results/ideas")
     (tmp_path / "torch.py").write_text("raise ImportError('reading outputs must not need torch')")
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert (tmp_path / "lengths.png").stat().st_size > 5_000
+
+
+def test_the_manuals_script_scores_a_reference(run, capsys):
+    _, script = manual.on_page("docs/python.md", "python")
+    exec(script, {"run": run, "samples": run.outputs(recipe="plain", decoder="sample")})
+    assert "end_log_prob" in capsys.readouterr().out
 
 
 def edit(project, old, new):

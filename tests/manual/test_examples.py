@@ -1,0 +1,120 @@
+"""The manual's offline commands and Python examples, run as they are printed, in a new project."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from support import manual
+from support.project import REPOSITORY
+
+import lengthlab
+from lengthlab.corpus.language import generated_pairs
+from lengthlab.installed import init_project
+
+pytestmark = pytest.mark.slow
+
+
+def typed(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command],
+        cwd=folder,
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def write_pairs(folder, split, count, seed):
+    folder.mkdir(exist_ok=True)
+    sides = zip(*generated_pairs(count, seed), strict=True)
+    for language, lines in zip(("de", "en"), sides, strict=True):
+        (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    init_project(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("command", manual.commands_that("take long"))
+def test_a_long_run_plans_its_training(command, folder):
+    for config in re.findall(r"results/published/\S+", command):
+        (folder / config).parent.mkdir(parents=True)
+        shutil.copyfile(REPOSITORY / config, folder / config)
+    done = typed(f"{command} --dry-run --quiet rules", folder)
+    assert re.search(r"^train +\d+$", done.stdout + done.stderr, re.M)
+
+
+def test_the_commands_of_the_quick_run(folder):
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    config["run"] = ["editing"]
+    config["corpora"] = {"copy": {"base": "copy", "train": {"limit": 200}}}
+    config["recipes"]["fast-editor"] |= {"dim": 16, "ff_dim": 16, "heads": 2, "max_length": 5}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    printed = [
+        typed(command, folder).stdout for command in manual.commands_that("use the quick run")
+    ]
+    assert (folder / "results/quick/report.html").exists()
+    assert any(re.fullmatch(r"[01 ]*\n", each) for each in printed)
+
+
+def test_analyze_at_the_command_line_and_in_python(folder, capsys):
+    write_pairs(folder, "test", 20, seed=0)
+    shutil.copyfile("test.en", "greedy.en")
+    references = [line.split() for line in (folder / "test.en").read_text().splitlines()]
+    (folder / "beam.en").write_text("".join(" ".join(words[1:]) + "\n" for words in references))
+    ratio = 1 - len(references) / sum(map(len, references))
+
+    [command] = manual.commands_that("analyze")
+    assert re.search(rf"beam.* {ratio:.3f} ", typed(command, folder).stdout)
+    [script] = manual.on_page("docs/command-line.md", "python")
+    exec(script, {})
+    assert float(capsys.readouterr().out.split()[0]) == pytest.approx(ratio)
+
+
+def test_the_readmes_corpus_with_its_cure_and_the_manuals_plug_ins(folder):
+    for seed, (split, count) in enumerate({"train": 60, "dev": 8, "test": 8}.items()):
+        write_pairs(folder / "data", split, count, seed)
+    plugin, notebook = manual.on_page("README.md", "python")
+    measure, decoder, view = manual.on_page("docs/plugins.md", "python")
+    assert measure in plugin
+    (folder / "ideas.py").write_text("\n\n".join([plugin, decoder, view]))
+
+    config = yaml.safe_load(manual.readme_config(with_cure=True))
+    for recipe in config["recipes"].values():
+        recipe |= {"max_steps": 3, "max_length": 6}
+    config["plugins"], config["plots"] = ["ideas.py"], {"dpi": 50}
+    config["studies"]["continuum"] |= {"measures": ["digits"], "percents": [50, 100], "beams": [4]}
+    config["studies"]["ideas"] = {
+        "kind": "probe",
+        "corpora": ["talks"],
+        "recipe": "tiny",
+        "beams": [4],
+        "views": ["similar_lengths"],
+        "remedies": {"longest": {"kind": "longest"}},
+    }
+    (folder / "mine.yaml").write_text(yaml.safe_dump(config))
+    typed("snakemake --cores 8 --configfile mine.yaml", folder)
+
+    names = {"lengthlab": lengthlab}
+    exec(notebook, names)
+    run = names["run"]
+    assert "digits" in set(run.scores["metric"])
+    assert "C3" in set(run.claims["claim"])
+    assert len(run.outputs(view="similar_lengths", decoder="longest")) == 8
+
+
+def test_no_python_example_is_left_out():
+    """Those of python.md run in workflow/test_ideas.py, on its finished run."""
+    pages = {"README.md", "docs/command-line.md", "docs/plugins.md", "docs/python.md"}
+    assert {each.page for each in manual.examples("python")} == pages

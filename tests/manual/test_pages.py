@@ -1,0 +1,62 @@
+"""The manual's links and configs, and the commands that need a network. None starts a job."""
+
+import re
+import shlex
+
+import pytest
+import typer
+import yaml
+from support import manual
+from support.project import REPOSITORY
+
+from lengthlab import cli
+from lengthlab.config.recipes import BASE_RECIPES
+from lengthlab.pipeline.config import load_config
+
+
+@pytest.mark.parametrize("page", manual.PAGES)
+def test_links_lead_somewhere(page):
+    path = REPOSITORY / page
+    links = re.findall(r"\]\((?!http)([^)#]+)", path.read_text())
+    assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("example", manual.examples("yaml"), ids=lambda each: each.page)
+def test_every_config_is_valid_alone_or_added_to_the_readmes(example):
+    config, shown = yaml.safe_load(manual.readme_config()), yaml.safe_load(example.text)
+    if "name" in shown:
+        config = shown
+    elif "train" in shown:
+        config["corpora"]["talks"] |= shown
+    elif "plugins" in shown:
+        config["plugins"] = [str(REPOSITORY / "configs" / name) for name in shown["plugins"]]
+        config["studies"]["continuum"] |= shown["studies"]["check"]
+    else:
+        config |= {key: config.get(key, {}) | section for key, section in shown.items()}
+    loaded = load_config(config)
+    assert all(loaded.corpus(name) for name in config["corpora"])
+    assert all(loaded.recipe(name) for name in config["recipes"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [manual.readme_config(with_cure=True), *manual.on_page("docs/cures.md", "yaml")],
+    ids=["README.md", "docs/cures.md"],
+)
+def test_a_cured_recipe_differs_from_its_plain_one_by_the_built_in_ingredients(text):
+    config = load_config(yaml.safe_load(text))
+    [study] = config.studies.values()
+    plain, cured = (config.recipe(name).departures() for name in study.recipe)
+    assert cured == plain | BASE_RECIPES["cured"] != plain
+    assert study.plain == study.recipe[0]
+
+
+@pytest.mark.parametrize("command", manual.commands_that("download a model"))
+def test_a_command_that_downloads_a_model_has_real_options(command):
+    _, name, *arguments = shlex.split(command.split(" < ")[0])
+    parsed = typer.main.get_command(cli.app).commands[name].make_context(name, list(arguments))
+    assert parsed.params["model"] == arguments[0]
+
+
+def test_every_command_is_run_or_known_to_need_a_network():
+    assert manual.commands_that("nobody has sorted") == []
