@@ -67,7 +67,8 @@ def test_drawing_in_rounds_changes_nothing():
     ],
 )
 def test_each_truncation_of_a_unigram_model_keeps_the_models_own_log_probability(settings, weights):
-    vocabulary = Vocabulary(list("._abc"), {"target": [0, 0, 50, 30, 5]}, {}, False, False)
+    counts = {"source": [0, 0, 0, 0, 0], "target": [0, 0, 50, 30, 5]}
+    vocabulary = Vocabulary(list("._abc"), counts, {}, False, False)
     model = UnigramPredictor(vocabulary, sentences=15)
     [(_, samples)] = decode(model, sources(1)[1], Sample(count=5_000, max_length=1, **settings))
     firsts = {(*each.tokens, 0)[0]: each for each in samples}

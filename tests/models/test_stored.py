@@ -15,7 +15,10 @@ from lengthlab.models.transformer.stored import save_transformer
 
 @pytest.fixture
 def saved(tmp_path):
-    counts = {"target": [int(2 <= index < OUTPUTS) for index in range(INPUTS)]}
+    counts = {
+        "source": [int(index >= 2) for index in range(INPUTS)],
+        "target": [int(2 <= index < OUTPUTS) for index in range(INPUTS)],
+    }
     vocabulary = Vocabulary(list(map(str, range(INPUTS))), counts, {}, False, True)
     languages = Tokenisation(source="de", target="en")
     transformer = tiny_model("fairseq", positions="relative")

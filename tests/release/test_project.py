@@ -60,6 +60,7 @@ def test_it_plans_no_training_or_decoding_even_with_its_text_deleted(project):
     assert not planned & {"train", "decode"}
 
 
+@pytest.mark.slow
 def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(project):
     stored, released = stored_bytes(project), tables(project)
     figures = {path.relative_to(project.results) for path in project.results.glob("figures/*/*")}

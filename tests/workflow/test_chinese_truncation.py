@@ -16,6 +16,8 @@ from PIL import Image
 from support.iwslt import iwslt_files, write_archive
 from support.project import TINY, Project
 
+pytestmark = pytest.mark.slow
+
 WORDS = {
     "我们": "we",
     "喜欢": "like",
@@ -175,7 +177,6 @@ def test_translate_names_the_lines_with_text_the_model_never_saw(project):
     assert done.stdout.count(b"\n") == 4
 
 
-@pytest.mark.slow
 def test_snakemakes_own_report_builds(project):
     project.run("--report", "own.html")
     assert "figure-02-bleu" in (project.folder / "own.html").read_text()

@@ -17,6 +17,8 @@ import lengthlab
 from lengthlab import LengthlabError
 from lengthlab.corpus.language import generated_pairs
 
+pytestmark = pytest.mark.slow
+
 OTHER = list(generated_pairs(9, seed=7))
 IDLE_VIEW = "\n\n@lengthlab.view\ndef idle(source, target):\n    return source, target\n"
 

@@ -21,6 +21,8 @@ from lengthlab.results.tables import where
 from lengthlab.studies.probe.findings import findings
 from lengthlab.studies.results import Results
 
+pytestmark = pytest.mark.slow
+
 PAIRS = list(generated_pairs(42, 3))
 LENGTHLAB = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
 
@@ -147,7 +149,6 @@ def test_an_edited_config_is_never_replaced(probe, tmp_path):
     assert (tmp_path / "config.yaml").read_text() == edited
 
 
-@pytest.mark.slow
 def test_without_references_length_is_measured_against_the_source(probe):
     done = probe.run("--join", "2", model="tiny", out="no references")
     printed = " ".join(done.stdout.split())
