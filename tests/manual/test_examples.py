@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 import yaml
 from support import manual
-from support.project import REPOSITORY
+from support.project import REPOSITORY, write_pairs
 
 import lengthlab
-from lengthlab.corpus.language import generated_pairs
 from lengthlab.installed import init_project
 
 pytestmark = pytest.mark.slow
@@ -30,13 +29,6 @@ def typed(command, folder):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done
-
-
-def write_pairs(folder, split, count, seed):
-    folder.mkdir(exist_ok=True)
-    sides = zip(*generated_pairs(count, seed), strict=True)
-    for language, lines in zip(("de", "en"), sides, strict=True):
-        (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n")
 
 
 @pytest.fixture
@@ -69,7 +61,7 @@ def test_the_commands_of_the_quick_run(folder):
 
 
 def test_analyze_at_the_command_line_and_in_python(folder, capsys):
-    write_pairs(folder, "test", 20, seed=0)
+    write_pairs([folder / "test.de", folder / "test.en"], 20, seed=0)
     shutil.copyfile("test.en", "greedy.en")
     references = [line.split() for line in (folder / "test.en").read_text().splitlines()]
     (folder / "beam.en").write_text("".join(" ".join(words[1:]) + "\n" for words in references))
@@ -84,7 +76,7 @@ def test_analyze_at_the_command_line_and_in_python(folder, capsys):
 
 def test_the_readmes_corpus_with_its_cure_and_the_manuals_plug_ins(folder):
     for seed, (split, count) in enumerate({"train": 60, "dev": 8, "test": 8}.items()):
-        write_pairs(folder / "data", split, count, seed)
+        write_pairs([folder / f"data/{split}.de", folder / f"data/{split}.en"], count, seed)
     plugin, notebook = manual.on_page("README.md", "python")
     measure, decoder, view = manual.on_page("docs/plugins.md", "python")
     assert measure in plugin

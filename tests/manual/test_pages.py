@@ -38,6 +38,12 @@ def test_every_config_is_valid_alone_or_added_to_the_readmes(example):
     assert all(loaded.recipe(name) for name in config["recipes"])
 
 
+def test_the_readmes_and_the_probes_configs_load_with_their_values():
+    assert load_config(yaml.safe_load(manual.readme_config())).corpus("talks").merges == 4000
+    [text] = manual.on_page("docs/probing.md", "yaml")
+    assert load_config(yaml.safe_load(text)).studies["check"].joins == (1, 2, 4, 8)
+
+
 @pytest.mark.parametrize(
     "text",
     [manual.readme_config(with_cure=True), *manual.on_page("docs/cures.md", "yaml")],

@@ -26,6 +26,14 @@ TINY = {
 }
 
 
+def write_pairs(paths, count, seed):
+    """Generated sentences, as a source file and a target file."""
+    sides = zip(*generated_pairs(count, seed), strict=True)
+    for path, lines in zip(paths, sides, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(lines) + "\n")
+
+
 class Project:
     def __init__(self, folder, config):
         self.folder, self.config = folder, config
@@ -36,12 +44,9 @@ class Project:
     def with_own_files(cls, folder, **study):
         """A one-model truncation study, on files in a folder with a space in its name."""
         files = {}
-        (folder / "my data").mkdir(parents=True)
         for seed, (split, size) in enumerate({"train": 200, "dev": 8, "test": 12}.items()):
             files[split] = {side: f"my data/{split}.{side}" for side in ("source", "target")}
-            sides = zip(*generated_pairs(size, seed), strict=True)
-            for name, lines in zip(files[split].values(), sides, strict=True):
-                (folder / name).write_text("\n".join(lines) + "\n")
+            write_pairs([folder / name for name in files[split].values()], size, seed)
         grid = {"percents": [50], "beams": [2], "samples": 0, **study}
         config = {
             "name": "mine",
