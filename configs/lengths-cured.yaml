@@ -35,4 +35,5 @@ studies:
     # In lengths-trials.yaml, this rate gave both recipes their best dev BLEU.
     bucket_training: {max_steps: 800, learning_rate: 6.0e-3}
     remedies:
-      word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}
+      # Models of long buckets write too much, so the rival may also choose a negative reward.
+      word-reward: {kind: beam, tune_reward: [-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0]}
