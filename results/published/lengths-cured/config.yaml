@@ -54,6 +54,8 @@ studies:
     plain: plain
     seeds:
     - 1
+    - 2
+    - 3
     experiments:
     - target
     edges:
@@ -68,7 +70,11 @@ studies:
       word-reward:
         kind: beam
         tune_reward:
+        - -2.0
+        - -1.0
+        - -0.5
         - 0.0
         - 0.5
         - 1.0
         - 1.5
+        - 2.0
