@@ -3,11 +3,14 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import yaml
 from PIL import Image
 
 from lengthlab.pipeline.runner import Job
 from lengthlab.storage import fresh_folder, write_text
+
+_EXACT_COLOURS = 96  # of a published figure's 256; enough for the cells of four heat maps
 
 
 def publish(job: Job) -> None:
@@ -30,8 +33,19 @@ def publish(job: Job) -> None:
 def shrink(figure: Path) -> None:
     """Published folders are for version control. 256 colours take about a third of the space."""
     with Image.open(figure) as image:
-        # This method keeps the worst error small, so a thin line keeps its colour.
-        small = image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+        whole = image.convert("RGB")
+    # This method keeps the worst error small, so a thin line keeps its colour.
+    rough = whole.quantize(256 - _EXACT_COLOURS, method=Image.Quantize.MAXCOVERAGE)
+    indices, palette = np.array(rough), rough.getpalette() or []  # [height, width]; R, G, B, R, ...
+    # But it merges pale blue with pale red, which in a heat map are too short and too long.
+    # So the colours that cover the most get entries of their own.
+    codes = np.asarray(whole) @ np.array([1 << 16, 1 << 8, 1])  # [height, width]; 0xRRGGBB
+    colours, areas = np.unique(codes, return_counts=True)
+    for colour in colours[np.argsort(-areas, kind="stable")[:_EXACT_COLOURS]]:
+        indices[codes == colour] = len(palette) // 3
+        palette += int(colour).to_bytes(3, "big")
+    small = Image.fromarray(indices)
+    small.putpalette(palette)
     small.save(figure, optimize=True, dpi=image.info["dpi"])
 
 
