@@ -162,6 +162,14 @@ def test_studies_share_a_model_that_both_need():
     assert [folder.name.split("_")[0] for folder in folders[0] & folders[1]] == ["beam-4"]
 
 
+def test_multi30k_en_de_is_de_en_with_its_sides_swapped():
+    forth, back = map(load_config(config()).corpus, ["multi30k-en-de", "multi30k-de-en"])
+    assert (forth.source, forth.target) == ("en", "de")
+    for split in "train", "dev", "test":
+        (ours,), (theirs,) = getattr(forth, split).parts, getattr(back, split).parts
+        assert (ours.source, ours.target) == (theirs.target, theirs.source)
+
+
 def test_named_test_sets_amend_a_built_in_one_and_a_list_of_parts_stays_one_set():
     tests = {"old": {"sets": ["tst2010"]}, "both": [{"tsv": "a"}, {"tsv": "b"}], "usual": {}}
     corpus = load_config(config(corpora={"c": {"base": "iwslt17-de-en", "tests": tests}})).corpus(

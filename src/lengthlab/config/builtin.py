@@ -67,6 +67,7 @@ BUILTIN_CORPORA: dict[str, dict[str, Any]] = {
         "test": {"generated": 300, "seed": 3},
     },
     "multi30k-de-en": _multi30k("de", "en"),
+    "multi30k-en-de": _multi30k("en", "de"),
     "multi30k-en-cs": _multi30k("en", "cs"),
     "iwslt17-de-en": _iwslt("de"),
     "iwslt17-zh-en": _iwslt("zh"),
