@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 import transformers as hf
 from support.oracle import Oracle
-from support.pretrained import FAMILIES, PAIRS, SOURCES, TARGETS, open_model
+from support.pretrained import FAMILIES, PAIRS, SOURCES, TARGETS, open_model, save_tiny
 
 from lengthlab import LengthlabError
 from lengthlab.config.pretrained import PretrainedRecipe
@@ -24,12 +24,11 @@ SHORT = {"max_steps": 8, "check_every": 2, "batch_tokens": 120, "learning_rate":
 
 
 def tunable(folder, device="cpu", **changes):
-    model = open_model(folder, device)
-    codec = model.codec
+    codec = open_model(folder).codec
     recipe = PretrainedRecipe(pretrained=str(folder), precision="float32", **SHORT | changes)
     sides = codec.encode_sources(SOURCES), codec.encode_targets(TARGETS)
     data = Encoded(*sides, Sequences.of([[]] * len(PAIRS)))
-    return Tunable(model.predictor.network, codec.framing, recipe), data
+    return Tunable(folder, codec.framing, recipe).to(device), data
 
 
 def trainer(folder, checkpoint):
@@ -45,7 +44,10 @@ def gradients(network):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_gradient_is_autograds_on_one_pair_at_a_time(tiny, family, device):
     model, data = tunable(tiny(family), device, label_smoothing=0.1)
-    network, framing = model.network, model.framing
+    framing = model.framing
+    network = type(model.network).from_pretrained(tiny(family)).to(device)
+    for name, weight in network.named_parameters():
+        weight.requires_grad_(not (family == "marian" and "embed_positions" in name))
     count = len(data.target.values) + len(data)
     for source, target in zip(data.source, data.target, strict=True):
         if framing.is_decoder_only:
@@ -60,7 +62,15 @@ def test_the_gradient_is_autograds_on_one_pair_at_a_time(tiny, family, device):
         (F.cross_entropy(logits, labels, label_smoothing=0.1, reduction="sum") / count).backward()
     expected = gradients(network)
     set_gradient(model, CrossEntropy(), data, torch.float32)
-    assert (gradients(network) - expected).norm() < 1e-4 * expected.norm()
+    assert (gradients(model) - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_every_weight_trains_in_a_model_wide_enough_to_be_packed_for_decoding(tmp_path):
+    made = trainer(save_tiny("t5", tmp_path / "wide", d_ff=4096), tmp_path / "checkpoint")
+    before = {name: weight.clone() for name, weight in made.model.state_dict().items()}
+    made.run()
+    after = made.model.state_dict()
+    assert [name for name in before if torch.equal(before[name], after[name])] == []
 
 
 @pytest.mark.parametrize("family", ["t5", "marian", "gpt2"])

@@ -7,6 +7,7 @@ import sys
 
 import pandas as pd
 import pytest
+from safetensors.torch import load_file
 from support.oracle import Oracle
 from support.pretrained import save_tiny
 from support.project import Project
@@ -23,7 +24,8 @@ LENGTHLAB = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = Project.with_own_files(tmp_path_factory.mktemp("tuning"), recipe="tuned", beams=[1])
-    save_tiny("t5", project.folder / "my model")
+    # As wide as a real model's, its feed-forward layers are packed for decoding.
+    save_tiny("t5", project.folder / "my model", d_ff=4096)
     budget = {"max_steps": 30, "learning_rate": 0.01, "batch_tokens": 300, "dev_metric": "bleu"}
     project.config["recipes"] |= {
         "plain": {"pretrained": "my model", "prompt": PROMPT, "max_length": 12},
@@ -56,6 +58,12 @@ def test_every_study_has_scores_and_tuning_changes_them(project):
     assert set(where(scores, study="s")["view"]) == {"prefix-50"}
     assert where(scores, study="p")["value"].nunique() == 3
     assert set(pd.read_csv(project.results / "claims.csv")["study"]) == {"s", "b"}
+
+
+def test_tuning_changes_every_weight(project):
+    before = load_file(project.folder / "my model/model.safetensors")
+    after = load_file(model_folder(project, "full_tuned") / "model.safetensors")
+    assert [name for name in before if before[name].equal(after[name])] == []
 
 
 def test_a_bucket_holds_the_same_pairs_for_every_recipe(project):

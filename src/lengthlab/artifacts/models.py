@@ -25,6 +25,9 @@ from lengthlab.storage import read_json
 from lengthlab.training.losses.interface import Loss
 from lengthlab.training.losses.registry import loss as loss_role
 
+# Like a stage's version, but for pretrained models alone, so that our own need not train again.
+_FINE_TUNING_VERSION = 2
+
 
 @dataclass(frozen=True, eq=False)
 class TrainedModel(Artifact):
@@ -107,6 +110,7 @@ class TrainedModel(Artifact):
             "recipe": recipe.departures(),
             "seed": self.seed,
             "parent": self.parent.fingerprint if self.parent else None,
+            **({"fine_tuning": _FINE_TUNING_VERSION} if self.fetched else {}),
             **({"stores_optimiser": True} if self.stores_optimiser else {}),
             **(self._dev_text_settings() if recipe.dev_metric == "sacrebleu" else {}),
         }

@@ -44,7 +44,7 @@ def open_framing(
 def open_predictor(
     folder: Path, framing: Framing, device: str, precision: str, trust_code: bool
 ) -> PretrainedPredictor:
-    """The weights, behind the next-token interface."""
+    """The weights, behind the next-token interface. They are for decoding, and cannot train."""
     network = load_network(folder, framing.config, getattr(torch, precision), trust_code)
     if device == "cpu":
         pack_linear_layers(network)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,15 +12,19 @@ from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models.pretrained.forced import at_places, forced_inputs
 from lengthlab.models.pretrained.framing import Framing
-from lengthlab.models.pretrained.loading import unsupported
+from lengthlab.models.pretrained.loading import load_network, unsupported
+from lengthlab.models.pretrained.opening import checked_predictor
 from lengthlab.models.trainable import Prediction
 
 
 class Tunable(nn.Module):
     """All of its learned weights train, with the dropout that its own config gives."""
 
-    def __init__(self, network: Any, framing: Framing, recipe: PretrainedRecipe) -> None:
+    def __init__(self, folder: Path, framing: Framing, recipe: PretrainedRecipe) -> None:
         super().__init__()
+        # Never a network that was opened for decoding: no gradient passes its packed layers.
+        network = load_network(folder, framing.config, torch.float32, recipe.trust_remote_code)
+        checked_predictor(network, framing)
         self.network, self.framing, self.recipe = network, framing, recipe
         self.end_token = framing.end_tokens[0]
         self._freeze_fixed_tables()

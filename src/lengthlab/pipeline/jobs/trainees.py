@@ -98,7 +98,7 @@ def pretrained_trainee(model: TrainedModel, recipe: PretrainedRecipe) -> Trainee
     """A pretrained model, or its tuned parent. It reads the view's pairs as they were typed."""
     require_extra()
     from lengthlab.models.pretrained.codec import PretrainedCodec
-    from lengthlab.models.pretrained.opening import open_framing, open_predictor
+    from lengthlab.models.pretrained.opening import open_framing
     from lengthlab.models.pretrained.predictor import PretrainedPredictor
     from lengthlab.models.pretrained.tunable import Tunable
 
@@ -107,8 +107,7 @@ def pretrained_trainee(model: TrainedModel, recipe: PretrainedRecipe) -> Trainee
     tokenisation, vocabulary = corpus.settings.tokenisation, corpus.subwords.load()
     framing = open_framing(start.folder, recipe.prompting, tokenisation, trusted)
     codec = PretrainedCodec(framing, tokenisation, model.view, vocabulary)
-    network = open_predictor(start.folder, framing, "cpu", "float32", trusted).network
-    tunable = Tunable(network, framing, recipe)
+    tunable = Tunable(start.folder, framing, recipe)
 
     texts = model.view.training_texts(
         corpus.cleaned.pairs(), Encoded.open(corpus.train.folder), codec.tools
@@ -139,11 +138,11 @@ def pretrained_trainee(model: TrainedModel, recipe: PretrainedRecipe) -> Trainee
 
     return Trainee(
         network=tunable,
-        heads=prod(getattr(network.config, key, 1) for key in _HEAD_COUNTS),
+        heads=prod(getattr(framing.config, key, 1) for key in _HEAD_COUNTS),
         data=data,
         dev=_encoded(viewed_dev, codec, "dev")[0],
         dev_sources=codec.encode_sources([source for source, _ in dev_texts]),
-        as_model=lambda: Model(codec, PretrainedPredictor(network, framing)),
+        as_model=lambda: Model(codec, PretrainedPredictor(tunable.network, framing)),
         save=save,
     )
 
