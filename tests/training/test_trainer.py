@@ -70,6 +70,17 @@ def test_a_resumed_run_equals_an_uninterrupted_one(tmp_path, base, changes):
     assert replace(resumed.progress, seconds=0) == replace(whole.progress, seconds=0)
 
 
+@pytest.mark.parametrize(
+    ("base", "changes"),
+    [("without-tears", {"positions": "relative"}), ("fairseq", {}), ("cured", {})],
+)
+def test_every_weight_trains(tmp_path, base, changes):
+    made = trainer(tmp_path, base, max_steps=3, weight_decay=0, keep="last", **changes)
+    before = {name: weight.clone() for name, weight in made.model.named_parameters()}
+    made.run()
+    assert [name for name, own in made.model.named_parameters() if own.equal(before[name])] == []
+
+
 def test_a_run_that_goes_on_with_its_parents_optimiser_equals_one_long_run(tmp_path, device):
     # One batch and no dropout, so that every update sees the same data.
     settings = {**NO_DROPOUT, "batch_tokens": 1_000, "keep": "last", "learning_rate": 1e-3}
