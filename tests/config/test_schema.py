@@ -147,12 +147,24 @@ def test_every_shipped_config_plans_without_any_data(monkeypatch):
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
-    for name in [each for each in configs if each.endswith(("-trials", "-authors"))]:
-        base = name.split("-")[0] + "-cured" if name.endswith("-trials") else name
-        amended = deepcopy(configs[base.removesuffix("-authors")])
+    for name in [each for each in configs if each.endswith(("-trials", "-authors", "-controls"))]:
+        base = name.split("-")[0] + "-cured" if name.endswith("-trials") else name.rsplit("-", 1)[0]
+        amended = deepcopy(configs[base])
         update_config(amended, configs[name])
         configs[name] = amended
     assert all(Plan(raw).decodes for raw in configs.values())
+
+
+def test_the_bucket_controls_keep_every_model_of_the_config_that_they_amend():
+    raw, controls = (
+        yaml.safe_load((REPOSITORY / "configs" / f"multi30k-lengths{suffix}.yaml").read_text())
+        for suffix in ("", "-controls")
+    )
+    before = {model.folder for model in Plan(deepcopy(raw)).models}
+    update_config(raw, controls)
+    after = {model.folder for model in Plan(raw).models}
+    assert before < after
+    assert len(after) == 3 * (len(before) + 4)  # seeds, and the four buckets of equal size
 
 
 def test_studies_share_a_model_that_both_need():
