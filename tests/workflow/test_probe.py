@@ -211,6 +211,18 @@ def test_the_safe_length_follows_the_lengths(probe, shares, expected):
     assert expected in planted(probe, shares)
 
 
+def test_a_clear_fall_of_about_the_tolerance_is_not_called_unclear(probe):
+    assert "falls short, but it is unclear whether by over 10%" in planted(probe, (1, 0.9, 0.9))
+    assert "unclear whether longer inputs change" in planted(probe, (1, 1, 1), noise=0.3)
+
+
+def test_a_collapse_is_shown_even_with_too_few_inputs_to_judge_it(probe, monkeypatch):
+    for module in ("joins", "findings"):
+        monkeypatch.setattr(f"lengthlab.studies.probe.{module}.LEAST_INPUTS", 20)
+    text = planted(probe, (1, 1, 0.2), noise=0)
+    assert "is 0.20 at n = 4, but there are too few inputs to judge that: it takes 80 " in text
+
+
 def test_a_join_that_falls_short_says_when_its_outputs_were_cut_off(probe):
     assert "cut off" not in planted(probe, (1, 0.5, 0.5))
     assert "100.0% never ended and were cut off" in planted(probe, (1, 0.5, 0.5), capped=1.0)

@@ -21,6 +21,7 @@ from lengthlab.studies.findings import (
     possible,
     search_note,
     shown,
+    side,
 )
 from lengthlab.studies.probe.design import ProbeDesign, source_lengths
 from lengthlab.studies.probe.joins import (
@@ -63,6 +64,22 @@ def _change(join: Join) -> str:
 
 def _goes_wrong(join: Join) -> str:
     return "falls short" if join.change.estimate < 0 else "runs long"
+
+
+def _has_moved(join: Join) -> bool:
+    """Whether its length ratio has clearly changed, though not clearly past the tolerance."""
+    change = join.change
+    has_interval = np.isfinite(change.interval).all()
+    return bool(join.status == "unclear" and has_interval and side(change.effect))
+
+
+def _too_few(joins: list[Join]) -> str:
+    """What the joins that cannot be judged gave, so that a collapse there is not hidden."""
+    ratios = listed(f"{join.ratio:.2f} at n = {join.size}" for join in joins)
+    return (
+        f"The length ratio is {ratios}, but there are too few inputs to judge that: it takes "
+        f"{listed(LEAST_INPUTS * join.size for join in joins)} sentences."
+    )
 
 
 def _filled_joins(results: Results, key: Key) -> list[Join]:
@@ -138,6 +155,11 @@ class _Probed(SystemFindings):
             )
         elif all(join.status == "holds" for join in self.joins):
             headline = "Longer inputs change the length ratio little."
+        elif moved := next((join for join in self.joins if _has_moved(join)), None):
+            headline = (
+                f"Beside single sentences, the output for longer inputs {_goes_wrong(moved)}, "
+                f"but it is unclear whether by over {TOLERANCE:.0%}."
+            )
         else:
             headline = "It is unclear whether longer inputs change the length ratio."
         return Finding(headline, f"{self._safe_length()} {longest}")
@@ -176,8 +198,8 @@ class _Probed(SystemFindings):
         for join in safe.undecided:
             if join.status != NOT_JUDGED:
                 text += f" The result is unclear at n = {join.size}, where {_change(join)}."
-        if few := [str(join.size) for join in safe.undecided if join.status == NOT_JUDGED]:
-            text += f" There are too few inputs to judge at n = {', '.join(few)}."
+        if few := [join for join in safe.undecided if join.status == NOT_JUDGED]:
+            text += f" {_too_few(few)}"
         return text
 
     def _longest_join(self) -> str:
