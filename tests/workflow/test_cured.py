@@ -31,9 +31,11 @@ def test_the_cure_is_judged_and_the_hint_is_stated(project):
         ["cured", "inconclusive"]
     ]
     text = " ".join(findings_text(project.results).split())
-    assert "The mode is a good translation: inconclusive." in text
-    assert "sentences searched is 12. Its interval and each seed must be at least 300." in text
+    assert 'The verdict is inconclusive. The claim was: "The mode is a good translation."' in text
+    unmet = text.index("sentences searched is 12. It must be at least 300 for every seed.")
+    assert unmet < text.index("BLEU at k = 4 minus the plain model's is")
     page = (project.results / "report.html").read_text()
+    assert "whatever its parts say, as the number of sentences searched must be at least" in page
     assert "Cures, tested with recipe cured" in page
     assert "Recipe cured is told a length" in page
     assert "Recipe tiny is told a length" not in page

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from lengthlab.report.glossary import Glossary
 from lengthlab.results.scores import section_name
 from lengthlab.results.tables import read_csv, where
+from lengthlab.results.verdicts import is_condition
 
 OVERVIEW = "_run"  # the folder of the tables that no study owns; no study can have this name
 _WIDTH = 100
@@ -40,7 +42,7 @@ def findings_text(with_tables: Path) -> str:
 
 
 def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
-    """Each verdict on a cure, with the parts that keep it from being supported."""
+    """Each verdict on a cure, with its parts unless it is supported."""
     parts = parts.assign(effect=pd.to_numeric(parts["effect"]))  # An undefined one is blank.
     for row in claims.to_dict("records"):
         # The papers' claims, R1 to V7, are too many for a console.
@@ -51,13 +53,30 @@ def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
             f"Cure {row['claim']} in study {section_name(row['study'], row['test_set'])}, "
             f"for {row['corpus']} with recipe {row['recipe']}:"
         )
-        reasons = (
-            f"{part['status'].capitalize()}: {part['part']} is {part['effect']:.4g}. "
-            f"Its interval and each seed must be {part['required']}."
-            for part in where(parts, **key, status=["fails", "unclear"]).to_dict("records")
+        verdict = f'The verdict is {row["verdict"]}. The claim was: "{row["statement"]}."'
+        terms = (
+            f"{name.capitalize()}: {meaning}." for name, meaning in Glossary().new_terms(verdict)
         )
-        yield from _items([f"{row['statement']}: {row['verdict']}.", *reasons])
+        own = where(parts, **key) if row["verdict"] != "supported" else parts[:0]
+        yield from _items([verdict, *_reasons(own), *terms])
         yield ""
+
+
+def _reasons(parts: pd.DataFrame) -> Iterator[str]:
+    """An unmet condition comes first, as it decides the verdict whatever the other parts say."""
+    rows = parts.to_dict("records")
+    for part in rows:
+        if is_condition(part["required"]) and part["status"] != "holds":
+            yield (
+                f"No other verdict is possible, as {part['part']} is {part['effect']:.4g}. "
+                f"It must be {part['required']} for every seed."
+            )
+    for part in rows:
+        if not is_condition(part["required"]):
+            yield (
+                f"{part['status'].capitalize()}: {part['part']} is {part['effect']:.4g}. "
+                f"Its interval and each seed must be {part['required']}."
+            )
 
 
 def _items(sentences: Iterable[str]) -> Iterator[str]:

@@ -19,7 +19,7 @@ from lengthlab.report.html import render
 from lengthlab.report.story import SentenceStory
 from lengthlab.report.titles import corpus_title, listed
 from lengthlab.results.tables import read_csv, where
-from lengthlab.results.verdicts import Claim
+from lengthlab.results.verdicts import Claim, is_condition
 from lengthlab.storage import read_json
 
 # Beside figures/: the figures that the page also holds in a narrow form.
@@ -129,15 +129,23 @@ def _claims(
                 "heading": f"{kind}, tested with {setup}",
                 "verdict": row.verdict,
                 "figure": next((figures[name]["id"] for name in own + matching), None),
-                "tally": _tally(own_parts["status"]),
+                "tally": _tally(own_parts),
                 "parts": _parts_table(own_parts) if len(own_parts) else None,
             }
         )
     return found
 
 
-def _tally(statuses: pd.Series) -> str:
+def _unmet_conditions(parts: pd.DataFrame) -> pd.Series:
+    return parts["required"].map(is_condition) & (parts["status"] != "holds")
+
+
+def _tally(parts: pd.DataFrame) -> str:
     """For a claim whose parts differ, such as `parts: 6 holding and 1 failing`."""
+    if (unmet := _unmet_conditions(parts)).any():
+        needs = (f"{row.part} must be {row.required}" for row in parts[unmet].itertuples())
+        return f"whatever its parts say, as {listed(needs)}"
+    statuses = parts["status"]
     words = {"holds": "holding", "fails": "failing", "unclear": "unclear"}
     counts = [f"{count} {words[status]}" for status, count in statuses.value_counts().items()]
     return f"parts: {listed(counts)}" if len(counts) > 1 else ""
@@ -145,5 +153,6 @@ def _tally(statuses: pd.Series) -> str:
 
 def _parts_table(parts: pd.DataFrame) -> dict[str, Any]:
     status = parts["status"].where(parts["low"].notna(), "too few sentences to judge")
+    status = status.mask(_unmet_conditions(parts), "not met")
     columns = ["part", "effect", "low", "high", "unit", "required", "status"]
     return asdict(for_readers(Table("parts", "", parts.assign(status=status)[columns])))

@@ -11,6 +11,7 @@ from lengthlab.results.scores import MissingResultError
 
 # The columns of claim-parts.csv that `Part.row` fills.
 PART_COLUMNS = ["part", "effect", "low", "high", "required", "status"]
+_AT_LEAST = "at least"  # Only a condition's requirement starts so.
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,16 @@ class Condition(Part):
 
     @property
     def requirement(self) -> str:
-        return f"at least {self.above:g}"
+        return f"{_AT_LEAST} {self.above:g}"
 
     @property
     def status(self) -> str:
         return "holds" if (self.effect[:, 0] >= self.above).all() else "unclear"
+
+
+def is_condition(requirement: str) -> bool:
+    """Whether a row of claim-parts.csv is a `Condition`, by its `required`."""
+    return requirement.startswith(_AT_LEAST)
 
 
 @dataclass(frozen=True)

@@ -70,10 +70,10 @@ def _c3(study: Comparison) -> Iterator[Part]:
     yield Part(
         "the mode's length ratio minus 1", ratio - 1, "share of the references' length", within=0.1
     )
-    yield Part("0.01 minus the share of empty modes", 0.01 - empty, "share of sentences")
+    yield Part("the share of empty modes", empty, "share of sentences", within=0.01)
     yield Part("BLEU at k = 4 minus the plain model's", bleu - plain_bleu, _BLEU, above=-1)
-    yield Condition("sentences searched", searched, "sentences", above=300)
-    yield Condition("modes proven", proven, "share of sentences", above=0.9)
+    yield Condition("the number of sentences searched", searched, "sentences", above=300)
+    yield Condition("the share of modes proven", proven, "share of sentences", above=0.9)
 
 
 CURES = {
