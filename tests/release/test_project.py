@@ -72,7 +72,8 @@ def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(pr
     by_the_rule_of_ten(released[Path("claims.csv")], released[Path("tables/_run/claim-parts.csv")])
     for name, frame in released.items():
         if name.name == "caveats.csv":  # Their wording may change, but not their numbers.
-            numbers = [each["caveat"].str.findall(r"\d+").tolist() for each in (today[name], frame)]
+            old = today[name][~today[name]["caveat"].str.contains("has hardly learned")]
+            numbers = [each["caveat"].str.findall(r"\d+").tolist() for each in (old, frame)]
             assert numbers[0] == numbers[1]
         elif name.name != "signatures.csv":  # It names the installed version of sacreBLEU.
             # New columns may only follow the released ones.

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from lengthlab.pipeline.plan import Plan
@@ -64,3 +65,44 @@ def test_scores_on_dev_are_called_so(base, test, warned):
     corpora = {"c": {"base": base, "test": test}}
     [design] = Plan({"name": "x", "corpora": corpora, "studies": {"s": study}}).designs
     assert len(list(caveats.tested_on_dev(design))) == warned
+
+
+@pytest.mark.parametrize(
+    ("base", "metric", "kept", "warned"),
+    [
+        ("cured", "perplexity", 400, True),
+        ("cured", "perplexity", 1_000, False),
+        ("cured", "bleu", 400, False),
+        ("without-tears", "perplexity", 400, False),
+    ],
+)
+def test_a_countdown_model_that_perplexity_set_back_is_named(
+    base, metric, kept, warned, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    study = {"kind": "probe", "corpora": "generated", "recipe": "r"}
+    recipes = {"r": {"base": base, "dev_metric": metric}}
+    plan = Plan({"name": "x", "recipes": recipes, "studies": {"s": study}})
+    [model] = plan.models
+    model.folder.mkdir(parents=True)
+    write_json(model.folder / "model.json", {"training": {"updates": 1_000, "kept_update": kept}})
+    notes = caveats.countdowns_kept_by_perplexity(plan.designs[0])
+    assert ["update 400 of 1,000" in note for note in notes] == [True] * warned
+
+
+@pytest.mark.parametrize(
+    ("bleu", "warned"),
+    [
+        ([("prefix-100", 0.1), ("prefix-100", 0.4)], True),
+        ([("prefix-100", 0.1), ("prefix-100", 20)], False),  # An empty mode scores about 0.
+        ([("prefix-0", 0.4)], False),
+    ],
+)
+def test_a_model_that_cannot_translate_whole_sources_is_named(bleu, warned):
+    study = {"kind": "truncation", "corpora": "generated", "recipe": "fairseq"}
+    [design] = Plan({"name": "x", "studies": {"s": study}}).designs
+    scores = pd.DataFrame(bleu, columns=["view", "value"]).assign(
+        corpus="generated", recipe="fairseq", metric="bleu", slice="all", join=1
+    )
+    notes = caveats.hardly_trained(design, scores)
+    assert ["at most 0.4" in note for note in notes] == [True] * warned

@@ -145,7 +145,7 @@ def test_published_figures_are_smaller_and_look_the_same(project):
 
 def test_outputs_cut_at_the_limit_are_warned_of_in_the_report_and_the_published_folder(project):
     caveats = pd.read_csv(project.folder / "results/published/zh/tables/_run/caveats.csv")
-    [(study, caveat)] = caveats.to_numpy()
+    [(study, caveat)] = caveats[~caveats["caveat"].str.contains("hardly learned")].to_numpy()
     assert study == "s"
     assert "clipped: 100%" in caveat
     assert "clipped: 100%" in (project.results / "report.html").read_text()

@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
 from lengthlab.config.bleu import CUT_AT_SPACES
 from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.letters import lacks_spaces
 from lengthlab.results.scores import Key
 from lengthlab.results.tables import where
@@ -14,6 +17,7 @@ from lengthlab.studies.design import Design
 from lengthlab.studies.results import Results
 
 _CAPPED_SHARE = 0.01
+_LEAST_BLEU = 3  # A model that sees no source at all gets about this on Multi30k.
 
 
 def caveats(results: Results) -> Iterator[str]:
@@ -39,6 +43,8 @@ def caveats(results: Results) -> Iterator[str]:
     yield from tested_on_dev(design)
     yield from unequal_updates(design)
     yield from unequal_search(design)
+    yield from countdowns_kept_by_perplexity(design)
+    yield from hardly_trained(design, results.scores)
     if design.hint_note:
         yield design.hint_note
     yield from missing_prompts(design)
@@ -58,9 +64,9 @@ def caveats(results: Results) -> Iterator[str]:
         system += f", {worst['join']} sentences at a time" * int(worst["join"] > 1)
         yield (
             f"{len(over)} of {len(capped)} {decodes} have over {_CAPPED_SHARE:.0%} of their "
-            "outputs cut off at max_length, so their lengths are too low. The worst is "
-            f"{system}: {worst['value']:.0%}. "
-            "See `capped` in scores.csv; a study's own max_length needs no new training."
+            "outputs cut off at max_length, so their lengths depend on that limit. The worst is "
+            f"{system}: {worst['value']:.0%}. See `capped` in scores.csv. Such outputs are either "
+            "loops or short of room; raising the study's own max_length needs no new training."
         )
 
 
@@ -149,6 +155,34 @@ def unequal_updates(design: Design[Any]) -> Iterator[str]:
             yield (
                 f"{len(longer)} of {len(pairs)} models of the recipe {name} had more updates than "
                 f"those of {plain}, such as {most:,} against {fewer:,}, which may flatter it."
+            )
+
+
+def countdowns_kept_by_perplexity(design: Design[Any]) -> Iterator[str]:
+    """Dev checks use the predicted length, so this perplexity can rise while a model improves."""
+    models = {model.name: (key, model) for key, model in design.trained.items()}
+    for key, model in models.values():
+        recipe = model.recipe
+        if isinstance(recipe, Recipe) and recipe.countdown and recipe.dev_metric == "perplexity":
+            training = read_json(model.folder / "model.json").get("training")
+            if training and training["kept_update"] < training["updates"]:
+                yield (
+                    f"{_model(key)}: the weights kept are those of update "
+                    f"{training['kept_update']:,} of {training['updates']:,}, chosen by dev "
+                    "perplexity, which misjudges a model with a countdown. Set `keep: last` or "
+                    "`dev_metric: bleu`."
+                )
+
+
+def hardly_trained(design: Design[Any], scores: pd.DataFrame) -> Iterator[str]:
+    """A model that writes nonsense still gets findings and verdicts."""
+    bleu = where(scores, metric="bleu", slice="all", join=1, view=design.unchanged_view)
+    for corpus, recipe in dict.fromkeys((key.corpus, key.recipe) for key in design.trained):
+        # With no such score, the best is NaN, and nothing is said.
+        if (best := where(bleu, corpus=corpus, recipe=recipe)["value"].max()) < _LEAST_BLEU:
+            yield (
+                f"{recipe} on {corpus} gets a BLEU of at most {best:.1f} from whole sources. If it "
+                "was meant to translate, it has hardly learned to, and its verdicts say little."
             )
 
 
