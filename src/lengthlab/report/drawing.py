@@ -24,7 +24,7 @@ def band_note(seeds: int, mark: str = "band") -> str:
     """For a caption: what `mean_and_band` shows."""
     interval = "95% interval from resampling the test sentences, given at least ten"
     if seeds == 1:
-        return f"A {mark} is the {interval}; with one seed, it leaves out the luck of training."
+        return f"A {mark} is the {interval}. It leaves out the luck of any training."
     return f"A point is the mean over seeds, and a {mark} spans every seed's {interval}."
 
 

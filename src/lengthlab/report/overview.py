@@ -112,7 +112,8 @@ def learning_curves(systems: Mapping[Key, TrainedModel]) -> Figure:
     def panel(corpus: str, column: str, y_title: str) -> Panel:
         def draw(ax: Axes) -> None:
             rows = frame[frame["corpus"] == corpus].dropna(subset=column)
-            marker = "o" if column == "dev_perplexity" else None
+            # A model with one dev check has no line, so its marker must tell its recipe.
+            marks: dict[str, Any] = {"markers": True} if several_recipes else {"marker": "o"}
             sns.lineplot(
                 rows,
                 x="step",
@@ -121,10 +122,10 @@ def learning_curves(systems: Mapping[Key, TrainedModel]) -> Figure:
                 style="recipe" if several_recipes else None,
                 units="model",
                 estimator=None,
-                marker=marker,
-                markersize=3,
+                markersize=4,
                 linewidth=0.9,
                 ax=ax,
+                **(marks if column == "dev_perplexity" else {}),
             )
             ax.set(title=titles[corpus], xlabel="Updates", ylabel=y_title)
 

@@ -73,8 +73,8 @@ def ceiling_caveats(found: Iterable[Ceiling]) -> Iterator[str]:
             cause = "the references are spaced unlike the training text"
         example = f" (the first is sentence {each.first_changed})" if each.first_changed else ""
         yield (
-            f"On {each.test.title}, a perfect model would get BLEU {each.bleu:.2f}, not 100, "
-            f"so scores are too low: {cause}{example}."
+            f"On the corpus {each.test.title}, a perfect model would get BLEU {each.bleu:.2f}, "
+            f"not 100, so scores are too low: {cause}{example}."
         )
 
 

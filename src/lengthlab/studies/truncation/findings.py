@@ -134,12 +134,12 @@ class _Truncated(SystemFindings):
 
     def mode(self) -> Finding:
         count, ratios = self.sentences("exact"), self.at_ends("length_ratio", decoder="exact")
-        proven = self.at_ends("proven", decoder="exact").values()
+        proven = self.at_ends("proven", decoder="exact")
         return Finding(
             _verdict("the most probable output found is", ratios, length_verdict),
             f"On {count:,} sentences, exact search's output is {_at_each_end(ratios, length_fault)}"
-            f". Of these outputs, {' and '.join(f'{each[:, 0].mean():.0%}' for each in proven)} "
-            "are proven to be the most probable of all.",
+            ". The share of these outputs that is proven to be the most probable of all is "
+            f"{_at_each_end(proven, lambda share: f'{share[:, 0].mean():.0%}')}.",
         )
 
     def quality(self) -> Finding:
