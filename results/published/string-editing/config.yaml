@@ -25,5 +25,67 @@ studies:
     beams:
     - 1
     - 4
-    task_epochs:
-      all: 17
+corpora:
+  copy:
+    base: copy
+    pad_outputs: 8
+    train:
+      leading_one: true
+    dev:
+      leading_one: true
+    test:
+      leading_one: true
+  push:
+    base: push
+    pad_outputs: 8
+    train:
+      leading_one: true
+    dev:
+      leading_one: true
+    test:
+      leading_one: true
+  pop:
+    base: pop
+    pad_outputs: 8
+    train:
+      leading_one: true
+    dev:
+      leading_one: true
+    test:
+      leading_one: true
+  shift:
+    base: shift
+    pad_outputs: 8
+    train:
+      leading_one: true
+    dev:
+      leading_one: true
+    test:
+      leading_one: true
+  unshift:
+    base: unshift
+    pad_outputs: 8
+    train:
+      leading_one: true
+    dev:
+      leading_one: true
+    test:
+      leading_one: true
+  reverse:
+    base: reverse
+    pad_outputs: 8
+    train:
+      leading_one: true
+    dev:
+      leading_one: true
+    test:
+      leading_one: true
+  all:
+    base: all
+    pad_outputs: 8
+    train:
+      leading_one: true
+    dev:
+      leading_one: true
+    test:
+      leading_one: true
