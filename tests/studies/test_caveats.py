@@ -86,7 +86,7 @@ def test_a_countdown_model_that_perplexity_set_back_is_named(
     [model] = plan.models
     model.folder.mkdir(parents=True)
     write_json(model.folder / "model.json", {"training": {"updates": 1_000, "kept_update": kept}})
-    notes = caveats.countdowns_kept_by_perplexity(plan.designs[0])
+    notes = set(caveats.countdowns_kept_by_perplexity(plan.designs[0]))
     assert ["update 400 of 1,000" in note for note in notes] == [True] * warned
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from lengthlab.report.glossary import Glossary
 from lengthlab.results.scores import section_name
 from lengthlab.results.tables import read_csv, where
-from lengthlab.results.verdicts import is_condition
+from lengthlab.results.verdicts import is_condition, unmet_conditions
 
 OVERVIEW = "_run"  # the folder of the tables that no study owns; no study can have this name
 _WIDTH = 100
@@ -64,14 +64,12 @@ def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
 
 def _reasons(parts: pd.DataFrame) -> Iterator[str]:
     """An unmet condition comes first, as it decides the verdict whatever the other parts say."""
-    rows = parts.to_dict("records")
-    for part in rows:
-        if is_condition(part["required"]) and part["status"] != "holds":
-            yield (
-                f"No other verdict is possible, as {part['part']} is {part['effect']:.4g}. "
-                f"It must be {part['required']} for every seed."
-            )
-    for part in rows:
+    for part in parts[unmet_conditions(parts)].to_dict("records"):
+        yield (
+            f"No other verdict is possible, as {part['part']} is {part['effect']:.4g}. "
+            f"It must be {part['required']} for every seed."
+        )
+    for part in parts.to_dict("records"):
         if not is_condition(part["required"]):
             yield (
                 f"{part['status'].capitalize()}: {part['part']} is {part['effect']:.4g}. "

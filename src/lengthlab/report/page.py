@@ -19,7 +19,7 @@ from lengthlab.report.html import render
 from lengthlab.report.story import SentenceStory
 from lengthlab.report.titles import corpus_title, listed
 from lengthlab.results.tables import read_csv, where
-from lengthlab.results.verdicts import Claim, is_condition
+from lengthlab.results.verdicts import Claim, unmet_conditions
 from lengthlab.storage import read_json
 
 # Beside figures/: the figures that the page also holds in a narrow form.
@@ -136,13 +136,9 @@ def _claims(
     return found
 
 
-def _unmet_conditions(parts: pd.DataFrame) -> pd.Series:
-    return parts["required"].map(is_condition) & (parts["status"] != "holds")
-
-
 def _tally(parts: pd.DataFrame) -> str:
     """For a claim whose parts differ, such as `parts: 6 holding and 1 failing`."""
-    if (unmet := _unmet_conditions(parts)).any():
+    if (unmet := unmet_conditions(parts)).any():
         needs = (f"{row.part} must be {row.required}" for row in parts[unmet].itertuples())
         return f"whatever its parts say, as {listed(needs)}"
     statuses = parts["status"]
@@ -153,6 +149,6 @@ def _tally(parts: pd.DataFrame) -> str:
 
 def _parts_table(parts: pd.DataFrame) -> dict[str, Any]:
     status = parts["status"].where(parts["low"].notna(), "too few sentences to judge")
-    status = status.mask(_unmet_conditions(parts), "not met")
+    status = status.mask(unmet_conditions(parts), "not met")
     columns = ["part", "effect", "low", "high", "unit", "required", "status"]
     return asdict(for_readers(Table("parts", "", parts.assign(status=status)[columns])))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lengthlab.results.intervals import interval
 from lengthlab.results.scores import MissingResultError
@@ -71,6 +72,11 @@ class Condition(Part):
 def is_condition(requirement: str) -> bool:
     """Whether a row of claim-parts.csv is a `Condition`, by its `required`."""
     return requirement.startswith(_AT_LEAST)
+
+
+def unmet_conditions(parts: pd.DataFrame) -> pd.Series:
+    """Which rows of claim-parts.csv make their claim inconclusive, whatever the others say."""
+    return parts["required"].map(is_condition).astype(bool) & (parts["status"] != "holds")
 
 
 @dataclass(frozen=True)

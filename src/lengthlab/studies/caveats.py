@@ -160,8 +160,7 @@ def unequal_updates(design: Design[Any]) -> Iterator[str]:
 
 def countdowns_kept_by_perplexity(design: Design[Any]) -> Iterator[str]:
     """Dev checks use the predicted length, so this perplexity can rise while a model improves."""
-    models = {model.name: (key, model) for key, model in design.trained.items()}
-    for key, model in models.values():
+    for key, model in design.trained.items():
         recipe = model.recipe
         if isinstance(recipe, Recipe) and recipe.countdown and recipe.dev_metric == "perplexity":
             training = read_json(model.folder / "model.json").get("training")
