@@ -167,6 +167,18 @@ def test_the_bucket_controls_keep_every_model_of_the_config_that_they_amend():
     assert len(after) == 3 * (len(before) + 4)  # seeds, and the four buckets of equal size
 
 
+def test_the_stop_rule_control_only_adds_a_decode():
+    raw, controls = (
+        yaml.safe_load((REPOSITORY / "configs" / f"string-editing{suffix}.yaml").read_text())
+        for suffix in ("", "-controls")
+    )
+    before = Plan(deepcopy(raw))
+    update_config(raw, controls)
+    after = Plan(raw)
+    assert {each.folder for each in after.models} == {each.folder for each in before.models}
+    assert len(after.decodes) == len(before.decodes) + 1
+
+
 def test_studies_share_a_model_that_both_need():
     studies = {"a": {**STUDY, "percents": [100]}, "b": {**STUDY, "kind": "buckets"}}
     first, second = Plan({"name": "x", "studies": studies}).designs

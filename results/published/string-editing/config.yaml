@@ -25,6 +25,18 @@ studies:
     beams:
     - 1
     - 4
+  stop-rule:
+    kind: editing
+    corpora:
+    - all
+    recipe: editor
+    beams:
+    - 4
+    remedies:
+      compete:
+        kind: beam
+        size: 4
+        stop_rule: compete
 corpora:
   copy:
     base: copy
