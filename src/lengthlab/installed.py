@@ -34,7 +34,8 @@ def init_project(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "Snakefile").write_text(SNAKEFILE)
     shutil.copyfile(workflow_files() / "config.yaml", folder / "config.yaml")
-    shutil.copytree(workflow_files() / "configs", folder / "configs")
+    compiled = shutil.ignore_patterns("__pycache__")  # pip compiles the example plug-in.
+    shutil.copytree(workflow_files() / "configs", folder / "configs", ignore=compiled)
     copy_profiles(folder)
 
 

@@ -1,3 +1,4 @@
+import compileall
 import os
 import subprocess
 import sys
@@ -52,6 +53,7 @@ def test_the_wheel_runs_a_study_outside_the_checkout(tmp_path):
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
+    assert compileall.compile_dir(tmp_path / "site", quiet=1)  # as pip does
     env = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
     program = "import lengthlab.cli as cli; print(cli.__file__); cli.main()"
     done = subprocess.run(
@@ -62,6 +64,7 @@ def test_the_wheel_runs_a_study_outside_the_checkout(tmp_path):
         check=True,
     )
     assert done.stdout.startswith(str(tmp_path / "site"))
+    assert not list(tmp_path.glob("new/**/*.pyc"))
     project = Project.with_own_files(tmp_path / "new")
     project.run("-s", project.folder / "Snakefile", env=env)
     assert "figure-02-bleu" in (project.results / "report.html").read_text()
