@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -71,10 +72,14 @@ def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(pr
     today = tables(project)
     by_the_rule_of_ten(released[Path("claims.csv")], released[Path("tables/_run/claim-parts.csv")])
     for name, frame in released.items():
-        if name.name == "caveats.csv":  # Their wording may change, but not their numbers.
-            old = today[name][~today[name]["caveat"].str.contains("has hardly learned")]
-            numbers = [each["caveat"].str.findall(r"\d+").tolist() for each in (old, frame)]
-            assert numbers[0] == numbers[1]
+        if name.name == "caveats.csv":  # There may be more, in other words, but none is lost.
+            ours, theirs = (
+                Counter(
+                    zip(each["study"], map(tuple, each["caveat"].str.findall(r"\d+")), strict=True)
+                )
+                for each in (today[name], frame)
+            )
+            assert theirs and theirs <= ours
         elif name.name != "signatures.csv":  # It names the installed version of sacreBLEU.
             # New columns may only follow the released ones.
             kept = today[name].iloc[:, : frame.shape[1]]

@@ -67,6 +67,20 @@ def test_scores_on_dev_are_called_so(base, test, warned):
     assert len(list(caveats.tested_on_dev(design))) == warned
 
 
+@pytest.mark.parametrize(("seen", "warned"), [([], False), ([7, 8], False), ([7, 8, 9], True)])
+def test_a_test_set_that_training_saw_is_named(seen, warned, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study = {"kind": "probe", "corpora": "generated", "recipe": "fairseq"}
+    [design] = Plan({"name": "x", "studies": {"s": study}}).designs
+    test = design.tests["generated"]
+    monkeypatch.setattr(type(test), "pairs", lambda _: [("a", "b")] * 200)
+    test.overlap.folder.mkdir(parents=True)
+    write_json(test.overlap.folder / "overlap.json", {"test_sentences": seen})
+    notes = caveats.seen_in_training(design)
+    said = "3 of its 200 test sources (the first: number 7)"
+    assert [said in note for note in notes] == [True] * warned
+
+
 @pytest.mark.parametrize(
     ("base", "metric", "kept", "warned"),
     [

@@ -17,6 +17,7 @@ from lengthlab.studies.design import Design
 from lengthlab.studies.results import Results
 
 _CAPPED_SHARE = 0.01
+_SEEN_SHARE = 0.01  # A few short sentences recur in any corpus.
 _LEAST_BLEU = 3  # A model that sees no source at all gets about this on Multi30k.
 
 
@@ -41,6 +42,7 @@ def caveats(results: Results) -> Iterator[str]:
     yield from unspaced_languages(design)
     yield from mixed_precisions(design)
     yield from tested_on_dev(design)
+    yield from seen_in_training(design)
     yield from unequal_updates(design)
     yield from unequal_search(design)
     yield from countdowns_kept_by_perplexity(design)
@@ -124,6 +126,18 @@ def tested_on_dev(design: Design[Any]) -> Iterator[str]:
             yield (
                 f"{test.title} is scored on its dev set. Use these scores and verdicts to choose "
                 "settings, and do not report them as test results."
+            )
+
+
+def seen_in_training(design: Design[Any]) -> Iterator[str]:
+    """A model may have learned the references of these sources by heart."""
+    for corpus in dict.fromkeys(key.corpus for key in design.trained):
+        test = design.tests[corpus]
+        seen = read_json(test.overlap.folder / "overlap.json")["test_sentences"]
+        if len(seen) > _SEEN_SHARE * (count := sum(1 for _ in test.pairs())):
+            yield (
+                f"The training text of {test.title} also holds {len(seen):,} of its {count:,} "
+                f"test sources (the first: number {seen[0]}), which can flatter the scores."
             )
 
 
