@@ -99,6 +99,7 @@ def test_the_numbers_are_the_planted_ones():
     assert "6.0% too short" in length and "samples are 100.0% of the right length" in length
     assert "From beam size 1 to 20, the length ratio changes by -0.180" in beam
     assert "On 20 sentences" in mode
+    assert re.search(r"empty is 0% given the whole .* most probable of all is 100% given", mode)
     assert re.search(r"BLEU is 50\.0 .* whole source and 20\.0 .* 10% of the source", quality)
     assert re.search(r"20\.0% .* whole source and 30\.0% .* references it is 10\.0%", repetition)
     assert "+0.100" in smoothing

@@ -34,6 +34,9 @@ def test_the_cure_is_judged_and_the_hint_is_stated(project):
     assert 'The verdict is inconclusive. The claim was: "The mode is a good translation."' in text
     unmet = text.index("sentences searched is 12. It must be at least 300 for every seed.")
     assert unmet < text.index("BLEU at k = 4 minus the plain model's is")
+    parts = pd.read_csv(project.results / "tables/_run/claim-parts.csv").set_index("part")
+    bleu = parts.loc["BLEU at k = 4 minus the plain model's"]
+    assert f"plain model's is {bleu.effect:.4g} ({bleu.low:.4g} to {bleu.high:.4g})." in text
     page = (project.results / "report.html").read_text()
     assert "whatever its parts say, as the number of sentences searched must be at least" in page
     assert "Cures, tested with recipe cured" in page

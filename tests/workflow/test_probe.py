@@ -239,3 +239,7 @@ def test_a_join_that_falls_short_says_when_its_outputs_were_cut_off(probe):
 )
 def test_splitting_is_credited_only_when_it_helps(probe, beam, split, verdict):
     assert f"(`split`) {verdict}" in planted(probe, beam, split)
+
+
+def test_bleu_after_splitting_is_not_offered_as_a_gain_over_single_sentences(probe):
+    assert "joined text does not compare with BLEU on single sentences" in planted(probe, (1, 1, 1))

@@ -43,7 +43,8 @@ def findings_text(with_tables: Path) -> str:
 
 def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
     """Each verdict on a cure, with its parts unless it is supported."""
-    parts = parts.assign(effect=pd.to_numeric(parts["effect"]))  # An undefined one is blank.
+    # An undefined number is blank.
+    parts = parts.assign(**{each: pd.to_numeric(parts[each]) for each in ("effect", "low", "high")})
     for row in claims.to_dict("records"):
         # The papers' claims, R1 to V7, are too many for a console.
         if not row["claim"].startswith("C") or row["verdict"] == "not run":
@@ -71,8 +72,10 @@ def _reasons(parts: pd.DataFrame) -> Iterator[str]:
         )
     for part in parts.to_dict("records"):
         if not is_condition(part["required"]):
+            interval = f"{part['low']:.4g} to {part['high']:.4g}"
             yield (
-                f"{part['status'].capitalize()}: {part['part']} is {part['effect']:.4g}. "
+                f"{part['status'].capitalize()}: {part['part']} is {part['effect']:.4g} "
+                f"({'too few sentences to judge' if pd.isna(part['low']) else interval}). "
                 f"Its interval and each seed must be {part['required']}."
             )
 

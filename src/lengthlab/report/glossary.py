@@ -94,7 +94,7 @@ _TERMS = [
     ("remedy", r"remed(?:y|ies)", "a further way to decode, which the config names"),
     ("decoder", r"decoders?", "a way to get outputs from a model, such as search or sampling"),
     ("recipe", r"recipes?", "a model's shape and how it is trained, as the config names them"),
-    ("view", r"views?", "the change that was made to a model's data; full is none"),
+    ("view", r"views?", "the change that was made to a model's data; full and prefix-100 are none"),
     ("slice", r"slices?", "a part of the test set"),
     ("seed", r"seeds?", "the number that fixes a training run's random choices"),
     ("gap", r"(?:a|is) gap", "a model that is left out, as it had too few pairs to train on"),

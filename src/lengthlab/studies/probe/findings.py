@@ -34,6 +34,8 @@ from lengthlab.studies.probe.joins import (
 )
 from lengthlab.studies.results import Results
 
+_JOINED_BLEU = " BLEU on joined text does not compare with BLEU on single sentences."
+
 
 def description(design: ProbeDesign) -> str:
     """What was done, in a sentence."""
@@ -227,7 +229,7 @@ class _Probed(SystemFindings):
             f"With {split.size} sentences at a time, the output has "
             f"{self._length(name, split.size)}, against "
             f"{self.at('length_ratio', decoder=name)[:, 0].mean():.0%} for single sentences"
-            f"{self._bleu(name, split.size)}.",
+            f"{self._bleu(name, split.size)}.{_JOINED_BLEU * self.test.has_references}",
         )
 
     def _beam_size(self) -> Finding:

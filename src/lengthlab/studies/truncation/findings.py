@@ -134,12 +134,15 @@ class _Truncated(SystemFindings):
 
     def mode(self) -> Finding:
         count, ratios = self.sentences("exact"), self.at_ends("length_ratio", decoder="exact")
-        proven = self.at_ends("proven", decoder="exact")
+        empty, proven = (
+            _at_each_end(self.at_ends(of, decoder="exact"), lambda own: f"{own[:, 0].mean():.0%}")
+            for of in ("empty", "proven")
+        )
         return Finding(
             _verdict("the most probable output found is", ratios, length_verdict),
             f"On {count:,} sentences, exact search's output is {_at_each_end(ratios, length_fault)}"
-            ". The share of these outputs that is proven to be the most probable of all is "
-            f"{_at_each_end(proven, lambda share: f'{share[:, 0].mean():.0%}')}.",
+            f". Of these outputs, the share that is empty is {empty}. "
+            f"The share that is proven to be the most probable of all is {proven}.",
         )
 
     def quality(self) -> Finding:
