@@ -12,7 +12,6 @@ import yaml
 from support import manual
 from support.project import REPOSITORY, write_pairs
 
-import lengthlab
 from lengthlab.installed import init_project
 
 pytestmark = pytest.mark.slow
@@ -98,7 +97,7 @@ def test_the_readmes_corpus_with_its_cure_and_the_manuals_plug_ins(folder):
     (folder / "mine.yaml").write_text(yaml.safe_dump(config))
     typed("snakemake --cores 8 --configfile mine.yaml", folder)
 
-    names = {"lengthlab": lengthlab}
+    names = {}
     exec(notebook, names)
     run = names["run"]
     assert "digits" in set(run.scores["metric"])
