@@ -1,9 +1,12 @@
-# Amends string-editing.yaml with a control, which trains nothing more:
+# Amends string-editing.yaml with a control. Add it once that run has finished, and its model is copied:
 #   snakemake --cores 8 --configfile configs/string-editing{,-authors,-controls}.yaml
+recipes:
+  # A short output can be the model's fault or the search's. Here only the search differs.
+  editor-compete: {base: editor, stop_rule: compete}
+
 studies:
-  stop-rule:  # a short output can be the model's fault or the search's; here only the search differs
+  stop-rule:
     kind: editing
     corpora: [all]
-    recipe: editor
+    recipe: editor-compete
     beams: [4]
-    remedies: {compete: {kind: beam, size: 4, stop_rule: compete}}

@@ -167,16 +167,15 @@ def test_the_bucket_controls_keep_every_model_of_the_config_that_they_amend():
     assert len(after) == 3 * (len(before) + 4)  # seeds, and the four buckets of equal size
 
 
-def test_the_stop_rule_control_only_adds_a_decode():
+def test_the_stop_rule_control_changes_nothing_that_training_uses():
     raw, controls = (
         yaml.safe_load((REPOSITORY / "configs" / f"string-editing{suffix}.yaml").read_text())
         for suffix in ("", "-controls")
     )
-    before = Plan(deepcopy(raw))
     update_config(raw, controls)
-    after = Plan(raw)
-    assert {each.folder for each in after.models} == {each.folder for each in before.models}
-    assert len(after.decodes) == len(before.decodes) + 1
+    usual, control = (model for model in Plan(raw).models if model.corpus.name == "all")
+    changed = {key for key, value in control.recipe if getattr(usual.recipe, key) != value}
+    assert changed == {"stop_rule"} <= set(control.recipe.unused_in_training)
 
 
 def test_studies_share_a_model_that_both_need():
