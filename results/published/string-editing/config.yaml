@@ -10,6 +10,9 @@ recipes:
     patience: null
     dev_metric: perplexity
     keep: last
+  editor-compete:
+    base: editor
+    stop_rule: compete
 studies:
   editing:
     kind: editing
@@ -29,14 +32,9 @@ studies:
     kind: editing
     corpora:
     - all
-    recipe: editor
+    recipe: editor-compete
     beams:
     - 4
-    remedies:
-      compete:
-        kind: beam
-        size: 4
-        stop_rule: compete
 corpora:
   copy:
     base: copy
