@@ -36,3 +36,26 @@ studies:
       max_steps: 800
     tuning:
       max_epochs: 5
+    seeds:
+    - 1
+    - 2
+    - 3
+  equal:
+    kind: buckets
+    corpora:
+    - multi30k-en-cs
+    recipe: small-fairseq
+    seeds:
+    - 1
+    - 2
+    - 3
+    experiments:
+    - target
+    edges:
+    - 10
+    - 14
+    - 18
+    - 26
+    equal_tokens: true
+    bucket_training:
+      max_steps: 800
