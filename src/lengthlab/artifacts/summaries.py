@@ -22,7 +22,7 @@ class Summary(Artifact):
 
     stage = "summaries"
     main_file = ""  # Snakemake knows the whole folder.
-    version = 8
+    version = 9
     outlives_its_inputs = False
     run_folder: Path
     kind: str
