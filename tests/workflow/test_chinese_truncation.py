@@ -143,9 +143,16 @@ def test_published_figures_are_smaller_and_look_the_same(project):
             np.testing.assert_allclose(*pixels, atol=25)
 
 
+def test_the_report_warns_of_test_sources_that_training_saw(project):
+    trained = {source for source, _ in (*pairs(200, 0), HOSTILE)}
+    seen = sum(source in trained for source, _ in TEST)
+    page = (project.results / "report.html").read_text()
+    assert f"also holds {seen} of its {len(TEST)} test sources" in page
+
+
 def test_outputs_cut_at_the_limit_are_warned_of_in_the_report_and_the_published_folder(project):
     caveats = pd.read_csv(project.folder / "results/published/zh/tables/_run/caveats.csv")
-    [(study, caveat)] = caveats[~caveats["caveat"].str.contains("hardly learned")].to_numpy()
+    [(study, caveat)] = caveats[caveats["caveat"].str.contains("cut off")].to_numpy()
     assert study == "s"
     assert "clipped: 100%" in caveat
     assert "clipped: 100%" in (project.results / "report.html").read_text()

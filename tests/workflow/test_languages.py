@@ -61,8 +61,10 @@ def test_a_model_that_knows_its_lines_by_heart_scores_100(tmp_path, language, se
     assert table(project, "ceilings")["ceiling"].tolist() == pytest.approx([100])
     caveats = table(project, "caveats")["caveat"]
     on_dev = caveats.str.contains("is scored on its dev set")
-    assert on_dev.sum() == 1
-    assert ["in characters" in each for each in caveats[~on_dev]] == [True] * (language == "th")
+    seen = caveats.str.contains("also holds 16 of its 16 test sources")
+    assert on_dev.sum() == seen.sum() == 1
+    others = caveats[~on_dev & ~seen]
+    assert ["in characters" in each for each in others] == [True] * (language == "th")
     assert lengthlab.load(project.results).outputs()["text"].tolist() == targets * 2
     [model] = project.results.glob("models/*")
     assert pd.read_csv(model / "curve.csv")["dev_bleu"].iloc[-1] == pytest.approx(100)
