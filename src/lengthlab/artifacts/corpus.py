@@ -27,6 +27,7 @@ from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.interface import View
 from lengthlab.measures.interface import Sentence
 from lengthlab.measures.quality import signatures
+from lengthlab.storage import read_json
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +143,11 @@ class TestSet:
     @cached_property
     def overlap(self) -> Overlap:
         return Overlap(self.corpus, self.split)
+
+    def seen_in_training(self) -> list[int]:
+        """The numbers, from 1, of the sentences whose source the training text also holds."""
+        numbers: list[int] = read_json(self.overlap.folder / Overlap.main_file)["test_sentences"]
+        return numbers
 
     @property
     def has_references(self) -> bool:

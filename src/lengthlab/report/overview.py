@@ -57,7 +57,6 @@ def _corpus_rows(corpus: CorpusPlan) -> Iterator[dict[str, Any]]:
     counts = read_json(corpus.train.folder / "summary.json")["cleaning"]
     vocabulary = corpus.subwords.load()
     for name, test in corpus.tests.items():
-        overlap = read_json(test.overlap.folder / "overlap.json")["test_sentences"]
         yield {
             "corpus": corpus.title,
             "read": counts["read"],
@@ -65,7 +64,7 @@ def _corpus_rows(corpus: CorpusPlan) -> Iterator[dict[str, Any]]:
             "kept": counts["kept"],
             "dev": len(Encoded.open(corpus.dev.folder)),
             "test": len(Encoded.open(test.encoded.folder)),
-            "test sources in training": len(overlap),
+            "test sources in training": len(test.seen_in_training()),
             "merges learned": len(vocabulary.merges["target"]),
             "pieces": len(vocabulary),
             "test set": name,

@@ -133,7 +133,7 @@ def seen_in_training(design: Design[Any]) -> Iterator[str]:
     """A model may have learned the references of these sources by heart."""
     for corpus in dict.fromkeys(key.corpus for key in design.trained):
         test = design.tests[corpus]
-        seen = read_json(test.overlap.folder / "overlap.json")["test_sentences"]
+        seen = test.seen_in_training()
         if len(seen) > _SEEN_SHARE * (count := sum(1 for _ in test.pairs())):
             yield (
                 f"The training text of {test.title} also holds {len(seen):,} of its {count:,} "
