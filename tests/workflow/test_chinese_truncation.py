@@ -152,7 +152,8 @@ def test_the_report_warns_of_test_sources_that_training_saw(project):
 
 def test_outputs_cut_at_the_limit_are_warned_of_in_the_report_and_the_published_folder(project):
     caveats = pd.read_csv(project.folder / "results/published/zh/tables/_run/caveats.csv")
-    [(study, caveat)] = caveats[caveats["caveat"].str.contains("cut off")].to_numpy()
+    of_the_data = caveats["caveat"].str.contains("hardly learned|The training text of talks also")
+    [(study, caveat)] = caveats[~of_the_data].to_numpy()
     assert study == "s"
     assert "clipped: 100%" in caveat
     assert "clipped: 100%" in (project.results / "report.html").read_text()
