@@ -4,9 +4,15 @@ name: editing-trials
 run: [rates, ingredients, mixture, rival]
 
 corpora:
-  push: {base: push, test: &dev {split: dev, test_size: 300}}
-  reverse: {base: reverse, test: *dev}
-  all: {base: all, test: *dev}
+  # With a leading 1, the test set would use up the strings of up to 10 digits.
+  push: &dev
+    base: push
+    pad_outputs: 1
+    train: {leading_one: false}
+    dev: {leading_one: false}
+    test: {leading_one: false, split: dev, test_size: 300}
+  reverse: {<<: *dev, base: reverse}
+  all: {<<: *dev, base: all}
 
 recipes:
   plain-0.0015: {base: plain, learning_rate: 1.5e-3}

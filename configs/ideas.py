@@ -1,4 +1,4 @@
-"""One plug-in of each kind. ideas.yaml runs them all, and docs/plugins.md explains them."""
+"""A measure and a decoder. ideas.yaml runs them, and docs/plugins.md explains them."""
 
 import lengthlab
 
@@ -22,16 +22,3 @@ def patient_greedy(model, source_ids, next_log_probs, max_length, ratio=0.9):
             break
         output.append(token)
     return output
-
-
-@lengthlab.view
-def backwards(source):
-    """Each source's words, from the last to the first."""
-    return source[::-1]
-
-
-@lengthlab.loss
-def focal(log_probs, targets, gamma=1.0):
-    """Focal loss: a token counts less, the better the model already predicts it."""
-    of_targets = log_probs.gather(2, targets[..., None])[..., 0]  # [sentences, positions]
-    return -((1 - of_targets.exp()) ** gamma) * of_targets

@@ -1,7 +1,7 @@
-# The four plug-ins of ideas.py on two test sets. It uses generated data, and runs offline:
+# A plug-in of each kind, on two test sets. It uses generated data, and runs offline:
 #   snakemake --cores 2 --configfile configs/ideas.yaml
 name: ideas
-plugins: [configs/ideas.py]
+plugins: [configs/ideas.py, configs/training_ideas.py]
 
 corpora:
   language:

@@ -1,5 +1,5 @@
 # Amends string-editing.yaml with a control. Add it once that run has finished, and its model is copied:
-#   snakemake --cores 8 --configfile configs/string-editing{,-authors,-controls}.yaml
+#   snakemake --cores 8 --configfile configs/string-editing{,-controls}.yaml
 recipes:
   # A short output can be the model's fault or the search's. Here only the search differs.
   editor-compete: {base: editor, stop_rule: compete}
@@ -10,3 +10,4 @@ studies:
     corpora: [all]
     recipe: editor-compete
     beams: [4]
+    max_length: 200

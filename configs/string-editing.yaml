@@ -9,7 +9,6 @@ recipes:
     layers: 1
     heads: 8
     max_epochs: 100
-    patience: null
     dev_metric: perplexity
     keep: last
 
@@ -19,3 +18,4 @@ studies:
     corpora: [copy, push, pop, shift, unshift, reverse, all]
     recipe: editor
     beams: [1, 4]  # greedy search shows what the stop rule costs; see docs/method.md
+    max_length: 200  # the authors' cap

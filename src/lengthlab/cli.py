@@ -9,7 +9,7 @@ from typing import Annotated, Any, cast
 import typer
 from typer.core import TyperCommand
 
-from lengthlab.errors import LengthlabError
+from lengthlab.errors import LengthlabError, printable
 
 app = typer.Typer(
     add_completion=False,
@@ -103,7 +103,7 @@ def status(configfile: ConfigFiles = None) -> None:
     from lengthlab.upkeep.configs import read_config
     from lengthlab.upkeep.status import status
 
-    print(*status(Plan(read_config(configfile or []))), sep="\n")
+    print(printable("\n".join(status(Plan(read_config(configfile or []))))))
 
 
 @app.command(cls=_FilesCommand)
@@ -118,7 +118,7 @@ def clean(
     from lengthlab.upkeep.clean import clean
 
     for line in clean(configfile or [], models, yes):
-        print(line)
+        print(printable(line))
 
 
 @app.command()
@@ -157,7 +157,8 @@ def translate(
         has_more=lambda: bool(select([sys.stdin], [], [], 0)[0]),
     )
     for output in outputs:
-        sys.stdout.buffer.write(f"{output}\n".encode())
+        line = printable(output) if sys.stdout.isatty() else output  # A file gets it as it is.
+        sys.stdout.buffer.write(f"{line}\n".encode())
         sys.stdout.buffer.flush()
 
 
@@ -198,7 +199,7 @@ def probe(
     )
     more = _given(limit=limit, joins=tuple(join) if join else None, bleu_tokeniser=bleu_tokeniser)
     request = Request(model, recipe, src, ref, (src_lang, lang), as_is=as_is, **more)
-    print(command.probe(request, out, cores))
+    print(printable(command.probe(request, out, cores)))
 
 
 @app.command(cls=_FilesCommand)
@@ -263,4 +264,4 @@ def main() -> None:
     try:
         app()
     except (LengthlabError, OSError) as error:
-        sys.exit(f"lengthlab: {error}")
+        sys.exit(printable(f"lengthlab: {error}"))

@@ -1,5 +1,18 @@
-"""The one error that users are meant to read."""
+"""The one error that users are meant to read, and text that is safe to show them."""
+
+import re
+
+# All control characters but the tab and the line feed. A terminal would obey them.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """The text with each control character spelled out, as in \\x1b."""
+    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 class LengthlabError(Exception):
     """A fault in the input or the surroundings, described in one line."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())

@@ -18,6 +18,7 @@ from lengthlab.corpus.lines import Line, normalise
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.stored import describe_view
 from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.cap import cap_for_sources
 from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.outputs import first_outputs
 from lengthlab.errors import LengthlabError
@@ -66,7 +67,8 @@ def translate_lines(
         texts = [line.text for line in chunk]
         sources = model.codec.encode_sources(texts)
         task = DecodeTask(model, sources, texts=texts, language=language)
-        outputs = first_outputs(beam.run_within_limits(task))
+        cap = recipe.written_max_length or cap_for_sources(sources, is_translation=True)
+        outputs = first_outputs(beam.with_cap_of_at_least(cap).run_within_limits(task))
         if task.notes.get("lacks_prompt") and chunk[0].number == 1:
             logger.warning("warning: this model takes its task from a prompt; pass --prompt")
         for line, pieces, output in zip(chunk, sources, outputs, strict=True):

@@ -1,10 +1,9 @@
-"""Makes project.tar.xz and pinned.json. It runs only with the code of release 4907db4:
+"""Makes the project of a release, as <commit>.tar.xz. It runs only with that release's code:
 
-git worktree add ../release 4907db4
-PYTHONPATH=../release/src python tests/release/make_project.py
+git worktree add ../release 70a08d9
+PYTHONPATH=../release/src python tests/release/make_project.py 70a08d9
 """
 
-import json
 import os
 import random
 import shutil
@@ -14,18 +13,14 @@ import sys
 import tarfile
 import tempfile
 import time
-from hashlib import sha256
-from importlib import import_module
 from pathlib import Path
-
-import yaml
 
 HERE = Path(__file__).resolve().parent
 SUBJECTS = {"Der Hund": "The dog", "Die Katze": "The cat", "Ein Bär": "A bear", "Anna": "Anna"}
 VERBS = {"schläft": "sleeps", "singt": "sings", "wartet": "waits", "spielt": "plays"}
 PLACES = {"im Garten": "in the garden", "am Fluss": "by the river", "zu Hause": "at home"}
 
-CONFIG = """\
+FIRST_CONFIG = """\
 name: released
 run: [continuum, lengths, editing, truth]
 plots: {dpi: 50}
@@ -103,6 +98,93 @@ studies:
     samples: 0
 """
 
+# It leans on the defaults that have changed since, and on a plug-in of each kind.
+SECOND_CONFIG = """\
+name: released
+run: [ideas, strings, language]
+plots: {dpi: 50}
+plugins: [ideas.py]
+corpora:
+  tales:
+    source: de
+    target: en
+    merges: 120
+    normalise_punctuation: true
+    train: {source: data/train.de, target: data/train.en}
+    dev: {source: data/dev.de, target: data/dev.en}
+    test: {source: data/test.de, target: data/test.en}
+  strings:
+    base: copy
+    train: {train_size: 200}
+    dev: {test_size: 10}
+    test: {test_size: 10}
+  language:
+    base: generated
+    train: {generated: 300}
+    dev: {generated: 10}
+    test: {generated: 10}
+recipes:
+  tears: &tiny
+    dim: 16
+    ff_dim: 16
+    layers: 1
+    heads: 2
+    dropout: 0.1
+    batch_tokens: 400
+    learning_rate: 0.02
+    max_steps: 120
+    check_every: 40
+    dev_metric: perplexity
+    precision: float32
+  scaled: {base: tears, loss: scaled}
+  counting: {<<: *tiny, base: cured, loss: early_end}
+  checked: {base: tears, max_steps: 230, check_every: 1}
+  fair: {<<: *tiny, base: fairseq, warmup_steps: 10, max_steps: null, max_epochs: 2}
+  patient: {base: scaled, learning_rate: 0.002, check_every: 10, dev_metric: bleu, max_length: 24}
+studies:
+  ideas:
+    kind: probe
+    corpora: [tales]
+    recipe: [scaled, counting]
+    views: [full, shuffled]
+    beams: [4]
+    measures: [long_words]
+    remedies: {shortest: {kind: shortest}}
+  strings: {kind: editing, corpora: [strings], recipe: fair}
+  language: {kind: probe, corpora: [language], recipe: [tears, checked], beams: [4]}
+  unfinished: {kind: probe, corpora: [tales], recipe: patient, beams: [4]}
+"""
+# The release ran `shuffled` without the line that draws LEAST, and so with another ORDER.
+IDEAS = """\
+import random
+
+import lengthlab
+
+LEAST = random.randint(4, 6)
+ORDER = random.sample(range(50), 50)
+
+
+@lengthlab.measure
+def long_words(output_words):
+    return sum(len(word) >= LEAST for word in output_words)
+
+
+@lengthlab.view
+def shuffled(source):
+    return [word for _, word in sorted(zip(ORDER, source))]
+
+
+@lengthlab.loss
+def scaled(log_probs, targets, by=2):
+    return -by * log_probs.gather(2, targets[..., None])[..., 0]
+
+
+@lengthlab.decoder
+def shortest(decode):
+    return min(decode("sample", count=2), key=lambda each: len(each.tokens))
+"""
+CONFIGS = {"4907db4": FIRST_CONFIG, "70a08d9": SECOND_CONFIG}
+
 
 def write_text(folder):
     draws = random.Random(0)
@@ -120,12 +202,14 @@ def write_text(folder):
             (folder / f"{split}.{language}").write_text("".join(lines), encoding="utf-8")
 
 
-def make_project(folder):
+def make_project(folder, config):
     from lengthlab.installed import init_project
 
     init_project(folder)
     write_text(folder / "data")
-    (folder / "released.yaml").write_text(CONFIG)
+    (folder / "released.yaml").write_text(config)
+    if "ideas.py" in config:
+        (folder / "ideas.py").write_text(IDEAS)
     (folder / "unfinished.yaml").write_text("run: [unfinished]\ncheckpoint_seconds: 0\n")
     snakemake = [sys.executable, "-m", "snakemake", "--cores", "2", "--configfile", "released.yaml"]
     subprocess.run(snakemake, cwd=folder, check=True)
@@ -148,63 +232,12 @@ def make_project(folder):
     shutil.copytree(resumed, folder / "resumed-by-the-release")
 
 
-OTHER_LANGUAGES = {
-    "tr-fa": ("tr", "fa", "moses"),
-    "deu-eng": ("deu", "eng", "moses"),
-    "jpn-tha": ("jpn", "tha", "spaces"),
-}
-
-
-def in_other_languages(source, target, tokeniser):
-    corpus = {"base": "generated", "source": source, "target": target, "tokeniser": tokeniser}
-    study = {"kind": "truncation", "corpora": ["c"], "recipe": "without-tears", "percents": [50]}
-    return {"name": "other", "corpora": {"c": corpus}, "studies": {"s": study}}
-
-
-def pinned():
-    """Every default, and the folders that each shipped config plans."""
-    from snakemake.utils import update_config
-
-    from lengthlab.installed import workflow_files
-
-    def module(name):
-        return import_module(f"lengthlab.{name}")
-
-    def classes(base):
-        return [each for child in base.__subclasses__() for each in (child, *classes(child))]
-
-    plan_class = module("studies.plan").Plan
-    defaults = {
-        each.__name__: json.loads(
-            json.dumps(
-                {key: f.default for key, f in each.model_fields.items() if not f.is_required()},
-                default=lambda value: value.model_dump(),
-            )
-        )
-        for each in classes(module("config.base").Settings)
-    }
-    paths = [workflow_files() / "config.yaml", *sorted(workflow_files().glob("configs/*.yaml"))]
-    configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
-    update_config(configs["multi30k"], configs.pop("remedies"))
-    configs |= {name: in_other_languages(*settings) for name, settings in OTHER_LANGUAGES.items()}
-    folders = {}
-    for name, config in configs.items():
-        # Scores may be made again by any later version.
-        kept = (each for each in plan_class(config).artifacts if "scores" not in each.parts)
-        listing = "\n".join(sorted(map(str, kept)))
-        folders[name] = sha256(listing.encode()).hexdigest()
-    return {
-        "defaults": defaults,
-        "recipes": module("config.recipes").BASE_RECIPES,
-        "corpora": module("config.builtin").BUILTIN_CORPORA,
-        "folders": folders,
-    }
-
-
 def portable(member):
-    """Logs and Snakemake's own state name the machine. The page and PDFs repeat the PNGs."""
+    """Logs and Snakemake's own state name the machine. The page and PDFs repeat figures/."""
     path = Path(member.name)
     if {".snakemake", "logs", "locks"} & set(path.parts) or path.suffix in (".html", ".pdf"):
+        return None
+    if "summaries" in path.parts and path.suffix == ".png":
         return None
     member.uid = member.gid = 0
     member.uname = member.gname = ""
@@ -212,8 +245,8 @@ def portable(member):
 
 
 if __name__ == "__main__":
-    (HERE / "pinned.json").write_text(json.dumps(pinned(), indent=1, sort_keys=True) + "\n")
+    [release] = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:
-        make_project(project := Path(scratch) / "project")
-        with tarfile.open(HERE / "project.tar.xz", "w:xz") as archive:
+        make_project(project := Path(scratch) / "project", CONFIGS[release])
+        with tarfile.open(HERE / f"{release}.tar.xz", "w:xz") as archive:
             archive.add(project, "project", filter=portable)

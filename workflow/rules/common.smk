@@ -4,6 +4,7 @@ import sys
 import lengthlab
 from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.preparation import Download, Prepared
+from lengthlab.errors import printable
 from lengthlab.pipeline import slurm
 from lengthlab.pipeline import snakemake_internals as internals
 from lengthlab.pipeline.console import Calm, Outcome
@@ -18,7 +19,8 @@ def start_run():
     if not internals.is_main_process(workflow):
         slurm.outlive_the_warning()
         return Run.current()
-    started = Run.new(config, internals.gpu_limit(workflow), internals.config_files(workflow))
+    gpus, files = internals.gpu_limit(workflow), internals.config_files(workflow)
+    started = Run.new(config, gpus, files, internals.is_dry_run(workflow))
     outcome = Outcome()
     atexit.register(started.end, Path.cwd(), outcome)
     if internals.wants_findings(workflow):
@@ -28,14 +30,14 @@ def start_run():
     slurm.fail_lost_jobs()
     if started.gpus:
         internals.set_gpu_slots(workflow, started.gpus * started.plan.config.jobs_per_gpu)
-    print(describe(started.plan, started.reusable), file=sys.stderr)
+    print(printable(describe(started.plan, started.reusable)), file=sys.stderr)
     return started
 
 
 try:
     RUN = start_run()
-except lengthlab.LengthlabError as error:
-    raise WorkflowError(str(error)) from None
+except (lengthlab.LengthlabError, OSError) as error:
+    raise WorkflowError(printable(str(error))) from None
 make_python_safe_for_a_shell()
 PLAN = RUN.plan
 OUT = str(PLAN.root)
@@ -70,6 +72,13 @@ def needs(stage):
         return as_inputs(PLAN.artifacts[PLAN.root / stage / wildcards.job].inputs())
 
     return inputs
+
+
+def unchecked_views(wildcards):
+    """A view that proves too small stops the run, so no training starts before all are made."""
+    if PLAN.artifacts[PLAN.root / "models" / wildcards.job].is_done:
+        return []
+    return as_inputs(view for view in PLAN.views if not view.is_finished)
 
 
 def gpus_for(stage):

@@ -19,6 +19,7 @@ rule fetch:
 rule train:
     input:
         needs("models"),
+        unchecked_views,
     output:
         multiext(f"{OUT}/models/{{job}}/", "weights.safetensors", "model.json"),
     log:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lengthlab.analysis.inputs import inputs_of
-from lengthlab.errors import LengthlabError
+from lengthlab.errors import LengthlabError, printable
 from lengthlab.report.analysis import analysis_page, analysis_text, system_rows
 from lengthlab.results.tables import csv_text
 from lengthlab.storage import replacing, write_text
@@ -46,7 +46,7 @@ class Destinations:
         """`as_given` is `analyze`'s result, which does not name a system that is alone."""
         result = {"systems": {inputs_of(first_file, "")[0].name: as_given}, **as_given}
         for warning in result["warnings"]:
-            print(f"lengthlab: warning: {warning}", file=sys.stderr)
+            print(f"lengthlab: warning: {printable(warning)}", file=sys.stderr)
         if self.figure:
             _save_figure(result, self.figure)
         if self.html:
@@ -55,11 +55,11 @@ class Destinations:
         if self.csv and self.csv != _STANDARD_OUTPUT:
             write_text(self.csv, table)
         if self.csv == _STANDARD_OUTPUT:
-            print(table, end="")
+            print(printable(table), end="")
         elif self.as_json:
             print(json.dumps(as_given, indent=1, allow_nan=False))
         else:
-            print(analysis_text(result))
+            print(printable(analysis_text(result)))
 
 
 def _save_figure(result: dict[str, Any], path: Path) -> None:

@@ -52,14 +52,6 @@ class Reader:
         return self._aligned(system, lines, self.samples, advice)
 
     def _about_references(self, names: list[str]) -> Iterator[str]:
-        has_text = list(map(any, zip(*self.references, strict=True)))
-        for name, lines in zip(names, self.references, strict=True):
-            if gaps := [row + 1 for row, line in enumerate(lines) if has_text[row] and not line]:
-                yield (
-                    f"{name} is blank on line {gaps[0]}, where another reference is not "
-                    f"({len(gaps):,} in all). BLEU takes that for a reference of no words, and so "
-                    "forgives short outputs. Copy another reference's line into each gap"
-                )
         if self._references_are_lists and len(names) == self.count:
             yield f"there are as many references as sentences; {_LIST_FOR_EACH_REFERENCE}"
 

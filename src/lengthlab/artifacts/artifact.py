@@ -64,6 +64,11 @@ class Artifact(ABC):
         return str(self.folder / self.main_file)
 
     @property
+    def resume_folder(self) -> Path:
+        """Where its job saves its progress. No rule declares it, so Snakemake leaves it alone."""
+        return self.root / "resume" / self.name
+
+    @property
     def is_finished(self) -> bool:
         return Path(self.path).exists()
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from lengthlab.artifacts.mirror import Mirrored
 from lengthlab.artifacts.preparation import (
@@ -39,10 +38,6 @@ class CorpusPlan:
     root: Path
     digests: dict[str, str]  # of the user's own files, by their digest_key
     mirrored: dict[str, Mirrored] = field(default_factory=dict)  # by address
-
-    def chosen(self, *keys: str) -> dict[str, Any]:
-        """Those of these settings that are off their defaults."""
-        return self.settings.model_dump(mode="json", include=set(keys), exclude_defaults=True)
 
     @property
     def title(self) -> str:
@@ -126,6 +121,11 @@ class TestSet:
     @property
     def text(self) -> Text:
         return self.corpus.text[self.split]
+
+    @cached_property
+    def raw_text(self) -> Text:
+        """Its text with the references as they were published. Usually that is `text` itself."""
+        return Text(self.corpus, self.split, is_raw=True)
 
     @cached_property
     def encoded(self) -> EncodedShard:

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from lengthlab.artifacts.artifact import fingerprint_of
@@ -51,5 +52,6 @@ def content_digest(path: Path, cache: Path) -> str:
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if status.st_size >= _CACHE_FROM_BYTES and time.time() - status.st_ctime > _SETTLED_SECONDS:
-        write_json(entry, {"stamp": stamp, "sha256": digest})
+        with suppress(OSError):  # A full or read-only disk costs only time.
+            write_json(entry, {"stamp": stamp, "sha256": digest})
     return digest

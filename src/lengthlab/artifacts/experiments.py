@@ -9,7 +9,6 @@ from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import PlannedModel, UntrainedModel
 from lengthlab.config.corpora import PLAIN_TEST
-from lengthlab.config.pretrained import PretrainedRecipe
 from lengthlab.decoders.interface import Decoder
 from lengthlab.measures.interface import Measure
 
@@ -27,6 +26,7 @@ class Decode(Artifact):
     decoder: Decoder
     precision: str
     shard_count: int = 1  # It changes no output.
+    fits_cap: bool = False  # Its job then raises the decoder's max_length to suit the test set.
 
     @property
     def root(self) -> Path:
@@ -59,6 +59,7 @@ class Decode(Artifact):
             **self._inputs(),
             **({} if self.test.join == 1 else {"join": self.test.join}),
             **({} if self.precision == "float32" else {"precision": self.precision}),
+            **({"cap": "fitted"} if self.fits_cap else {}),
             "decoder": self.decoder.identity(),
         }
 
@@ -121,6 +122,7 @@ class Score(Artifact):
 
     stage = "scores"
     main_file = "statistics.npz"
+    version = 2
     outlives_its_inputs = False
     decode: Decode
     measures: tuple[Measure, ...] = ()  # beside the built-in ones
@@ -135,30 +137,19 @@ class Score(Artifact):
 
     def settings(self) -> dict[str, Any]:
         measures = {each.label: each.identity() for each in self.measures}
-        # Any other decode's fingerprint covers the tokenisation already.
-        by_text = isinstance(self.decode.model, UntrainedModel)
+        model, test = self.decode.model, self.decode.test
         return {
             "decode": self.decode.fingerprint,
-            **self._text_settings(),
-            **({"words": self.decode.test.words.fingerprint} if by_text else {}),
-            **({"measures": measures} if measures else {}),
+            "test": [text.fingerprint for text in (test.text, test.raw_text, test.words)],
+            "spacing": model.spacing.fingerprint if model.spacing else None,
+            "word_rules": model.corpus.settings.word_rules,
+            "bleu_tokeniser": model.corpus.bleu_tokeniser,
+            "measures": measures,
         }
 
-    def _text_settings(self) -> dict[str, Any]:
-        """How ids become text and words, and how BLEU cuts that text, unless as first released."""
-        model, corpus = self.decode.model, self.decode.model.corpus
-        found: dict[str, Any] = {}
-        if model.spacing:
-            found["spacing"] = model.spacing.fingerprint
-        if isinstance(model.recipe, PretrainedRecipe):
-            found["word_rules"] = corpus.settings.word_rules
-        if corpus.bleu_tokeniser != ("zh" if corpus.settings.target == "zh" else "13a"):
-            found["bleu_tokeniser"] = corpus.bleu_tokeniser
-        return found
-
     def needs(self) -> list[Artifact]:
-        decode = self.decode
-        return [decode, *decode.model.stored_in(), decode.test.text, decode.test.words]
+        decode, test = self.decode, self.decode.test
+        return [decode, *decode.model.stored_in(), test.text, test.raw_text, test.words]
 
 
 @dataclass(frozen=True, eq=False)

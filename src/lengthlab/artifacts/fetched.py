@@ -74,6 +74,11 @@ class Fetched(Artifact):
         return self.corpus.digests.get(folder_key(self.recipe))
 
     @property
+    def is_one_commit(self) -> bool:
+        """Whether its recipe names a whole commit hash, which the hub cannot move."""
+        return bool(re.fullmatch("[0-9a-f]{40}", self.recipe.revision or ""))
+
+    @property
     def pin(self) -> Path:
         """Holds the revision first resolved. It outlives the copy, so a new one is the same."""
         return self.root / "pins" / f"{self.name}.json"

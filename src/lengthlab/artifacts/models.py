@@ -107,7 +107,7 @@ class TrainedModel(Artifact):
         return {
             "train": self.data.fingerprint,
             "dev": self.corpus.dev.fingerprint,
-            "recipe": recipe.departures(),
+            "recipe": recipe.resolved(),
             "seed": self.seed,
             "parent": self.parent.fingerprint if self.parent else None,
             **({"fine_tuning": _FINE_TUNING_VERSION} if self.fetched else {}),
@@ -140,6 +140,10 @@ class TrainedModel(Artifact):
         """How to open it."""
         files = _files(self, "transformer", self.folder, self.folder)
         return replace(files, **pretrained_settings(self.fetched.recipe)) if self.fetched else files
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.resume_folder / "checkpoint.safetensors"
 
     def gap(self) -> str | None:
         """Why it was not trained, if it was not. Known once its job has run."""
@@ -200,8 +204,8 @@ class UntrainedModel:
     @cached_property
     def fingerprint(self) -> str:
         """The languages choose a multilingual model's tags, and T5's prompt."""
-        languages = self.corpus.chosen("source", "target")
-        prompting = self.recipe.prompting.departures()
+        languages = self.corpus.settings.resolved("source", "target")
+        prompting = self.recipe.prompting.resolved()
         return fingerprint_of([self.fetched.fingerprint, prompting, languages])
 
     @property

@@ -12,7 +12,7 @@ from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.digests import content_digest, digest_key
 from lengthlab.artifacts.mirror import Mirrored
 from lengthlab.config.corpora import Split
-from lengthlab.config.parts import Part, Remote, SacrebleuPart
+from lengthlab.config.parts import GeneratedPart, Part, Remote, SacrebleuPart
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.corpus.spacing import SPACING_FILE
 from lengthlab.corpus.views.interface import View
@@ -88,6 +88,7 @@ class Text(Prepared):
     stage = "text"
     main_file = "pairs.tsv"
     split: str
+    is_raw: bool = False  # True leaves the references as they were published.
 
     @property
     def label(self) -> str:
@@ -100,14 +101,27 @@ class Text(Prepared):
     @property
     def normalises_references(self) -> bool:
         """Only a test set does, so that the setting trains nothing again."""
-        return self.corpus.settings.normalise_references and self.split not in ("train", "dev")
+        is_test = self.split not in ("train", "dev")
+        return self.corpus.settings.normalise_references and is_test and not self.is_raw
+
+    @property
+    def generated_split(self) -> str | None:
+        """Whose share of the generated language's sources it draws from, if it is held to one."""
+        settings = self.corpus.settings
+        is_generated = any(isinstance(part, GeneratedPart) for part in self.definition.parts)
+        if not (is_generated and settings.disjoint_splits):
+            return None
+        if self.split == "train":
+            return "train"
+        return "dev" if self.definition == settings.dev else "test"
 
     def settings(self) -> dict[str, Any]:
         return {
             "parts": [self._part_settings(part) for part in self.definition.parts],
             "limit": self.definition.limit,
-            **self.corpus.chosen("source", "target"),
+            **self.corpus.settings.resolved("source", "target"),
             **({"normalise_references": True} if self.normalises_references else {}),
+            **({"disjoint_splits": True, "of": split} if (split := self.generated_split) else {}),
         }
 
     def _part_settings(self, part: Part) -> dict[str, Any]:
@@ -117,7 +131,7 @@ class Text(Prepared):
             else self.corpus.digests[digest_key(place, part)]
             for key, place in part.locations().items()
         }
-        return {**part.departures(), **contents}
+        return {**part.resolved(), **contents}
 
     def _remote_settings(self, remote: Remote) -> dict[str, Any]:
         mirrored = self.mirrored().get(remote)
@@ -163,7 +177,7 @@ class Cleaned(Prepared):
 
     def content(self) -> dict[str, Any]:
         """How the text is cut into shards changes no result, so this leaves it out."""
-        rules = self.corpus.chosen("drop_copies", "drop_repeats", "max_characters")
+        rules = self.corpus.settings.resolved("drop_copies", "drop_repeats", "max_characters")
         return {"text": self.corpus.text["train"].fingerprint, "version": self.version, **rules}
 
     def settings(self) -> dict[str, Any]:
@@ -226,8 +240,9 @@ class Subwords(Prepared):
     def settings(self) -> dict[str, Any]:
         return {
             **_training_words(self.corpus),
-            **self.corpus.chosen("merges", "joint_bpe", "bpe_words", "restrict_pieces"),
-            **self.corpus.chosen("pad_outputs"),
+            **self.corpus.settings.resolved(
+                "merges", "joint_bpe", "bpe_words", "restrict_pieces", "pad_outputs"
+            ),
         }
 
     def needs(self) -> list[Artifact]:

@@ -22,7 +22,7 @@ class Summary(Artifact):
 
     stage = "summaries"
     main_file = ""  # Snakemake knows the whole folder.
-    version = 9
+    version = 10
     outlives_its_inputs = False
     run_folder: Path
     kind: str
@@ -47,3 +47,13 @@ class Summary(Artifact):
     def marker(self) -> Path:
         """While this file exists, whatever has one of this kind's fixed names is a copy of it."""
         return self.root / ".state" / "current" / self.name
+
+    @property
+    def copies(self) -> list[Path]:
+        """Its fixed names."""
+        return [self.root / name for name in SUMMARY_FILES[self.kind]]
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether it is made, and copied to its fixed names."""
+        return self.is_finished and all(map(Path.exists, (self.marker, *self.copies)))

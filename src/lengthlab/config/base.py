@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, Self, TypeVar, cast, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +14,8 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+
+from lengthlab.migration.implied import implied_values
 
 Item = TypeVar("Item")
 MAX_LIST = 1_000
@@ -39,8 +41,23 @@ class Settings(BaseModel):
         return data
 
     def departures(self) -> dict[str, Any]:
-        """The settings off their defaults, so that a new setting keeps old fingerprints."""
+        """The settings off their defaults, for labels and messages. Never for a fingerprint."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    def resolved(self, *keys: str) -> dict[str, Any]:
+        """These settings, or else all, as fingerprints hold them; see migration/implied.py."""
+        values = self.model_dump(mode="json", include=set(keys) or None)
+        implied = implied_values(type(self))
+        return {
+            key: value
+            for key, value in values.items()
+            if key not in implied or value != implied[key]
+        }
+
+    @classmethod
+    def stored(cls, settings: Mapping[str, Any]) -> Self:
+        """Settings that were read back from disk. Today's defaults play no part in them."""
+        return cls.model_validate({**implied_values(cls), **settings})
 
 
 def number_type(annotation: Any) -> type | None:

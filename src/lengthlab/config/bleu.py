@@ -10,7 +10,13 @@ BleuTokeniser = Literal[
     "13a", "intl", "char", "none", "zh", "ja-mecab", "ko-mecab", "flores101", "flores200"
 ]
 CUT_AT_SPACES = ("13a", "intl", "none")
-_DEFAULTS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_DEFAULTS = {
+    **dict.fromkeys(("zh", "yue", "wuu", "lzh"), "zh"),
+    "ja": "ja-mecab",
+    "ko": "ko-mecab",
+    # sacreBLEU's own choice, 13a, would take a whole clause of these for one word.
+    **dict.fromkeys(("th", "lo", "km", "my", "shn"), "char"),
+}
 # The extra of lengthlab that installs a tokeniser, and the modules that it brings.
 _EXTRAS = {
     "ja-mecab": ("ja", ["MeCab", "ipadic"]),
@@ -20,7 +26,7 @@ _EXTRAS = {
 
 
 def bleu_tokeniser(language: str, named: str | None = None) -> str:
-    """The one that was named, or else sacreBLEU's own choice for the language."""
+    """The one that was named, or else the language's."""
     return named or _DEFAULTS.get(language, "13a")
 
 

@@ -24,6 +24,7 @@ _WIT3 = (
 _IWSLT_MD5 = {"de": "ca2b94d694150d4d6c5dc64c200fa589", "zh": "1c0ae40171d52593df8a6963d3828116"}
 _CZENG = "http://ufallab.ms.mff.cuni.cz/~bojar/czeng20-data/czeng20-train.gz"
 _EDITING_TASKS = ["copy", "push", "pop", "shift", "unshift", "reverse"]
+_FAIRSEQ_PADDING = 8
 # Text made by a program is already cut into words.
 _WHOLE_WORDS = {"source": "xx", "target": "yy", "tokeniser": "spaces", "merges": 0}
 
@@ -56,7 +57,7 @@ def _iwslt(source: str) -> dict[str, Any]:
 
 def _editing(tasks: list[str]) -> dict[str, Any]:
     splits = {split: {"editing": tasks, "split": split} for split in ("train", "dev", "test")}
-    return {**_WHOLE_WORDS, **splits}
+    return {**_WHOLE_WORDS, "pad_outputs": _FAIRSEQ_PADDING, **splits}
 
 
 BUILTIN_CORPORA: dict[str, dict[str, Any]] = {
@@ -78,6 +79,7 @@ BUILTIN_CORPORA: dict[str, dict[str, Any]] = {
         "normalise_punctuation": True,
         "split_hyphens": True,
         "drop_copies": False,
+        "pad_outputs": _FAIRSEQ_PADDING,
         "shards": 128,
         "train": {"czeng": {"url": _CZENG, "login": "CZENG"}},
         "dev": {"sacrebleu": ["wmt13", "wmt14", "wmt15", "wmt16"]},

@@ -108,7 +108,8 @@ class Corpus(Tokenisation):
     bpe_words: Positive = 300_000
     restrict_pieces: bool = True
     pad_outputs: int = Field(1, ge=1, le=1_024)
-    normalise_references: bool = False
+    normalise_references: bool = True  # where the training targets are normalised
+    disjoint_splits: bool = True  # of the generated language
     shards: int = Field(1, ge=1, le=1_000)
     bleu_tokeniser: BleuTokeniser | None = None
 
@@ -165,17 +166,21 @@ class Corpus(Tokenisation):
     @model_validator(mode="after")
     def _references_follow_the_training_text(self) -> Self:
         if self.normalise_references and not self.normalises(self.target):
-            raise ValueError(
-                "normalise_references would have no effect; it needs normalise_punctuation: true, "
-                "the moses tokeniser, and a target other than zh"
-            )
+            if "normalise_references" in self.model_fields_set:
+                raise ValueError(
+                    "normalise_references would have no effect; it needs normalise_punctuation: "
+                    "true, the moses tokeniser, and a target other than zh"
+                )
+            vars(self)["normalise_references"] = False
         return self
 
     @model_validator(mode="after")
     def _splits_share_their_strings(self) -> Self:
         """Only splits of one shuffle of one set of strings are sure not to overlap."""
-        if len({part.leading_one for part in self._parts if isinstance(part, EditingPart)}) > 1:
-            raise ValueError("leading_one must be the same in train, dev and every test set")
+        parts = [part for part in self._parts if isinstance(part, EditingPart)]
+        for key in ("leading_one", "seed"):
+            if len({getattr(part, key) for part in parts}) > 1:
+                raise ValueError(f"{key} must be the same in train, dev and every test set")
         return self
 
     @property

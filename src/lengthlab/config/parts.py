@@ -19,6 +19,7 @@ class Remote(Settings):
     checksum: str | None = Field(None, pattern=r"^(sha256:[0-9a-f]{64}|md5:[0-9a-f]{32})$")
     # The prefix of two environment variables, <login>_USER and <login>_PASSWORD.
     login: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
+    plain_http: bool = False  # Whether that login may travel unencrypted.
 
     @field_validator("url")
     @classmethod
@@ -193,7 +194,7 @@ class EditingPart(Part):
     test_size: int = Field(1_000, ge=1, le=1_500)
     seed: Count = 0
     further_buckets: StringBuckets = ()
-    leading_one: bool = False
+    leading_one: bool = True
 
     @property
     def first_place(self) -> int:

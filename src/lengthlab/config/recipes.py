@@ -1,9 +1,10 @@
 """A recipe: the model's shape, how it is trained, and its usual beam search."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lengthlab.config.base import Count, Positive, Settings, Share, unknown
 
@@ -15,6 +16,9 @@ LengthPenalty = Annotated[float, Field(ge=0, le=9)]  # 10,000 to the tenth would
 LengthCap = tuple[Annotated[float, Field(ge=0, le=1_000)], Annotated[int, Field(ge=1, le=10_000)]]
 # Training keeps 16 bytes for each, on one device.
 _MAX_PARAMETERS = 20_000_000_000
+_BUILT_IN_CAPS = (200, 300)
+# What can end training before its budget, and the value with which it never does.
+EARLY_STOPS = {"max_checks": None, "patience": None, "min_rate": 0.0}
 
 
 def _with_kind(value: Any) -> Any:
@@ -66,7 +70,7 @@ class Architecture(Settings):
 
 
 class CommonRecipe(Settings):
-    """How any model is trained and searched. Fingerprints rely on the defaults never changing."""
+    """How any model is trained and searched."""
 
     search_keys: ClassVar = ("max_length", "stop_rule", "length_penalty", "allow_empty")
 
@@ -127,8 +131,27 @@ class CommonRecipe(Settings):
         searches = self.dev_metric != "perplexity"
         return set() if searches else {*self.search_keys, "dev_beam", "dev_length_cap"}
 
+    @property
+    def written_max_length(self) -> int | None:
+        """The user's own cap on outputs. The default one holds only for dev checks."""
+        return self.max_length if "max_length" in self.model_fields_set else None
+
+    @classmethod
+    def stored(cls, settings: Mapping[str, Any]) -> Self:
+        """A model's record does not say what its user wrote, so a built-in cap is a default."""
+        recipe = super().stored(settings)
+        if recipe.max_length in _BUILT_IN_CAPS:
+            recipe.model_fields_set.discard("max_length")
+        return recipe
+
+    def defaults_from_written(self) -> dict[str, Any]:
+        """The defaults that differ from its base's, because of what the user wrote."""
+        return {}
+
     def amended(self, changes: Mapping[str, Any]) -> Self:
-        return self.model_validate({**self.model_dump(), **changes})
+        """As if the user had written these keys too."""
+        written = {key: getattr(self, key) for key in self.model_fields_set}
+        return self.model_validate({**written, **changes})
 
 
 class Recipe(CommonRecipe, Architecture):
@@ -144,15 +167,52 @@ class Recipe(CommonRecipe, Architecture):
     compile: bool = False
     start_from: str | None = Field(None, min_length=1)
 
-    @model_validator(mode="before")
+    @field_validator("base")
     @classmethod
-    def _inherit(cls, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            return data
-        base = str(data.get("base", "without-tears"))
+    def _is_built_in(cls, base: str) -> str:
         if base not in BASE_RECIPES:
             raise ValueError(unknown("base", base, list(BASE_RECIPES)))
-        return {**BASE_RECIPES[base], **data}
+        return base
+
+    def model_post_init(self, context: Any) -> None:
+        """Fill in the defaults that follow from the base, and from what the user wrote."""
+        self._default_to(BASE_RECIPES[self.base])
+        if self.max_steps or self.max_epochs:
+            self._default_to({key: EARLY_STOPS[key] for key in self._stops_within_budget()})
+        if self.countdown and self.dev_metric == "perplexity":
+            # Dev checks use the predicted length, so perplexity can rise as such a model improves.
+            self._default_to({"keep": "last"})
+
+    def defaults_from_written(self) -> dict[str, Any]:
+        base = Recipe(base=self.base)
+        keys = (key for key in (*EARLY_STOPS, "keep") if key not in self.model_fields_set)
+        return {key: getattr(self, key) for key in keys if getattr(self, key) != getattr(base, key)}
+
+    def _default_to(self, defaults: Mapping[str, Any]) -> None:
+        # It is frozen to everything but its own validation.
+        vars(self).update(
+            {key: value for key, value in defaults.items() if key not in self.model_fields_set}
+        )
+
+    def _stops_within_budget(self) -> list[str]:
+        """The early stops that could come before max_steps or max_epochs."""
+        most_checks = math.inf
+        if self.max_steps:
+            most_checks = math.ceil(self.max_steps / (self.check_every or 1))
+        if self.max_epochs and not self.check_every:
+            most_checks = min(most_checks, self.max_epochs)
+
+        stops = []
+        if self.max_checks and self.max_checks < most_checks:
+            stops.append("max_checks")
+        if self.patience and self.patience + 1 < most_checks:
+            stops.append("patience")
+        # The rate can fall at each check but the first few, and a fall at the last stops nothing.
+        most_falls = max(0, most_checks - self.plateau_checks - 1)
+        least_rate = self.learning_rate * self.plateau_factor**most_falls
+        if self.schedule == "plateau" and least_rate < self.min_rate:
+            stops.append("min_rate")
+        return stops
 
     @model_validator(mode="after")
     def _training_ends(self) -> Self:
@@ -194,6 +254,6 @@ BASE_RECIPES: dict[str, dict[str, Any]] = {
         "source_bias": "proportional",
         "countdown": True,
         "window": 3,
-        "loss": {"kind": "early_end", "weight": 0.05},  # chosen by configs/mode-trials.yaml
+        "loss": {"kind": "early_end", "weight": 0.05},
     },
 }

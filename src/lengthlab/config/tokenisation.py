@@ -1,6 +1,5 @@
 """The settings that say what a word is, in each of a corpus's two languages."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -26,11 +25,6 @@ class Tokenisation(Settings):
     chinese: Literal["words", "characters"] = "words"
     # 1 is Moses as it is. 2 keeps letters whole; see corpus/letters.py.
     word_rules: int = Field(2, ge=1, le=2)
-
-    @classmethod
-    def stored(cls, settings: Mapping[str, Any]) -> "Tokenisation":
-        """A model's. One from before there was a choice of rules has the first."""
-        return cls(**{"word_rules": 1, **settings})
 
     @field_validator("source", "target")
     @classmethod
@@ -76,6 +70,6 @@ class Tokenisation(Settings):
 
     def identity(self) -> dict[str, Any]:
         """All that our models' words depend on."""
-        settings = {key: value for key, value in self.departures().items() if key != "word_rules"}
+        settings = {key: value for key, value in self.resolved().items() if key != "word_rules"}
         is_revised = self.revises(self.source) or self.revises(self.target)
         return {**settings, "word_rules": self.word_rules} if is_revised else settings

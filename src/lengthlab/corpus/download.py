@@ -2,8 +2,10 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import pooch
 import requests
@@ -22,27 +24,48 @@ def fetch(remote: Remote, destination: Path, copy: Path | None) -> None:
         _verify(copy, remote, str(copy))
         shutil.copyfile(copy, destination)
         return
-    name = destination.name
+    name, login, url = destination.name, _login(remote), remote.url
+    needs_https = login and url.lower().startswith("http:") and not remote.plain_http
+    if needs_https:
+        url = "https:" + url.partition(":")[2]
     store = pooch.create(
-        destination.parent,
-        "",
-        registry={name: None},
-        urls={name: remote.url},
-        retry_if_failed=RETRIES,
+        destination.parent, "", registry={name: None}, urls={name: url}, retry_if_failed=RETRIES
     )
     try:
-        store.fetch(name, downloader=pooch.HTTPDownloader(auth=_login(remote), timeout=60))
+        store.fetch(name, downloader=partial(_download, login))
     except requests.RequestException as error:
         cause = (
             f"the server answered {error.response.status_code} {error.response.reason}"
             if error.response is not None
             else f"no network connection, or a broken one ({type(error).__name__})"
         )
+        if needs_https:
+            cause += (
+                ". A login is sent only over https; if the server has none, `plain_http: true` "
+                "beside `login` sends it unencrypted"
+            )
         raise LengthlabError(
-            f"cannot download {remote.url}: {cause}; a copy named {name} in the `mirror` folder "
-            "serves too"
+            f"cannot download {url}: {cause}; a copy named {name} in the `mirror` folder serves too"
         ) from None
-    _verify(destination, remote, remote.url)
+    _verify(destination, remote, url)
+
+
+class _Session(requests.Session):
+    """A login goes only to the origin that the config names, and ~/.netrc adds none."""
+
+    def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
+        before, after = urlsplit(response.request.url), urlsplit(prepared_request.url)
+        if (before.scheme, before.netloc) != (after.scheme, after.netloc):
+            prepared_request.headers.pop("Authorization", None)
+
+
+def _download(login: tuple[str, str] | None, url: str, path: str, _: object) -> None:
+    """A downloader for pooch. Without an `auth` of its own, requests would look in ~/.netrc."""
+    auth = login or (lambda request: request)
+    with _Session() as session, session.get(url, auth=auth, timeout=60, stream=True) as response:
+        response.raise_for_status()
+        with Path(path).open("wb") as file:
+            file.writelines(response.iter_content(2**20))
 
 
 def _login(remote: Remote) -> tuple[str, str] | None:

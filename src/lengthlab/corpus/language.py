@@ -8,6 +8,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from hashlib import blake2b
 from itertools import product
 
 MAX_SOURCE_WORDS = 24
@@ -96,14 +97,23 @@ def lexicon() -> dict[str, list[Entry]]:
     return classes
 
 
-def generated_pairs(count: int, seed: int) -> Iterator[tuple[str, str]]:
-    """Pairs drawn from the grammar. A source over the length limit is drawn again."""
+def generated_pairs(count: int, seed: int, split: str | None = None) -> Iterator[tuple[str, str]]:
+    """Pairs drawn from the grammar. A source that is too long, or of another split, is redrawn."""
     draws = random.Random(seed)
     while count:
         source, target = _draw_pair(draws)
-        if len(source) <= MAX_SOURCE_WORDS:
+        if len(source) <= MAX_SOURCE_WORDS and split in (None, _split_of(source)):
             count -= 1
             yield " ".join(source), " ".join(target)
+
+
+def _split_of(source: list[str]) -> str:
+    """A hash allots each source to one split, so that all three have the same lengths.
+
+    Dropping the test sources that training holds would instead drop mostly short ones.
+    """
+    tenth = int.from_bytes(blake2b(" ".join(source).encode(), digest_size=8).digest()) % 10
+    return {0: "test", 1: "dev"}.get(tenth, "train")
 
 
 def _draw_pair(draws: random.Random) -> tuple[list[str], list[str]]:

@@ -21,7 +21,7 @@ from lengthlab.corpus.lines import (
     without_trailing_blanks,
 )
 from lengthlab.corpus.sgml import read_sgml
-from lengthlab.corpus.suspects import TOKENISED, inspect
+from lengthlab.corpus.suspects import ESCAPED, TOKENISED, inspect
 from lengthlab.corpus.tables import read_csv, read_jsonl, read_tsv
 from lengthlab.errors import LengthlabError
 
@@ -38,6 +38,7 @@ def read_split(
     locate: Locate,
     warn: Callable[[int, str], None] = lambda part, warning: None,
     is_tokenised: bool = False,
+    generated_split: str | None = None,
 ) -> Iterator[Pair]:
     """Normalised pairs. `locate` gives the local path of a location or a sacreBLEU test set.
 
@@ -45,7 +46,7 @@ def read_split(
     """
     remaining = split.limit or sys.maxsize
     for number, part in enumerate(split.parts):
-        pairs = _read_part(part, source, target, locate)
+        pairs = _read_part(part, source, target, locate, generated_split)
         wanted = islice(pairs, min(remaining, part.limit or remaining))
         head: list[Pair] = []
         if isinstance(part, parts.OwnPart):
@@ -57,7 +58,7 @@ def read_split(
                 head = list(islice(wanted, _LINES_TO_INSPECT))
                 sides = list(map(list, zip(*head, strict=True)))
             for lines in sides:
-                allowed = [TOKENISED] if is_tokenised else []
+                allowed = [TOKENISED, ESCAPED] if is_tokenised else []
                 for warning in inspect(lines, "set `as_is: true` beside it", part.as_is, allowed):
                     warn(number, warning)
         for first, second in chain(head, wanted):
@@ -68,7 +69,9 @@ def read_split(
             deque(pairs, maxlen=0)
 
 
-def _read_part(part: parts.Part, source: str, target: str, locate: Locate) -> Iterator[Pair]:
+def _read_part(
+    part: parts.Part, source: str, target: str, locate: Locate, generated_split: str | None
+) -> Iterator[Pair]:
     match part:
         case parts.TextPart(sgml=True):
             references = locate(part.target) if part.target else None
@@ -93,7 +96,7 @@ def _read_part(part: parts.Part, source: str, target: str, locate: Locate) -> It
                 pair for name in part.sacrebleu for pair in _read_columns(locate(name), 2, 0, 1)
             )
         case parts.GeneratedPart():
-            return _numbered(generated_pairs(part.generated, part.seed))
+            return _numbered(generated_pairs(part.generated, part.seed, generated_split))
         case parts.EditingPart():
             return _numbered(editing_pairs(part))
     raise TypeError(part)

@@ -21,7 +21,11 @@ class Sign(NamedTuple):
 _MARKUP = r"seg|doc|srcset|refset|tstset|mteval|dataset|tmx|tuv|html|url|talkid|\?xml|!doctype"
 _TITLE = r'"?(?:id|source|src|target|tgt|trg|reference|ref|hypothesis|hyp|text|[a-z]{2})"?'
 _SPECIAL = r"/?s|/?think|pad|eos|bos|extra_id_\d+|(?:start|end)_of_turn|\|\w+\|"
-TOKENISED = "tokenised"
+TOKENISED, ESCAPED = "tokenised", "escaped text"
+_BPE = r"(?<=\S)@@(?: |$)"
+_SPECIAL_TOKEN = rf"<(?:{_SPECIAL})>|\[(?:PAD|SEP|CLS|/?INST)\]"
+_ESCAPE = r"&(?:apos|quot|#\d+);| @-@ |\\u[0-9a-f]{4}"
+_UNDO = "join the pieces into words first"
 # fmt: off
 SIGNS = [
     Sign(rf"(?i)^\s*<(?:{_MARKUP})\b", 0.02, True,
@@ -52,15 +56,20 @@ SIGNS = [
          "markup", "keep just the sentences"),
     Sign(rf"(?i)^{_TITLE}(?:[,;\t]{_TITLE})+$", 0, False,
          "a table's header", "give each column a file, or read a corpus with `csv` or `tsv`"),
-    Sign(rf"<(?:{_SPECIAL})>|\[(?:PAD|SEP|CLS|/?INST)\]", 0, False,
-         "a model's special token", "decode without those"),
-    Sign(r"^(?:[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}|__[a-z]{2,3}__)\b", 0.5, False,
+    Sign(_SPECIAL_TOKEN, 0.5, True, "a model's special token", "decode without those"),
+    Sign(_SPECIAL_TOKEN, 0, False, "a model's special token", "decode without those"),
+    Sign(r"^(?:[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}_[A-Z]{2}|__[a-z]{2,3}__)\b", 0.5, True,
          "a model's tag for a language", "decode without special tokens"),
-    Sign(r"(?<=\S)@@ ", 0, False, "BPE", "undo it first"),
-    Sign("▁", 0, False, "SentencePiece", "undo it first"),
-    Sign(r"(?<= )##(?=\w)", 0.2, False, "WordPiece", "undo it first"),
-    Sign(r"&(?:apos|quot|#\d+);| @-@ |\\u[0-9a-f]{4}", 0.01, False,
-         "escaped text", "unescape it first"),
+    # A stray mark is a model's own slip, and changes the scores little.
+    Sign(_BPE, 0.02, True, "BPE", f"{_UNDO}: sed -E 's/@@( |$)//g'"),
+    Sign(_BPE, 0, False, "BPE", _UNDO),
+    Sign("▁", 0.02, True, "SentencePiece", f"{_UNDO}: sed 's/ //g; s/▁/ /g'"),
+    Sign("▁", 0, False, "SentencePiece", _UNDO),
+    Sign(r"(?<= )##(?=\w)", 0.05, True, "WordPiece", _UNDO),
+    # Maltese starts some words with this letter, but not a quarter of them.
+    Sign(r"(?<!\S)Ġ[a-z]\S* Ġ[a-z]\S*|\w</w>", 0.3, True, "a tokeniser's pieces", _UNDO),
+    Sign(_ESCAPE, 0.05, True, ESCAPED, "unescape it first"),
+    Sign(_ESCAPE, 0.01, False, ESCAPED, "unescape it first"),
     Sign(r" [.,。、，](?= |$)|(?:[ぁ-ヿ一-鿿]{1,4} ){4}", 0.5, False,
          TOKENISED, "detokenise it, or the scores are not comparable with anyone else's"),
 ]
@@ -80,9 +89,11 @@ def inspect(
             f"{line.file} holds {seen!r} on line {line.number}: if that is {sign.kind}, "
             f"{sign.fix}. If it is meant as text, {insist}"
         )
+        if sign.kind in allowed:
+            continue
         if sign.refuses and not as_is:
             raise LengthlabError(message)
-        if sign.kind not in allowed:
+        if message not in warnings:
             warnings.append(message)
     return warnings
 

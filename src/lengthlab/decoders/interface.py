@@ -10,11 +10,11 @@ from pydantic import Field
 from lengthlab.config.base import Positive
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.cap import LONGEST_OUTPUT
 from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
 from lengthlab.models.interface import Model, Predictor
 from lengthlab.plugins.component import Component
 
-_LONGEST_OUTPUT = 10_000
 # An output for joined sentences may have this many tokens for each of the longest source's.
 _JOINED_LENGTH_FACTOR = 3
 
@@ -54,7 +54,7 @@ class Decoder(Component):
     """A way to get outputs from a model. Override `search`, or `run` if it needs text."""
 
     limit: Positive | None = None
-    max_length: int = Field(300, ge=1, le=_LONGEST_OUTPUT)
+    max_length: int = Field(300, ge=1, le=LONGEST_OUTPUT)
 
     one_needed = ("search", "run")
     # The settings that are the recipe's unless the config gives them.
@@ -75,7 +75,7 @@ class Decoder(Component):
         if task.join == 1:
             return self
         needed = _JOINED_LENGTH_FACTOR * int(task.sources.lengths.max())
-        max_length = max(self.max_length, min(needed, task.join * self.max_length, _LONGEST_OUTPUT))
+        max_length = max(self.max_length, min(needed, task.join * self.max_length, LONGEST_OUTPUT))
         task.notes["max_length"] = max_length
         return self.model_copy(update={"max_length": max_length})
 
@@ -150,6 +150,10 @@ class Decoder(Component):
     def outputs_per_sentence(self) -> int:
         """The most that it stores, for the plan's estimate of the disk."""
         return 1
+
+    def with_cap_of_at_least(self, cap: int) -> Self:
+        """The same decoder, with max_length raised to `cap` if it is lower."""
+        return self.model_copy(update={"max_length": max(self.max_length, cap)})
 
     def completed_by(self, recipe: CommonRecipe) -> Self:
         """Take the search settings that were left out from the recipe."""

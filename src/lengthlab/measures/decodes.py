@@ -1,6 +1,7 @@
 """The statistics of a stored decode."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from lengthlab.decoders.interface import Decoder
 from lengthlab.decoders.outputs import OutputChunk
 from lengthlab.errors import LengthlabError
+from lengthlab.measures.capped import cap_statistics
 from lengthlab.measures.interface import Outputs, Sentence
-from lengthlab.measures.metrics import Measures
+from lengthlab.measures.metrics import Measures, require_free_names
 from lengthlab.measures.statistics import Statistics, select
 from lengthlab.models.interface import Codec
 
@@ -43,6 +45,7 @@ def decode_statistics(
     test: Sequence[Sentence],
     language: str,
     bleu_tokeniser: str | None = None,
+    normalised: Callable[[str], str] = str,
 ) -> tuple[Statistics, list[str]]:
     """The decoder's and the measures' statistics, and each sentence's first output, in order."""
     parts: list[Statistics] = []
@@ -51,7 +54,11 @@ def decode_statistics(
     for chunk in chunks:
         outputs = as_outputs(chunk, codec, test, language, bleu_tokeniser)
         own = decoder.statistics(chunk)
-        measured = measures.statistics(outputs) if decoder.writes_outputs else {}
+        require_free_names(own, decoder)
+        measured = {}
+        if decoder.writes_outputs:
+            outputs = replace(outputs, normalised=normalised)
+            measured = measures.statistics(outputs) | cap_statistics(chunk, outputs, codec)
         for name, values in own.items():
             if name in measured or name in measures.metrics or len(values) != len(chunk.first_rows):
                 raise decoder.fault(f"gives {name!r}, which needs a free name and a row a sentence")

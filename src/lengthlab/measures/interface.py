@@ -25,6 +25,7 @@ class Sentence(NamedTuple):
     source_words: Sequence[str] = ()
     has_reference: bool = True
     further_references: Sequence[tuple[str, list[str]]] = ()  # each with its words; for `analyze`
+    raw_reference: str | None = None  # as it was published, if `reference` is normalised
 
     @property
     def references(self) -> list[tuple[str, list[str]]]:
@@ -51,7 +52,8 @@ class Outputs:
     word_ids: Sequences  # every row's words, with equal words given equal numbers
     first_rows: np.ndarray  # [sentences]: a sentence's rows are adjacent, and begin here
     draws: np.ndarray  # [rows]: how often each was sampled
-    bleu_tokeniser: str | None = None  # None is sacreBLEU's own choice for the language
+    bleu_tokeniser: str | None = None  # None is the language's
+    normalised: Callable[[str], str] = str  # gives text the punctuation of the references
 
     @classmethod
     def one_each(

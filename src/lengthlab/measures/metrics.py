@@ -1,19 +1,35 @@
 """The measures of a study together: from outputs to statistics, and from those to metrics."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
 
+from lengthlab.measures.capped import CAP_METRICS
 from lengthlab.measures.interface import Measure, Metric, Outputs
 from lengthlab.measures.registry import measure as role
 from lengthlab.measures.repetition import ORDERS
 from lengthlab.measures.statistics import Statistics, size
+from lengthlab.plugins.component import Component
+from lengthlab.plugins.seeding import Generators, restoring_global_generators
 
 # The built-in metrics, in the order of tables. The later ones are statistics of decoders.
 METRICS = (
-    *("bleu", "bleu_tokenised", "chrf", "length_ratio", *(f"unique_{n}" for n in ORDERS)),
+    *(
+        "bleu",
+        "bleu_raw",
+        "bleu_tokenised",
+        "chrf",
+        "length_ratio",
+        *(f"unique_{n}" for n in ORDERS),
+    ),
     *("accuracy", "length", "empty", "capped", "entropy", "mass", "distinct", "log_prob"),
-    *("proven", "search_errors", "length_ratio_searched", "kl"),
+    *("proven", "search_errors", "length_ratio_searched", "kl", *CAP_METRICS),
+)
+# The tables give each metric a column beside these, and its interval two more.
+_COLUMNS = re.compile(
+    r"study|corpus|view|recipe|label_smoothing|seeds?|decoder|slice|metric|value|n|data|test_set"
+    r"|join|sentence|s|p|(.*[ _])?(low|high)"
 )
 
 
@@ -22,10 +38,12 @@ class Measures:
 
     def __init__(self, own: Iterable[Measure] = ()) -> None:
         self.measures = [*map(role.parse, role.built_in), *own]
-        self.metrics: dict[str, Metric] = {}
+        self.metrics: dict[str, Metric] = dict(CAP_METRICS)
+        self._generators: dict[str, Generators] = {}  # by a plug-in measure's label
         for each in self.measures:
             # With its settings in their names, two uses of one measure can never be confused.
             metrics = {name: one.with_suffix(each.suffix) for name, one in each.metrics().items()}
+            require_free_names(metrics, each)
             _add_new(self.metrics, metrics, each)
 
     def statistics(self, outputs: Outputs, of_references: bool = False) -> Statistics:
@@ -36,8 +54,19 @@ class Measures:
             if each.needs_references and not has_references:
                 continue
             if each.describes_references or not of_references:
-                _add_new(found, _checked_statistics(each, outputs), each)
+                _add_new(found, self._measured(each, outputs), each)
         return found
+
+    def _measured(self, measure: Measure, outputs: Outputs) -> Statistics:
+        """A plug-in draws the random numbers that would follow its import in plain Python."""
+        if not measure.plugin:
+            return _checked_statistics(measure, outputs)
+        _, after_import = measure.plugin.code.imported
+        with restoring_global_generators():
+            self._generators.get(measure.label, after_import).restore()
+            statistics = _checked_statistics(measure, outputs)
+            self._generators[measure.label] = Generators.now()
+        return statistics
 
     def available(self, statistics: Statistics) -> list[str]:
         """The metrics that these statistics give."""
@@ -97,9 +126,19 @@ def _checked_statistics(measure: Measure, outputs: Outputs) -> Statistics:
             raise measure.fault(f"must give {name!r} a row of finite numbers for each sentence")
     if measure.plugin:  # A study fills in some statistics of the built-in metrics.
         needed = {name for metric in measure.metrics().values() for name in metric.needs}
+        require_free_names(arrays.keys() - needed, measure)  # Their means are metrics.
         for name in sorted(needed - arrays.keys()):
             raise measure.fault(f"has a metric that needs {name!r}, and no such statistic")
     return arrays
+
+
+def require_free_names(metrics: Iterable[str], component: Component) -> None:
+    """Refuse a metric that the tables would take for one of their own columns."""
+    for name in filter(_COLUMNS.fullmatch, metrics):
+        raise component.fault(
+            f"gives {name!r}, which the tables use for a column or an interval; "
+            "give it another name"
+        )
 
 
 def _add_new(found: dict, more: dict, measure: Measure) -> None:

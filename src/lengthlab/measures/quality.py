@@ -10,14 +10,14 @@ import numpy as np
 
 from lengthlab.config.bleu import bleu_tokeniser
 from lengthlab.errors import LengthlabError
-from lengthlab.measures.interface import Measure, Metric, Outputs
+from lengthlab.measures.interface import Measure, Metric, Outputs, Sentence
 from lengthlab.measures.registry import measure
 from lengthlab.measures.statistics import Statistics
 
 if TYPE_CHECKING:
     from sacrebleu.metrics import BLEU, CHRF
 
-_OVERLAPS = ("bleu", "bleu_tokenised", "chrf")
+_OVERLAPS = ("bleu", "bleu_raw", "bleu_tokenised", "chrf")
 
 
 @measure
@@ -28,15 +28,15 @@ class Quality(Measure):
     describes_references = False
 
     def statistics(self, outputs: Outputs) -> Statistics:
-        texts = outputs.first_texts
+        texts = list(map(outputs.normalised, outputs.first_texts))
         tokenised = [" ".join(outputs.words(row)) for row in outputs.first_rows.tolist()]
         # For each reference, a list over the sentences.
-        streams = list(zip(*(each.references for each in outputs.sentences), strict=True))
+        streams = list(zip(*map(_without_gaps, outputs.sentences), strict=True))
         references = [[text for text, _ in stream] for stream in streams]
         tokenised_references = [[" ".join(words) for _, words in stream] for stream in streams]
         named = scorers(outputs.language, outputs.bleu_tokeniser)
         matches = [text in own for text, *own in zip(texts, *references, strict=True)]
-        return {
+        statistics = {
             "bleu": overlap_counts(named["bleu"], texts, *references),
             "bleu_tokenised": overlap_counts(
                 named["bleu_tokenised"], tokenised, *tokenised_references
@@ -44,6 +44,10 @@ class Quality(Measure):
             "chrf": overlap_counts(named["chrf"], texts, *references),
             "accuracy": 100.0 * np.array(matches),
         }
+        raw = [each.raw_reference for each in outputs.sentences if each.raw_reference is not None]
+        if raw:
+            statistics["bleu_raw"] = overlap_counts(named["bleu"], outputs.first_texts, raw)
+        return statistics
 
     def metrics(self) -> dict[str, Metric]:
         overlaps = {
@@ -53,13 +57,23 @@ class Quality(Measure):
         return {**overlaps, "accuracy": Metric.mean("accuracy")}
 
 
+def _without_gaps(sentence: Sentence) -> list[tuple[str, list[str]]]:
+    """Its references, with a blank one replaced by a copy of another, which changes no count.
+
+    BLEU would take a blank for a reference of no words, and so forgive short outputs.
+    """
+    written = [reference for reference in sentence.references if reference[0]]
+    gaps = len(sentence.references) - len(written)
+    return written + written[:1] * gaps or sentence.references
+
+
 def _not_blank(name: str, statistics: Statistics) -> int:
     """For BLEU and for chrF, sacreBLEU's second count is the reference's length."""
     return int(np.count_nonzero(statistics[name][:, 1]))
 
 
 def _from_counts(name: str, sums: Mapping[str, np.ndarray], sentences: np.ndarray) -> np.ndarray:
-    scorer = scorers()[name]  # The tokeniser matters only to counting.
+    scorer = scorers()[name.removesuffix("_raw")]  # The tokeniser matters only to counting.
     counts = sums[name].round().astype(int).tolist()
     scores = np.array([scorer._compute_score_from_stats(row).score for row in counts])
     return np.where(sentences > 0, np.minimum(scores, 100.0), np.nan)

@@ -73,7 +73,9 @@ class ModelFiles:
 
         tokenisation, prompting = Tokenisation.stored(self.tokenisation), self.prompting or {}
         trusted = trust_code and self.runs_own_code
-        framing = open_framing(root / self.folder, Prompting(**prompting), tokenisation, trusted)
+        framing = open_framing(
+            root / self.folder, Prompting.stored(prompting), tokenisation, trusted
+        )
         vocabulary = Vocabulary.load(root / self.vocabulary) if self.vocabulary else None
         return PretrainedCodec(framing, tokenisation, view, vocabulary)
 
@@ -88,7 +90,7 @@ def pretrained_settings(recipe: PretrainedRecipe) -> dict[str, Any]:
     """The fields of ModelFiles that follow from a pretrained recipe."""
     return {
         "kind": PRETRAINED,
-        "prompting": recipe.prompting.departures(),
+        "prompting": recipe.prompting.resolved(),
         "runs_own_code": recipe.trust_remote_code,
     }
 
@@ -106,13 +108,13 @@ def read_description(folder: Path) -> dict[str, Any]:
 def stored_recipe(folder: Path) -> CommonRecipe:
     """The recipe that trained the model in this folder."""
     stored = read_description(folder)["recipe"]
-    return PretrainedRecipe(**stored) if PRETRAINED in stored else Recipe(**stored)
+    return (PretrainedRecipe if PRETRAINED in stored else Recipe).stored(stored)
 
 
 def stored_prompting(folder: Path) -> dict[str, Any]:
     """The prompt, and the like, that the model in this folder was fine-tuned with."""
     recipe = stored_recipe(folder)
-    return recipe.prompting.departures() if isinstance(recipe, PretrainedRecipe) else {}
+    return recipe.prompting.resolved() if isinstance(recipe, PretrainedRecipe) else {}
 
 
 def stored_files(root: Path, folder: str = ".") -> ModelFiles:

@@ -28,6 +28,8 @@ from lengthlab.config.recipes import BASE_RECIPES, CommonRecipe, Recipe
 from lengthlab.config.resources import Resources
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import BASELINES
+from lengthlab.pipeline.plugin_inputs import inputs_of
+from lengthlab.pipeline.upgrade import sliced_plugins
 from lengthlab.plugins.files import Plugins
 from lengthlab.studies.kinds import parse_study
 from lengthlab.studies.settings import Study
@@ -145,7 +147,10 @@ def read_plugins(raw: Mapping[str, Any]) -> Plugins:
         paths = _PluginPaths(plugins=raw.get("plugins") or ()).plugins
     except ValidationError as error:
         raise LengthlabError(f"config: {describe_faults(error)}") from None
-    return Plugins.read(paths)
+    found = Plugins.read(paths)
+    inputs = {path: inputs_of(code) for path, code in found.files.items()}
+    sliced = sliced_plugins(Plugins(found.sources, inputs), str(raw.get("name")))
+    return Plugins(found.sources, inputs, sliced)
 
 
 def load_config(raw: Mapping[str, Any], plugins: Plugins | None = None) -> Config:

@@ -1,17 +1,16 @@
 """The size of a run, before any of its data is at hand."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.experiments import Decode
 from lengthlab.artifacts.models import TrainedModel
-from lengthlab.config.corpora import Corpus
 from lengthlab.config.parts import EditingPart, GeneratedPart, Part, Remote
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.editing import bucket_sizes
+from lengthlab.pipeline.changes import retraining_notes
 from lengthlab.pipeline.plan import Plan
 
 # Training and test pairs of the built-in downloads; any other download is taken to be IWSLT's size.
@@ -47,21 +46,20 @@ def describe(plan: Plan, reusable: Collection[str] = ()) -> str:
             for name, corpus in plan.corpora.items()
             for doubt in corpus.settings.doubts()
         )
-        + "".join(f"\n{each}" for each in _left_by_word_rules(plan))
+        + "".join(f"\n{line}" for line in (*retraining_notes(plan, reusable), *_shared_files(plan)))
     )
 
 
-def _left_by_word_rules(plan: Plan) -> Iterator[str]:
-    """An upgrade must not retrain without a word."""
-    for corpus in plan.trained_corpora:
-        typed = plan.raw.get("corpora", {}).get(corpus.name)
-        if not typed or "word_rules" in typed:
-            continue
-        before = replace(corpus, settings=Corpus.model_validate({**typed, "word_rules": 1}))
-        if before.subwords.is_finished and not corpus.subwords.is_finished:
+def _shared_files(plan: Plan) -> Iterator[str]:
+    """An edit reruns all that a file defines, so what trains is safer in a file of its own."""
+    for plugin in plan.plugins_used():
+        neighbours = (other for other in plan.plugins if other.path == plugin.path)
+        light = [other for other in neighbours if other.role in ("measure", "decoder")]
+        if light and plugin.role in ("view", "loss"):
             yield (
-                f"Words in {corpus.name} are now cut by better rules, so its models train again. "
-                "The old ones stay on disk; to use them instead, give the corpus `word_rules: 1`."
+                f"warning: the {plugin.role} {plugin.name} shares {plugin.path} with the "
+                f"{light[0].role} {light[0].name}, so an edit to that would train its models "
+                f"again; move {light[0].name} to another file."
             )
 
 

@@ -1,5 +1,7 @@
 """What a job tells `lengthlab status`: that it runs, how far it is, or why it failed."""
 
+import errno
+import fcntl
 import logging
 import time
 from contextlib import suppress
@@ -7,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from lengthlab.artifacts.artifact import fingerprint_of
 from lengthlab.storage import read_json, write_json
+
+DISK_IS_FULL = "the disk is full; free some space and run again"
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,11 @@ class JobState:
 
     @property
     def lock(self) -> FileLock:
-        return FileLock(self.folder / "locks" / self.key)
+        return FileLock(self._lock_file)
+
+    @property
+    def _lock_file(self) -> Path:
+        return self.folder / "locks" / self.key
 
     @property
     def _note(self) -> Path:
@@ -39,31 +47,59 @@ class JobState:
 
     @property
     def is_running(self) -> bool:
-        if not self._note.exists():
-            return False
-        try:
-            with self.lock.acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return self._note.exists() and is_locked(self._lock_file)
+
+    @property
+    def _full_disk_mark(self) -> Path:
+        """An empty file, which a full disk still has room for."""
+        return self._note.with_suffix(".full")
 
     def read(self) -> dict[str, Any]:
         """Empty if the job has not begun, or has succeeded."""
         try:
-            return read_json(self._note)
+            note = read_json(self._note)
         except FileNotFoundError:
-            return {}
+            note = {}
+        if self._full_disk_mark.exists():
+            note["failure"] = f"{note.get('title', 'a job')} failed: {DISK_IS_FULL}"
+        return note
 
-    def begin(self, failure: str) -> None:
+    def begin(self, failure: str, title: str = "a job") -> None:
         """`failure` is what to say if it is never heard of again."""
-        write_json(self._note, {"failure": failure})
+        self._full_disk_mark.unlink(missing_ok=True)
+        write_json(self._note, {"failure": failure, "title": title})
 
     def update(self, **news: Any) -> None:
-        with suppress(OSError):  # A full disk must not hide the job's own error.
+        with suppress(OSError):  # A full disk must not stop the job here.
             write_json(self._note, {**self.read(), **news})
+
+    def fail(self, failure: str) -> None:
+        try:
+            write_json(self._note, {"failure": failure})
+        except OSError as error:
+            if is_full_disk(error):
+                with suppress(OSError):
+                    self._full_disk_mark.touch()
 
     def succeed(self) -> None:
         self._note.unlink(missing_ok=True)
+
+
+def is_locked(path: Path) -> bool:
+    """Whether some process holds this FileLock. Asking needs no right to write."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def is_full_disk(error: BaseException) -> bool:
+    """A quota and a limit on a file's size count too."""
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class ProgressHandler(logging.Handler):

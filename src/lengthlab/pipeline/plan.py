@@ -18,7 +18,7 @@ from lengthlab.artifacts.fetched import (
 )
 from lengthlab.artifacts.mirror import Mirrored, mirrored_files, require_not_lost
 from lengthlab.artifacts.models import TrainedModel
-from lengthlab.artifacts.preparation import DIGEST_CACHE, MIRROR_PINS, RESULTS, Download
+from lengthlab.artifacts.preparation import DIGEST_CACHE, MIRROR_PINS, RESULTS, Download, ViewArrays
 from lengthlab.artifacts.summaries import Summary
 from lengthlab.config.bleu import require_bleu_tokeniser
 from lengthlab.config.corpora import PLAIN_TEST
@@ -27,6 +27,7 @@ from lengthlab.config.recipes import Recipe
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.config import load_config, read_plugins
 from lengthlab.pipeline.existing import check_existing, start_digest
+from lengthlab.plugins.component import Component
 from lengthlab.plugins.files import Plugin, Plugins
 from lengthlab.studies.design import Design
 from lengthlab.studies.kinds import STUDY_KINDS
@@ -182,7 +183,7 @@ class Plan:
     @cached_property
     def summaries(self) -> dict[str, Summary]:
         """The tables, the figures and the report."""
-        studies = {name: study.departures() for name, study in self.config.active_studies.items()}
+        studies = {name: study.resolved() for name, study in self.config.active_studies.items()}
         # Which study holds which system matters too, as two studies may share their results.
         systems = {
             design.section: [score.fingerprint for score in design.systems.values()]
@@ -195,13 +196,32 @@ class Plan:
             for text in corpus.text.values()
         }
         tables = Summary(self.root, "tables", self.results, settings)
-        plots = self.config.plots.departures()
+        plots = self.config.plots.resolved()
         figures = Summary(self.root, "figures", [tables, *self.stories], plots)
         report = Summary(self.root, "report", [tables, figures, *self.stories], {})
         return {each.kind: each for each in (tables, figures, report)}
 
+    @cached_property
+    def views(self) -> list[ViewArrays]:
+        """The training pairs of each view, once."""
+        views = (model.data for model in self.models if isinstance(model.data, ViewArrays))
+        return list({view.folder: view for view in views}.values())
+
+    def require_enough_pairs(self, view: ViewArrays, summary: Mapping[str, Any]) -> None:
+        """Refuse a view that is far too small for a study that trains on it."""
+        for design in self.designs:
+            models = (model for model in design.trained.values() if model.data.name == view.name)
+            if (model := next(models, None)) and (cause := design.too_small(model, summary)):
+                raise LengthlabError(
+                    f"studies.{design.name}: the view {view.view.label} of {view.corpus.name} "
+                    f"is too small to train on: {cause}"
+                )
+
+    def components(self) -> list[Component]:
+        """The measures, decoders, views and losses that the config names."""
+        of_studies = [each for design in self.designs for each in design.study.components()]
+        return [*of_studies, *(model.loss for model in self.models)]
+
     def plugins_used(self) -> list[Plugin]:
         """The plug-ins that shape its results."""
-        components = [each for design in self.designs for each in design.study.components()]
-        components += [model.loss for model in self.models]
-        return list(dict.fromkeys(each.plugin for each in components if each.plugin))
+        return list(dict.fromkeys(each.plugin for each in self.components() if each.plugin))

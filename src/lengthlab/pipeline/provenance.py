@@ -7,6 +7,7 @@ from typing import Any
 
 from lengthlab.artifacts.experiments import Score
 from lengthlab.pipeline.plan import Plan
+from lengthlab.pipeline.plugin_inputs import data_files
 from lengthlab.pipeline.versions import UNRECORDED, all_versions, made_with
 from lengthlab.storage import read_json
 
@@ -66,8 +67,10 @@ def provenance(plan: Plan) -> dict[str, Any]:
                 "role": each.role,
                 "name": each.name,
                 "file": each.path,
-                "lines": each.lines,
-                "code_sha256": each.digest,
+                "code_sha256": each.code.digest,
+                "whole_file": not each.is_sliced,
+                "packages": each.inputs.get("packages", {}),
+                "data": data_files(each),
             }
             for each in plan.plugins_used()
         ],

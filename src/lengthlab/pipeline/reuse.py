@@ -1,6 +1,5 @@
 """Finds a plan's missing models and decodes among those that are finished under other names."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,8 +10,10 @@ from lengthlab.artifacts.digests import content_digest
 from lengthlab.artifacts.experiments import Decode
 from lengthlab.artifacts.models import PlannedModel, TrainedModel
 from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
+from lengthlab.config.recipes import EARLY_STOPS
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.plan import Plan
+from lengthlab.pipeline.unmixed import precision_in_use, training_record
 from lengthlab.records import read_record
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
@@ -27,13 +28,21 @@ def find_reusable(plan: Plan) -> dict[str, str]:
     if missing_models := [each for each in plan.models if not each.is_finished]:
         models = _finished("*/models/*", TrainedModel)
         settings = {key: read_json(each[0] / "settings.json") for key, each in models.items()}
+        automatic = precision_in_use(plan, {})
         for model in missing_models:
-            alike = (key for key in settings if _trains_alike(model, key, settings))
+            is_auto = model.recipe.precision == "auto"
+            alike = (key for key in settings if _trains_alike(model, key, models, settings))
             # With its very own fingerprint, the copy's decodes can be reused too.
-            for key in sorted(alike, key=lambda each: each != model.fingerprint):
-                for folder in models[key]:
-                    if _has_same_origin(model, folder.parents[1]):
-                        found.setdefault(model.folder, folder)
+            keys = sorted(alike, key=lambda each: each != model.fingerprint)
+            for folder in (folder for key in keys for folder in models[key]):
+                precision = training_record(folder).get("precision")  # None for a gap
+                wanted = automatic if is_auto else model.recipe.precision
+                is_as_precise = not (wanted and precision) or precision == wanted
+                if is_as_precise and _has_same_origin(model, folder.parents[1]):
+                    found[model.folder] = folder
+                    if is_auto:
+                        automatic = automatic or precision
+                    break
     if missing_decodes := [each for each in plan.decodes if not each.is_finished]:
         decodes = _finished("*/decodes/*/*", Decode)
         for decode in missing_decodes:
@@ -60,17 +69,23 @@ def _is_readable(folder: Path) -> bool:
     return True
 
 
-def _trains_alike(model: TrainedModel, fingerprint: str, stored: dict[str, Any]) -> bool:
-    """Whether the stored model differs at most in settings that training never used."""
+def _trains_alike(
+    model: TrainedModel, fingerprint: str, folders: Index, stored: dict[str, Any]
+) -> bool:
+    """Whether the stored model differs at most in settings that its training never used."""
     if fingerprint == model.fingerprint:
         return True
-    unused, theirs = model.recipe.unused_in_training, stored.get(fingerprint)
-    if not (unused and theirs and theirs.get("train") == model.data.fingerprint):
+    theirs = stored.get(fingerprint)
+    if not (theirs and theirs.get("train") == model.data.fingerprint):
         return False
     if model.parent:
-        if not _trains_alike(model.parent, theirs["parent"], stored):
+        if not _trains_alike(model.parent, theirs["parent"], folders, stored):
             return False
         theirs = {**theirs, "parent": model.parent.fingerprint}
+    unused = model.recipe.unused_in_training
+    if _reached_its_budget(folders[fingerprint][0]):
+        # Its early stops never came, so it equals a model that has none.
+        unused |= {key for key, off in EARLY_STOPS.items() if getattr(model.recipe, key) == off}
 
     def used(settings: dict[str, Any]) -> str:
         recipe = {key: value for key, value in settings["recipe"].items() if key not in unused}
@@ -79,10 +94,14 @@ def _trains_alike(model: TrainedModel, fingerprint: str, stored: dict[str, Any])
     return used(theirs) == used({"version": model.version, **model.settings()})
 
 
+def _reached_its_budget(folder: Path) -> bool:
+    return training_record(folder).get("stopped_by") in ("max_steps", "max_epochs")
+
+
 def _has_same_origin(model: PlannedModel, other_run: Path) -> bool:
     """One name on the hub may stand for another commit in each run."""
     fetched = getattr(model, "fetched", None)
-    if not fetched or fetched.digest or re.fullmatch("[0-9a-f]{40}", fetched.recipe.revision or ""):
+    if not fetched or fetched.digest or fetched.is_one_commit:
         return True
     pins = fetched.pin, other_run / fetched.pin.relative_to(fetched.root)
     return all(pin.is_file() for pin in pins) and read_json(pins[0]) == read_json(pins[1])

@@ -1,6 +1,5 @@
 """What surrounds every job: its log, whole outputs, and a readable failure."""
 
-import errno
 import logging
 import os
 import shutil
@@ -16,12 +15,12 @@ from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.digests import content_digest
 from lengthlab.artifacts.preparation import DIGEST_CACHE
 from lengthlab.artifacts.summaries import Summary
-from lengthlab.errors import LengthlabError
-from lengthlab.pipeline.job_state import JobState, ProgressHandler
+from lengthlab.errors import LengthlabError, printable
+from lengthlab.pipeline.job_state import DISK_IS_FULL, JobState, ProgressHandler, is_full_disk
 from lengthlab.pipeline.run import Run
 from lengthlab.pipeline.spares import drop_spares, keep_spares, restore_spares
 from lengthlab.pipeline.versions import versions_in_use
-from lengthlab.plugins.files import place_in_plugin
+from lengthlab.plugins.code import place_in_plugin
 from lengthlab.records import checksum, verify, write_record
 from lengthlab.storage import fresh_folder, write_json, write_text
 
@@ -72,21 +71,27 @@ def run_job(rule: str, output: str, log: str, threads: int) -> None:
         )
         # A job that outlived a killed Snakemake may still be writing here.
         with state.lock:
-            state.begin(killed)
+            state.begin(killed, title)
+            run.announce()
             if artifact:
                 _make_artifact(body, run, artifact, threads)
             else:
                 body(Job(run, Path(output), threads))
             state.succeed()
     except Exception as error:
-        line = f"{title} failed: {_cause(error)} (log: {log})"
+        line = printable(f"{title} failed: {_cause(error)} (log: {log})")
         print(f"lengthlab: {line}", file=console, flush=True)
         logger.info(line, exc_info=not isinstance(error, LengthlabError))
-        state.update(failure=line)
+        state.fail(line)
         with suppress(OSError):
             failure.write_text(line, encoding="utf-8")
         sys.exit(1)
     failure.unlink(missing_ok=True)
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def _open_log(log: Path, title: str, state: JobState) -> TextIO:
@@ -96,8 +101,8 @@ def _open_log(log: Path, title: str, state: JobState) -> TextIO:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     to_log, to_console = logging.StreamHandler(), logging.StreamHandler(console)
-    to_log.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    to_console.setFormatter(logging.Formatter(f"lengthlab: {title}: %(message)s"))
+    to_log.setFormatter(_Printable("%(asctime)s %(message)s"))
+    to_console.setFormatter(_Printable(f"lengthlab: {title}: %(message)s"))
     to_console.addFilter(lambda record: record.levelno > logging.INFO or hasattr(record, "console"))
     logger.handlers, logger.propagate = [to_log, to_console, ProgressHandler(state)], False
     logger.setLevel(logging.INFO)
@@ -105,8 +110,8 @@ def _open_log(log: Path, title: str, state: JobState) -> TextIO:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"the disk is full ({error.strerror}); free some space and run again"
+    if is_full_disk(error):
+        return DISK_IS_FULL
     kind = "" if isinstance(error, LengthlabError | OSError) else f"{type(error).__name__}: "
     return place_in_plugin(error) + kind + " ".join(str(error).split())
 
@@ -124,7 +129,7 @@ def _make_artifact(body: Body, run: Run, artifact: Artifact, threads: int) -> No
             scratch.rename(artifact.folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-    shutil.rmtree(resume_folder(artifact), ignore_errors=True)
+    shutil.rmtree(artifact.resume_folder, ignore_errors=True)
 
 
 def _fill(body: Body, artifact: Artifact, job: Job) -> None:
@@ -150,8 +155,3 @@ def _verify_needs(artifact: Artifact) -> None:
 
     for need in artifact.needs():
         verify(need.folder, checksum_of)
-
-
-def resume_folder(artifact: Artifact) -> Path:
-    """Where a job saves its progress. No rule declares it, so Snakemake leaves it alone."""
-    return artifact.root / "resume" / artifact.name

@@ -32,6 +32,14 @@ def gpu_limit(workflow: Any) -> int | None:
         return int(given[-1]) if given else None
 
 
+def is_dry_run(workflow: Any) -> bool:
+    """Whether this call only shows its plan."""
+    try:
+        return bool(workflow.output_settings.dryrun)
+    except AttributeError:
+        return bool({"-n", "--dry-run", "--dryrun"} & set(sys.argv))
+
+
 def wants_job_blocks(workflow: Any) -> bool:
     """Whether this is a dry run, or has --printshellcmds or --verbose."""
     try:

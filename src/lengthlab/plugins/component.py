@@ -2,6 +2,7 @@
 
 import re
 from hashlib import sha256
+from inspect import get_annotations
 from typing import Any, ClassVar
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
@@ -44,8 +45,18 @@ class Component(Settings):
 
     def identity(self) -> dict[str, Any]:
         """All that it adds to a fingerprint."""
-        code = {"plugin": self.plugin.digest} if self.plugin else {}
-        return {"kind": self.kind, **self.departures(), **code}
+        if not self.plugin:
+            return self.resolved()
+        # The defaults that a plug-in declares are part of its code.
+        declared = {
+            key
+            for ancestor in type(self).__mro__
+            if not ancestor.__module__.startswith("lengthlab.")
+            for key in get_annotations(ancestor)
+        }
+        inherited = {key: value for key, value in self.resolved().items() if key not in declared}
+        own = {key: value for key, value in self.departures().items() if key in declared}
+        return {"kind": self.kind, **inherited, **own, "plugin": self.plugin.digest}
 
     def fault(self, cause: str) -> LengthlabError:
         """An error that names it, and a plug-in's file and line."""

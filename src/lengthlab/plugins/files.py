@@ -1,23 +1,21 @@
-"""The user's plug-in files: what they define, and loading one definition."""
+"""The user's plug-in files, and what they define."""
 
 import ast
-import linecache
-import sys
-import traceback
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from importlib.util import decode_source
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from lengthlab.errors import LengthlabError
-from lengthlab.plugins.seeding import restoring_global_generators, seed_global_generators
-from lengthlab.plugins.slicing import DEFINITIONS, digest_of, needed_by, statements_of
+from lengthlab.migration.slicing import needed_by
+from lengthlab.plugins.code import Code
 
 ROLES = ("measure", "decoder", "view", "loss")
-_MODULE_PREFIX = "lengthlab_plugin_"
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,54 +24,67 @@ class Plugin:
 
     role: str
     name: str
-    path: str
     line: int
-    source: str  # of the whole file, as it was when the run began
-    code: list[ast.stmt]  # the part of the file that it depends on
+    whole_code: Code  # of its file
+    # What else its results depend on: see pipeline/plugin_inputs.py.
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    is_sliced: bool = False  # True runs it as release 70a08d9 did, for the work made then.
 
     @cached_property
-    def digest(self) -> str:
-        """What stands for it in fingerprints."""
-        return digest_of(self.code)
+    def code(self) -> Code:
+        """What runs."""
+        if not self.is_sliced:
+            return self.whole_code
+        part = needed_by(self.name, ast.Module(self.whole_code.statements, []))
+        return replace(self.whole_code, statements=part)
 
     @property
-    def lines(self) -> list[int]:
-        """The first line of each statement that the digest covers."""
-        return sorted({node.lineno for node in self.code})
+    def path(self) -> str:
+        return self.code.path
+
+    @property
+    def digest(self) -> str:
+        """What stands for it in fingerprints."""
+        if self.is_sliced:
+            return self.code.digest
+        covered = json.dumps([self.code.digest, self.inputs], sort_keys=True)
+        return sha256(covered.encode()).hexdigest()
+
+    @property
+    def definition(self) -> Any:
+        """The function or class itself. This imports the user's file."""
+        module, _ = self.code.imported
+        return getattr(module, self.name)
 
     def fault(self, cause: str) -> LengthlabError:
         """An error that points at its definition."""
         return LengthlabError(f"{self.path}, line {self.line}: the {self.role} {self.name} {cause}")
 
-    @cached_property
-    def definition(self) -> Any:
-        """The function or class itself. This runs the user's code."""
-        module = ModuleType(_MODULE_PREFIX + self.digest)
-        module.__file__ = self.path
-        sys.modules[module.__name__] = module  # Dataclasses and pydantic look it up.
-        # Tracebacks must quote the text that runs, whatever the file holds by now.
-        linecache.cache[self.path] = (0, None, self.source.splitlines(True), self.path)
-        try:
-            with restoring_global_generators():
-                seed_global_generators(0)  # A table drawn as the file loads is one in every job.
-                exec(compile(ast.Module(self.code, []), self.path, "exec"), vars(module))
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise LengthlabError(f"{place_in_plugin(error)}{cause}") from error
-        return getattr(module, self.name)
-
 
 class Plugins:
     """Everything that a run's plug-in files define. Finding it runs none of their code."""
 
-    def __init__(self, sources: Mapping[str, str]) -> None:
-        self.sources = dict(sources)  # each file's text, by its path
+    def __init__(
+        self,
+        sources: Mapping[str, str],
+        inputs: Mapping[str, Mapping[str, Any]] | None = None,
+        sliced: Collection[str] = (),
+    ) -> None:
+        """`sources` and `inputs` are by each file's path. `sliced` holds such as `loss focal`."""
+        self.sources, self.inputs, self.sliced = dict(sources), dict(inputs or {}), sorted(sliced)
+        self.files = {
+            path: Code(path, source, _parsed(path, source).body) for path, source in sources.items()
+        }
         self._found: dict[str, dict[str, Plugin]] = {role: {} for role in ROLES}
-        for path, source in sources.items():
-            for plugin in _plugins_in(path, source):
+        for path, code in self.files.items():
+            for plugin in _plugins_in(code, self.inputs.get(path, {})):
                 if other := self._found[plugin.role].get(plugin.name):
                     raise plugin.fault(f"is already defined in {other.path}, line {other.line}")
-                self._found[plugin.role][plugin.name] = plugin
+                is_sliced = f"{plugin.role} {plugin.name}" in self.sliced
+                self._found[plugin.role][plugin.name] = replace(plugin, is_sliced=is_sliced)
+
+    def __iter__(self) -> Iterator[Plugin]:
+        return (plugin for of_role in self._found.values() for plugin in of_role.values())
 
     @classmethod
     def read(cls, paths: Iterable[str]) -> "Plugins":
@@ -96,16 +107,6 @@ class Plugins:
         return self._found[role]
 
 
-def place_in_plugin(error: BaseException) -> str:
-    """Such as "ideas.py, line 7: ", if the error came through a plug-in; otherwise nothing."""
-    places = [
-        f"{frame.f_code.co_filename}, line {line}: "
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").startswith(_MODULE_PREFIX)
-    ]
-    return places[-1] if places else ""
-
-
 def _parsed(path: str, source: str) -> ast.Module:
     try:
         compile(source, path, "exec")  # It finds faults that parsing alone does not.
@@ -115,25 +116,32 @@ def _parsed(path: str, source: str) -> ast.Module:
     return ast.parse(source, path)
 
 
-def _plugins_in(path: str, source: str) -> Iterator[Plugin]:
-    tree = _parsed(path, source)
-    statements, roles = statements_of(tree), _decorator_spellings(tree)
+def _plugins_in(code: Code, inputs: Mapping[str, Any]) -> Iterator[Plugin]:
+    tree = ast.Module(code.statements, [])
+    roles = _decorator_spellings(tree)
     for node in ast.walk(tree):
-        if not isinstance(node, DEFINITIONS):
+        if not isinstance(node, _DEFINITIONS):
             continue
         for decorator in node.decorator_list:
             spelling = ast.unparse(decorator.func if isinstance(decorator, ast.Call) else decorator)
             if spelling not in roles:
                 continue
-            code = needed_by(node.name, statements)
-            plugin = Plugin(roles[spelling], node.name, path, node.lineno, source, code)
+            plugin = Plugin(roles[spelling], node.name, node.lineno, code, inputs)
             if isinstance(decorator, ast.Call):
                 raise plugin.fault(f"needs a plain @{spelling}, with no brackets")
             if node not in tree.body:
                 raise plugin.fault("must be defined at the top level of the file")
-            if sum(node.name in each.defines for each in statements) > 1:
+            if sum(node.name in _names_bound(statement) for statement in tree.body) > 1:
                 raise plugin.fault("has a name that the file defines twice")
             yield plugin
+
+
+def _names_bound(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, _DEFINITIONS):
+        return [statement.name]
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return [alias.asname or alias.name for alias in statement.names]
+    return list(map(ast.unparse, statement.targets)) if isinstance(statement, ast.Assign) else []
 
 
 def _decorator_spellings(tree: ast.Module) -> dict[str, str]:

@@ -60,6 +60,8 @@ class Request:
             if (folder / "model.json").is_file():  # lengthlab trained or tuned it.
                 stored = stored_recipe(folder)
                 recipe |= {key: getattr(stored, key) for key in stored.search_keys}
+                if not stored.written_max_length:
+                    del recipe["max_length"]
                 recipe |= stored_prompting(folder)
                 corpus |= Tokenisation.stored(read_description(folder)["tokenisation"]).model_dump()
         files = {"source": self.source, "target": self.reference}

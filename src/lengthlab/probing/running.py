@@ -1,10 +1,12 @@
 """Snakemake run as a child process, with a progress bar in place of its own output."""
 
+import os
 import re
 import signal
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -30,6 +32,7 @@ def run_workflow(folder: Path, cores: int) -> None:
         with (
             FileLock(folder / ".snakemake" / "probe.lock", timeout=0),
             log.open("w", encoding="utf-8", buffering=1) as file,
+            _group_that_ends_with_us() as group,
             subprocess.Popen(
                 command,
                 cwd=folder,
@@ -38,6 +41,7 @@ def run_workflow(folder: Path, cores: int) -> None:
                 stderr=subprocess.STDOUT,
                 encoding="utf-8",
                 errors="replace",
+                process_group=group,
             ) as process,
         ):
             assert process.stdout
@@ -46,7 +50,7 @@ def run_workflow(folder: Path, cores: int) -> None:
             try:
                 faults = _follow(_logged(process.stdout, file))
             except KeyboardInterrupt:
-                process.terminate()
+                os.killpg(group, signal.SIGTERM)
                 process.communicate()
                 raise LengthlabError("stopped; the same command goes on from here") from None
     except Timeout:
@@ -54,6 +58,15 @@ def run_workflow(folder: Path, cores: int) -> None:
     if process.returncode:
         cause = faults[0].replace("(log: ", f"(log: {folder}/") if faults else None
         raise LengthlabError(cause or f"the workflow failed; see {log}")
+
+
+@contextmanager
+def _group_that_ends_with_us() -> Iterator[int]:
+    """A new process group. Its leader kills it when this process ends, even by `kill -9`."""
+    # `read` returns when the pipe closes, which the system sees to.
+    watch = ["sh", "-c", "trap '' INT TERM; read _; kill -KILL 0"]
+    with subprocess.Popen(watch, stdin=subprocess.PIPE, process_group=0) as leader:
+        yield leader.pid
 
 
 def _logged(lines: Iterable[str], file: TextIO) -> Iterator[str]:

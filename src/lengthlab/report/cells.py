@@ -12,7 +12,8 @@ from lengthlab.report.html import cell_text
 from lengthlab.report.titles import METRIC_TITLES
 
 _TITLES = {**METRIC_TITLES, "label_smoothing": "label smoothing"}
-_DECIMALS = dict.fromkeys(("bleu", "chrf", "accuracy", "BLEU", "gain", "ceiling"), 1) | {"p": 3}
+_DECIMALS = dict.fromkeys(("bleu", "bleu_raw", "chrf", "accuracy", "BLEU", "gain", "ceiling"), 1)
+_DECIMALS["p"] = 3
 # Such a column is said once, in words, if all its rows agree.
 _SETTINGS = {"corpus", "view", "recipe", "label_smoothing", "label smoothing", "decoder", "slice"}
 _SETTINGS |= {"n", "seeds", "max epochs", "study", "test_set"}

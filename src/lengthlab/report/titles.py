@@ -8,6 +8,7 @@ from lengthlab.artifacts.corpus import TestSet
 
 METRIC_TITLES = {
     "bleu": "BLEU",
+    "bleu_raw": "BLEU on raw references",
     "chrf": "chrF",
     "accuracy": "Exact match (%)",
     "length_ratio": "Length ratio",

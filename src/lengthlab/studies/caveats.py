@@ -8,7 +8,6 @@ import pandas as pd
 
 from lengthlab.config.bleu import CUT_AT_SPACES
 from lengthlab.config.corpora import PLAIN_TEST
-from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.letters import lacks_spaces
 from lengthlab.results.scores import Key
 from lengthlab.results.tables import where
@@ -36,16 +35,16 @@ def caveats(results: Results) -> Iterator[str]:
                 yield from (f"{each}." for each in test.corpus.text[split].warnings())
         if test.has_references and test.text.normalises_references:
             yield (
-                f"The references of {test.title} have their punctuation normalised, so BLEU and "
-                "chrF do not compare with scores on the test set as it was published."
+                f"The references of {test.title} have their punctuation normalised. To compare "
+                "with other people's scores, read `bleu_raw`, which is on the published ones."
             )
     yield from unspaced_languages(design)
     yield from mixed_precisions(design)
+    yield from mixed_revisions(design)
     yield from tested_on_dev(design)
     yield from seen_in_training(design)
     yield from unequal_updates(design)
     yield from unequal_search(design)
-    yield from countdowns_kept_by_perplexity(design)
     yield from hardly_trained(design, results.scores)
     if design.hint_note:
         yield design.hint_note
@@ -67,8 +66,8 @@ def caveats(results: Results) -> Iterator[str]:
         yield (
             f"{len(over)} of {len(capped)} {decodes} have over {_CAPPED_SHARE:.0%} of their "
             "outputs cut off at max_length, so their lengths depend on that limit. The worst is "
-            f"{system}: {worst['value']:.0%}. See `capped` in scores.csv. Such outputs are either "
-            "loops or short of room; raising the study's own max_length needs no new training."
+            f"{system}: {worst['value']:.0%}. In scores.csv, `capped_loops` and "
+            "`capped_lacking_room` say why, and `length_ratio_ended` leaves such outputs out."
         )
 
 
@@ -102,19 +101,31 @@ def unspaced_languages(design: Design[Any]) -> Iterator[str]:
 
 
 def mixed_precisions(design: Design[Any]) -> Iterator[str]:
-    """`precision: auto` follows the machine, so one recipe's models may differ in it."""
-    precisions: dict[str, set[str]] = defaultdict(set)
+    """Recipes may state different ones, and models from two machines may be put together."""
+    recipes: dict[str, set[str]] = defaultdict(set)  # for each precision
     for model in design.trained.values():
         training = read_json(model.folder / "model.json").get("training", {})
         for platform in training.get("platforms") or [training]:
             if "precision" in platform:
-                precisions[model.recipe_name].add(platform["precision"])
-    for recipe, used in precisions.items():
-        if len(used) > 1:
-            yield (
-                f"Recipe {recipe} was trained partly in {' and partly in '.join(sorted(used))}, "
-                "which may blur comparisons. See models.csv; `precision` fixes the choice."
-            )
+                recipes[platform["precision"]].add(model.recipe_name)
+    if len(recipes) > 1:
+        uses = (f"{name} ({', '.join(sorted(recipes[name]))})" for name in sorted(recipes))
+        yield (
+            f"These models were trained partly in {' and partly in '.join(uses)}, which may blur "
+            "comparisons. See models.csv, and give every recipe one `precision`."
+        )
+
+
+def mixed_revisions(design: Design[Any]) -> Iterator[str]:
+    """Two recipes may name one model on the hub with different revisions."""
+    commits: dict[str, dict[str, str]] = defaultdict(dict)  # for each name, each recipe's
+    for recipe, fetched in design.fetched.items():
+        if not fetched.digest:
+            commits[fetched.recipe.pretrained][recipe] = fetched.origin()["revision"]
+    for name, own in commits.items():
+        if len(set(own.values())) > 1:
+            uses = "; ".join(f"{recipe} has {commit[:12]}" for recipe, commit in own.items())
+            yield f"The recipes use different revisions of {name}: {uses}."
 
 
 def tested_on_dev(design: Design[Any]) -> Iterator[str]:
@@ -170,21 +181,6 @@ def unequal_updates(design: Design[Any]) -> Iterator[str]:
                 f"{len(longer)} of {len(pairs)} models of the recipe {name} had more updates than "
                 f"those of {plain}, such as {most:,} against {fewer:,}, which may flatter it."
             )
-
-
-def countdowns_kept_by_perplexity(design: Design[Any]) -> Iterator[str]:
-    """Dev checks use the predicted length, so this perplexity can rise while a model improves."""
-    for key, model in design.trained.items():
-        recipe = model.recipe
-        if isinstance(recipe, Recipe) and recipe.countdown and recipe.dev_metric == "perplexity":
-            training = read_json(model.folder / "model.json").get("training")
-            if training and training["kept_update"] < training["updates"]:
-                yield (
-                    f"{_model(key)}: the weights kept are those of update "
-                    f"{training['kept_update']:,} of {training['updates']:,}, chosen by dev "
-                    "perplexity, which misjudges a model with a countdown. Set `keep: last` or "
-                    "`dev_metric: bleu`."
-                )
 
 
 def hardly_trained(design: Design[Any], scores: pd.DataFrame) -> Iterator[str]:

@@ -65,10 +65,7 @@ def ceiling_caveats(found: Iterable[Ceiling]) -> Iterator[str]:
         elif each.models != _OWN_MODELS:
             cause = f"the tokeniser of {each.models} cannot write the references as they are"
         elif settings.normalises(settings.target) and not settings.normalise_references:
-            cause = (
-                "normalise_punctuation changes the text, and the references stay as they are "
-                "unless you set normalise_references"
-            )
+            cause = "normalise_punctuation changes the text, and normalise_references is false"
         else:
             cause = "the references are spaced unlike the training text"
         example = f" (the first is sentence {each.first_changed})" if each.first_changed else ""

@@ -1,11 +1,11 @@
 """What every kind of study must say: its models, and the slices that they are tested on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -90,6 +90,10 @@ class Design(ABC, Generic[StudySettings]):
         """Why a model is left out of the results, if it is."""
         return model.gap()
 
+    def too_small(self, model: TrainedModel, summary: Mapping[str, Any]) -> str | None:
+        """Why the run must not train this model, given the summary of its view's pairs."""
+        return None
+
     def caveats(self) -> Iterator[str]:
         """Warnings that only this kind of study needs."""
         return iter(())
@@ -125,14 +129,17 @@ class Design(ABC, Generic[StudySettings]):
                     f"config: studies.{self.name}: its models and decoders make more than the "
                     f"limit of {_MAX_DECODES:,} decodes; list fewer, or make several studies"
                 )
-            max_length = study.max_length or model.recipe.max_length
+            written_cap = study.max_length or model.recipe.written_max_length
+            max_length = written_cap or model.recipe.max_length
             search = model.recipe.model_copy(update={"max_length": max_length})
             corpus, test = model.corpus.name, self.tests[model.corpus.name]
             setup = (corpus, view, model.recipe_name, model.label_smoothing, model.seed)
             for join in self.joins_tested:
                 for name, decoder in self._decoders_at(join, model).items():
                     complete = decoder.completed_by(search)
-                    how = (study.decode_precision, study.decode_shards)
+                    has_cap = bool(written_cap) or "max_length" in decoder.model_fields_set
+                    fits_cap = decoder.writes_outputs and not has_cap
+                    how = (study.decode_precision, study.decode_shards, fits_cap)
                     decode = Decode(model, test.joined(join), name, complete, *how)
                     found[Key(*setup, name, join)] = Score(decode, study.measures)
         return found

@@ -18,8 +18,8 @@ from lengthlab.studies.kinds import part_of
 from lengthlab.studies.results import Results
 
 _DRAWN = ["bleu", "length_ratio", "unique_1"]
-_TABULATED = ["bleu", "chrf", "accuracy", "length_ratio", "unique_1", "empty", "capped"]
-_TABULATED += ["entropy", "proven", "search_errors"]
+_TABULATED = ["bleu", "bleu_raw", "chrf", "accuracy", "length_ratio", "unique_1", "empty"]
+_TABULATED += ["capped", "entropy", "proven", "search_errors"]
 _DECODERS, _MEASURES = "Quality, length and repetition", "The plug-ins' metrics"
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from lengthlab.report.titles import decoder_title, language_pair, listed
 from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.results.scores import Key, MissingResultError
 from lengthlab.results.verdicts import Part, require
+from lengthlab.studies.capped import CapEffect
 from lengthlab.studies.design import Design
 from lengthlab.studies.results import Results
 
@@ -35,6 +37,21 @@ def possible(candidates: Iterable[Callable[[], Stated]]) -> list[Stated]:
         with suppress(MissingResultError):
             found.append(state())
     return found
+
+
+def naming_the_cap(results: Results, state: Callable[[], Finding]) -> Finding:
+    """The finding, and the cap or the loops if they shape a length ratio that it rests on."""
+    results.ratios_read = []
+    try:
+        finding = state()
+    finally:
+        readings, results.ratios_read = list(dict.fromkeys(results.ratios_read)), None
+    effects = [effect for reading in readings if (effect := CapEffect.on(results, reading))]
+    if not effects:
+        return finding
+    greatest = max(effects, key=lambda effect: effect.size)
+    cause = Finding(greatest.headline(names_system=len(readings) > 1), greatest.evidence())
+    return as_one([finding, cause])
 
 
 def as_one(found: list[Finding]) -> Finding:
@@ -162,7 +179,8 @@ class SystemFindings:
         if self.results.sentences(self.key) < LEAST_INPUTS:
             return [TOO_FEW]
         own = self.own()
-        found = possible(own)[:MOST_FINDINGS]
+        found = possible(partial(naming_the_cap, self.results, state) for state in own)
+        del found[MOST_FINDINGS:]
         general = (self.repetition, self.endings, self.mean_length)
         spare = possible(each for each in general if each not in own)
         return found + spare[: max(0, LEAST_FINDINGS - len(found))]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,8 +28,19 @@ from lengthlab.studies.statistics_store import StatisticsStore
 _ROUNDING = 1e-3
 
 
+class Reading(NamedTuple):
+    """Some test sentences of one system."""
+
+    key: Key
+    slice_name: str
+    limit: int | None
+
+
 class Results:
     """What a study's tables and claims are drawn from."""
+
+    # While a finding is stated, this collects the length ratios that it rests on.
+    ratios_read: list[Reading] | None = None
 
     def __init__(self, design: Design[Any]) -> None:
         self.design, self.measures = design, Measures(design.study.measures)
@@ -62,7 +73,8 @@ class Results:
         test = self.design.tests[corpus].joined(join)
         sentences = test.sentences(cut_anew=model_kind == PRETRAINED)
         references = Outputs.references(sentences, test.corpus.settings.languages[1])
-        return self.measures.statistics(references, of_references=True)
+        # New measures, so that a plug-in's random draws do not depend on the order of systems.
+        return Measures(self.design.study.measures).statistics(references, of_references=True)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -150,6 +162,8 @@ class Results:
             chosen, weights = select(statistics, rows), _weights(len(mask), rows, resamples)
             own = self.measures.weighted(chosen, metric, weights)
             values.append(self._if_enough(own, chosen, metric))
+        if metric == "length_ratio" and self.ratios_read is not None:
+            self.ratios_read.append(Reading(key, slice_name, limit))
         return np.array(values)
 
     def _statistics_with(self, metric: str, key: Key) -> Statistics:

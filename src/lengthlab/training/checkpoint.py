@@ -76,6 +76,10 @@ class Checkpoint:
             raise LengthlabError(damaged("its checksum is wrong"))
         return parse_json(metadata["state"], self.path), tensors
 
+    def can_resume(self) -> bool:
+        """Whether this very run left a checkpoint."""
+        return self.path.exists() and self._read()[0]["fingerprint"] == self.fingerprint
+
     def restore(
         self, model: Trainable, optimiser: torch.optim.Optimizer
     ) -> tuple[Weights, Progress]:

@@ -46,11 +46,12 @@ class Trainer:
         dev_bleu: Callable[[Any], float],
         seed: int,
         checkpoint: Checkpoint,
+        dtype: torch.dtype | None = None,
     ) -> None:
         self.model, self.recipe, self.seed = model, model.recipe, seed
         self.data, self.dev, self.dev_bleu = data, dev, dev_bleu
         self.loss, self.checkpoint = loss, checkpoint
-        self.dtype = compute_dtype(self.recipe, model.device)
+        self.dtype = dtype or compute_dtype(self.recipe, model.device)
         if isinstance(model, Transformer) and model.recipe.compile:
             from lengthlab.training.compiled import compile_layers  # slow to import
 

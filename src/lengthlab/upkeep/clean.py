@@ -10,9 +10,9 @@ from lengthlab.artifacts.mirror import require_not_lost
 from lengthlab.artifacts.preparation import MIRROR_PINS
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.job_state import JobState
+from lengthlab.pipeline.last_run import named_paths, needed_by_last_runs, own_folders
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import find_reusable
-from lengthlab.pipeline.runner import resume_folder
 from lengthlab.upkeep.configs import read_config, standing_alone
 
 _FINGERPRINTED = re.compile(r".+_[0-9a-f]{12}(\.partial)?")
@@ -30,12 +30,16 @@ def clean(files: Sequence[Path], with_models: bool, remove: bool) -> Iterator[st
     """The lines to print. Folders go only if `remove` is true."""
     merged = read_config(files)
     others = [each for each in standing_alone(files) if each != merged]
+    configs = [merged, *others]
     # The studies that `run` leaves out for now are still wanted.
-    plans = [Plan({**config, "run": None}) for config in (merged, *others)]
+    configs += [{**config, "run": None} for config in configs if config.get("run")]
+    plans = list(map(Plan, configs))
     plan = plans[0]
     if remove:
         _refuse_if_running(plan)
-    needed = {path for each in plans for path in _needed(each)}
+    wanted = [path for each in plans for path in _needed(each)]
+    wanted += needed_by_last_runs(plan.root, files)
+    needed = {above for path in map(Path.resolve, wanted) for above in (path, *path.parents)}
     models = _unneeded(plan.root, _MODEL_PLACES, needed)
     chosen = _unneeded(plan.root, _PLACES, needed) + (models if with_models else [])
     total = 0
@@ -66,19 +70,12 @@ def _refuse_if_running(plan: Plan) -> None:
         )
 
 
-def _needed(plan: Plan) -> set[Path]:
-    """What the plan reads or makes, and every folder above those."""
+def _needed(plan: Plan) -> list[Path]:
+    """What the plan reads or makes."""
     # Snakemake may have been given a mirror with --config.
     remotes = (each for corpus in plan.corpora.values() for each in corpus.settings.remotes)
     require_not_lost(remotes, plan.mirrored, MIRROR_PINS)
-    artifacts = [*plan.artifacts.values(), *plan.summaries.values()]
-    needed = [each.folder for each in artifacts]
-    needed += [resume_folder(each) for each in artifacts if not each.is_finished]
-    needed += map(Path, find_reusable(plan).values())
-    # A corpus or a recipe may name a file in the results. The hashes' keys hold those paths.
-    needed += [Path(part).expanduser() for key in plan.digests for part in key.split("\t") if part]
-    resolved = {each.resolve() for each in needed}
-    return resolved.union(*(each.parents for each in resolved))
+    return [*own_folders(plan), *map(Path, find_reusable(plan).values()), *named_paths(plan)]
 
 
 def _unneeded(root: Path, places: tuple[str, ...], needed: set[Path]) -> list[Path]:

@@ -1,10 +1,13 @@
-"""The config that Snakemake would put together from the same files."""
+"""The config that Snakemake would put together from the same files, by Snakemake's own calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
+from snakemake.common.configfile import load_configfile
+from snakemake.exceptions import WorkflowError
+from snakemake.utils import update_config
 
 from lengthlab.errors import LengthlabError
 
@@ -15,7 +18,7 @@ def read_config(files: Sequence[Path]) -> dict[str, Any]:
     """Later files amend earlier ones. Without a name and studies, they amend config.yaml."""
     config: dict[str, Any] = {}
     for file in files:
-        config = _amended(config, _read(file))
+        update_config(config, _read(file))
     if _is_whole(config):
         return config
     if not _DEFAULT.is_file():
@@ -23,7 +26,8 @@ def read_config(files: Sequence[Path]) -> dict[str, Any]:
             f"there is no {_DEFAULT} here; run this in the project's folder, "
             "with the --configfile that you give Snakemake"
         )
-    return _amended(_read(_DEFAULT), config)
+    update_config(default := _read(_DEFAULT), config)
+    return default
 
 
 def standing_alone(files: Sequence[Path]) -> list[dict[str, Any]]:
@@ -37,17 +41,8 @@ def _is_whole(config: dict[str, Any]) -> bool:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        with file.open("rb") as stream:
-            content = yaml.safe_load(stream)
-    except yaml.YAMLError as error:
-        raise LengthlabError(" ".join(str(error).split())) from None
-    if not isinstance(content, dict):
-        raise LengthlabError(f"{file} is no config: it has no keys at its top level")
-    return content
-
-
-def _amended(base: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base) if isinstance(base, Mapping) else {}
-    for key, value in changes.items():
-        merged[key] = _amended(merged.get(key), value) if isinstance(value, Mapping) else value
-    return merged
+        return dict(load_configfile(file))
+    except (WorkflowError, UnicodeDecodeError) as error:
+        # YAML's own error has the line.
+        cause = error.__context__ if isinstance(error.__context__, yaml.YAMLError) else error
+        raise LengthlabError(f"{file}: {' '.join(str(cause).split())}") from None

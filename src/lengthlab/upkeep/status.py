@@ -9,6 +9,7 @@ from statistics import mean
 from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.experiments import Decode, DecodeShard, Score, Story
 from lengthlab.artifacts.models import TrainedModel
+from lengthlab.artifacts.summaries import Summary
 from lengthlab.pipeline.job_state import JobState
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import find_reusable
@@ -27,7 +28,7 @@ _ROWS = {
 
 def status(plan: Plan) -> Iterator[str]:
     """The lines to print."""
-    jobs = {each: JobState.of(plan.state, each.folder) for each in _wanted(plan)}
+    jobs = {each: _job(plan, each) for each in _wanted(plan)}
     states = {artifact: _state(artifact, job) for artifact, job in jobs.items()}
     counts = Counter((_ROWS.get(each.stage, "preparation"), states[each]) for each in jobs)
     yield f"{plan.root!s:24}" + "".join(f"{state:>9}" for state in _STATES)
@@ -56,10 +57,18 @@ def _wanted(plan: Plan) -> list[Artifact]:
     return list(found.values())
 
 
+def _job(plan: Plan, artifact: Artifact) -> JobState:
+    """Once a summary is made, the job that is left is the one that copies it."""
+    if isinstance(artifact, Summary) and artifact.is_finished:
+        return JobState.of(plan.state, artifact.copies[0])
+    return JobState.of(plan.state, artifact.folder)
+
+
 def _state(artifact: Artifact, job: JobState) -> str:
     if job.is_running:
         return "running"
-    if artifact.is_done:
+    is_done = artifact.is_in_place if isinstance(artifact, Summary) else artifact.is_done
+    if is_done:
         return "done"
     return "failed" if job.read() else "left"
 

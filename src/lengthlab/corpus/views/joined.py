@@ -1,10 +1,11 @@
 """Long training pairs made of short ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from lengthlab.config.base import Span
 from lengthlab.corpus.encoded import Encoded
@@ -15,11 +16,15 @@ from lengthlab.corpus.views.registry import view
 from lengthlab.corpus.vocabulary import Vocabulary
 
 _JOINS_IN_A_CHUNK = 10_000
+# Like a stage's version, but for this view alone.
+_PACKING_VERSION = 2
+# Packing ends after a pass that joins less than this share of its pairs.
+_LEAST_GAIN = 0.01
 
 
 @view
 class Joined(ArrayView):
-    """Consecutive pairs whose targets' lengths are in `parts`, joined until they reach `span`."""
+    """Pairs whose targets' lengths are in `parts`, joined until they reach `span`."""
 
     kind: Literal["joined"] = "joined"
     parts: Span
@@ -29,20 +34,33 @@ class Joined(ArrayView):
     def label(self) -> str:
         return f"joined-{self.parts[0]}-{self.parts[1]}-to-{self.span[0]}-{self.span[1]}"
 
+    @model_validator(mode="after")
+    def _can_be_joined(self) -> Self:
+        if not can_join(self.parts, self.span):
+            raise ValueError(
+                f"no targets of {self.parts[0]} to {self.parts[1]} pieces add up to between "
+                f"{self.span[0]} and {self.span[1]}"
+            )
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        return {**super().identity(), "packing": _PACKING_VERSION}
+
+    def _parts(self, data: Encoded) -> np.ndarray:
+        return np.flatnonzero(within(data.target.lengths, self.parts))
+
+    def summary(self, data: Encoded) -> dict[str, int]:
+        lengths = data.target.lengths[self._parts(data)]
+        return {"part_pairs": len(lengths), "part_tokens": int(lengths.sum())}
+
     def _groups(self, data: Encoded) -> Iterator[list[int]]:
-        """The rows of each join."""
-        group: list[int] = []
-        total = 0
-        for chunk in in_chunks(np.flatnonzero(within(data.target.lengths, self.parts))):
-            lengths = data.target.lengths[chunk].tolist()
-            for row, length in zip(chunk.tolist(), lengths, strict=True):
-                if total + length > self.span[1]:
-                    continue
-                group.append(row)
-                total += length
-                if total >= self.span[0]:
-                    yield group
-                    group, total = [], 0
+        """The rows of each join. What one pass leaves over is packed again."""
+        rows = self._parts(data)
+        while len(rows):
+            left_over = yield from _packed(rows, data.target.lengths, self.span)
+            if len(left_over) > (1 - _LEAST_GAIN) * len(rows):
+                return
+            rows = left_over
 
     def training_chunks(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[Encoded]:
         groups = self._groups(data)
@@ -56,6 +74,56 @@ class Joined(ArrayView):
     def training_texts(
         self, texts: Iterable[TextPair], data: Encoded, tools: TextTools
     ) -> Iterator[TextPair]:
-        parts = texts_at(texts, chain.from_iterable(self._groups(data)))
+        rows = self._parts(data).tolist()
+        parts = dict(zip(rows, texts_at(texts, rows), strict=True))
         for group in self._groups(data):
-            yield joined_pair(islice(parts, len(group)))
+            yield joined_pair(parts[row] for row in group)
+
+
+def can_join(parts: Span, span: Span) -> bool:
+    """Whether some number of lengths from `parts` has its sum in `span`."""
+    if not 1 <= parts[1] >= parts[0] or span[0] > span[1]:
+        return False
+    fewest = max(1, -(-span[0] // parts[1]))
+    return fewest * parts[0] <= span[1]
+
+
+def _packed(
+    rows: np.ndarray, lengths: np.ndarray, span: Span
+) -> Generator[list[int], None, np.ndarray]:
+    """Yield the rows of each join, and return the rows that are left over.
+
+    Pairs are joined in their order. One that fits no unfinished join starts another, so a join
+    that waits for a rare length holds up no other.
+    """
+    least, most = span
+    # chance[t]: that pairs drawn at random would bring a join of t pieces into the span.
+    at_hand, counts = np.unique(lengths[rows], return_counts=True)
+    shares = dict(zip(at_hand.tolist(), (counts / len(rows)).tolist(), strict=True))
+    chance = [float(least <= total <= most) for total in range(most + max(shares) + 1)]
+    for total in reversed(range(least)):
+        chance[total] = sum(share * chance[total + length] for length, share in shares.items())
+
+    unfinished: dict[int, list[list[int]]] = {}  # by their totals
+    for chunk in in_chunks(rows):
+        for row, length in zip(chunk.tolist(), lengths[chunk].tolist(), strict=True):
+            fitting = [total for total in (*unfinished, 0) if chance[total + length]]
+            if not fitting:
+                continue
+            if finished := [total for total in fitting if total + length >= least]:
+                total = min(finished, key=chance.__getitem__)  # the hardest to finish otherwise
+            else:
+                total = max(fitting)
+            group = []
+            if total in unfinished:
+                group = unfinished[total].pop()
+                if not unfinished[total]:
+                    del unfinished[total]
+            group.append(row)
+            if finished:
+                yield group
+            else:
+                unfinished.setdefault(total + length, []).append(group)
+
+    left_over = (row for groups in unfinished.values() for group in groups for row in group)
+    return np.sort(np.fromiter(left_over, np.int64))

@@ -13,8 +13,9 @@ def describe_view(view: View) -> dict[str, Any]:
     """Its settings, and a plug-in's code, so that the model works wherever it is moved."""
     description = view.model_dump(mode="json")
     if view.plugin:
-        code = view.plugin.source if view.changes_held_out else None
-        description["plugin"] = {"path": view.plugin.path, "source": code}
+        code = view.plugin.code.source if view.changes_held_out else None
+        runs_whole = not view.plugin.is_sliced
+        description["plugin"] = {"path": view.plugin.path, "source": code, "whole": runs_whole}
     return description
 
 
@@ -30,4 +31,5 @@ def restore_view(description: dict[str, Any], trust_code: bool) -> View:
             f"this model reads its sources through the plug-in view {settings['kind']}, whose "
             "code is stored with it; to run that code, pass --trust-code, or trust_code=True"
         )
-    return role.parse(settings, Plugins({plugin["path"]: plugin["source"]}))
+    sliced = [] if plugin.get("whole") else [f"view {settings['kind']}"]
+    return role.parse(settings, Plugins({plugin["path"]: plugin["source"]}, sliced=sliced))

@@ -39,7 +39,7 @@ def save_transformer(
 
 def load_transformer(folder: Path, codec: SubwordCodec) -> Transformer:
     """The stored weights, on the CPU and in evaluation mode."""
-    transformer = new_transformer(Recipe(**read_json(folder / "model.json")["recipe"]), codec)
+    transformer = new_transformer(Recipe.stored(read_json(folder / "model.json")["recipe"]), codec)
     try:
         transformer.load_state_dict(load_file(folder / "weights.safetensors"))
     except SafetensorError as error:

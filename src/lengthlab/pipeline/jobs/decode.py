@@ -12,14 +12,17 @@ from typing import Any
 
 from lengthlab.artifacts.artifact import fingerprint_of
 from lengthlab.artifacts.experiments import Decode, DecodeShard
-from lengthlab.artifacts.models import TrainedModel
+from lengthlab.artifacts.models import TrainedModel, UntrainedModel
+from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.blocks import blocks_of
+from lengthlab.decoders.cap import cap_for_references, cap_for_sources
 from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded, in_output_chunks, read_outputs, write_outputs
 from lengthlab.errors import LengthlabError
+from lengthlab.models.interface import Codec
 from lengthlab.pipeline.jobs.dev_set import DevSet
 from lengthlab.pipeline.reuse import weights_checksum
-from lengthlab.pipeline.runner import Job, resume_folder
+from lengthlab.pipeline.runner import Job
 from lengthlab.plugins.seeding import seed_global_generators
 from lengthlab.storage import read_json, replacing, write_json
 
@@ -42,6 +45,8 @@ def decode(artifact: Decode, job: Job) -> dict[str, Any]:
         notes = _notes_of(artifact, blocks)
     write_outputs(job.output / "outputs.npz", chain.from_iterable(map(read_outputs, blocks)))
     write_json(job.output / "decode.json", notes)
+    if isinstance(model, UntrainedModel):
+        return {"revision": model.fetched.origin().get("revision")}
     return {"weights": weights_checksum(model.folder)} if isinstance(model, TrainedModel) else {}
 
 
@@ -64,13 +69,17 @@ def _decode_blocks(artifact: Decode, job: Job, own: slice) -> list[Path]:
     with device_for(job, planned.uses_gpu) as device:
         task = _task(artifact, str(device))
         seed_global_generators(planned.seed)
-        decoder = artifact.decoder.settled_on(task)
+        decoder = artifact.decoder
+        if artifact.fits_cap:
+            decoder = decoder.with_cap_of_at_least(_fitting_cap(artifact, task.model.codec))
+        task.notes["max_length"] = decoder.max_length
+        decoder = decoder.settled_on(task)
         weights = weights_checksum(planned.folder) if isinstance(planned, TrainedModel) else None
         blocks = blocks_of(decoder, task.sources)
         # A block saved with other weights, another tuned setting or another cut is never used.
         key = fingerprint_of([weights, decoder.identity(), [each.tolist() for each in blocks]])
         files = {
-            resume_folder(artifact) / f"{number:06}-{key}.npz": rows
+            artifact.resume_folder / f"{number:06}-{key}.npz": rows
             for number, rows in list(enumerate(blocks))[own]
         }
         left = {file: rows for file, rows in files.items() if not file.exists()}
@@ -99,6 +108,18 @@ def _task(artifact: Decode, device: str) -> DecodeTask:
         language=planned.corpus.settings.languages[0],
         join=artifact.test.join,
     )
+
+
+def _fitting_cap(artifact: Decode, codec: Codec) -> int:
+    """From the whole test set, whatever the decoder's limit."""
+    decoder, test = artifact.decoder, artifact.test
+    if isinstance(decoder, Beam) and decoder.split:  # Its cap is for one sentence.
+        test = test.joined(1)
+    sources, references = zip(*test.pairs(), strict=True)
+    if test.has_references:
+        return cap_for_references(codec.encode_targets(references))
+    source, target = test.corpus.settings.languages
+    return cap_for_sources(codec.encode_sources(sources), is_translation=source != target)
 
 
 class _Progress:

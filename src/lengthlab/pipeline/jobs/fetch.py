@@ -12,15 +12,19 @@ from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import stored_files
 from lengthlab.models.pretrained.files import is_own_transformer, model_files, require_extra
 from lengthlab.pipeline.runner import Job
+from lengthlab.pipeline.unmixed import revision_in_use
 from lengthlab.records import verify
-from lengthlab.storage import read_json, write_json
+from lengthlab.storage import write_json
 
 logger = logging.getLogger(__name__)
 
 
 def fetch(artifact: Fetched, job: Job) -> None:
     """Write the model's files, and origin.json."""
-    origin = (_from_folder if artifact.digest else _from_hub)(artifact, job.output)
+    if artifact.digest:
+        origin = _from_folder(artifact, job.output)
+    else:
+        origin = _from_hub(artifact, revision_in_use(job.run.plan, artifact), job.output)
     write_json(job.output / "origin.json", origin)
 
 
@@ -45,12 +49,12 @@ def _from_folder(artifact: Fetched, copy: Path) -> dict[str, Any]:
     return {"folder": folder.resolve().name, "content": artifact.digest}
 
 
-def _from_hub(artifact: Fetched, copy: Path) -> dict[str, Any]:
+def _from_hub(artifact: Fetched, commit: str | None, copy: Path) -> dict[str, Any]:
     require_extra()
     from lengthlab.models.pretrained.hub import fetch_snapshot
 
     recipe = artifact.recipe
-    revision = read_json(artifact.pin)["revision"] if artifact.pin.exists() else recipe.revision
+    revision = commit or recipe.revision
     snapshot = fetch_snapshot(recipe.pretrained, revision, recipe.trust_remote_code)
     origin = {"name": recipe.pretrained, "revision": snapshot.name}
     for file in model_files(snapshot, recipe.trust_remote_code):

@@ -66,7 +66,10 @@ def read(text: plan.Text, job: Job) -> None:
 
     def checked() -> Iterator[TextPair]:
         is_tokenised = corpus.tokeniser == "spaces"
-        for pair in read_split(text.definition, *corpus.languages, locate, warn, is_tokenised):
+        split = text.generated_split
+        for pair in read_split(
+            text.definition, *corpus.languages, locate, warn, is_tokenised, split
+        ):
             for line in pair if text.split != "train" else ():
                 if len(line.text) > corpus.max_held_out_characters:
                     raise line.fault(
@@ -183,7 +186,13 @@ def view(arrays: plan.ViewArrays, job: Job) -> None:
     summary = _summary(job.output) | view.summary(data)
     if view.plugin and not summary["pairs"]:
         raise view.fault("dropped every training pair; it must return the pairs to keep")
+    job.run.plan.require_enough_pairs(arrays, summary)
     found = [*view.caveats(data, vocabulary), *_view_caveats(arrays, job.output, vocabulary)]
+    if (parts := summary.get("part_tokens")) and summary["target_tokens"] < parts / 2:
+        found.append(
+            f"holds only {summary['target_tokens'] / parts:.0%} of its parts' text, as few of "
+            "their lengths add up to its span"
+        )
     caveats = [f"The view {view.label} of {corpus.name} {each}." for each in found]
     for caveat in caveats:
         logger.warning("warning: %s", caveat)

@@ -7,6 +7,7 @@ from pathlib import Path
 from lengthlab.artifacts.artifact import Artifact
 from lengthlab.artifacts.experiments import Decode
 from lengthlab.artifacts.models import TrainedModel
+from lengthlab.config.recipes import EARLY_STOPS
 from lengthlab.pipeline.runner import Job
 from lengthlab.records import verify
 from lengthlab.storage import read_json, write_json
@@ -19,7 +20,8 @@ def reuse_model(model: TrainedModel, job: Job) -> None:
     _copy(model, job)
     description = read_json(job.output / "model.json")
     if "recipe" in description:  # A gap has none.
-        description["recipe"] |= model.recipe.model_dump(include=model.recipe.unused_in_training)
+        keys = {*model.recipe.unused_in_training, *EARLY_STOPS}
+        description["recipe"] |= model.recipe.model_dump(include=keys)
         write_json(job.output / "model.json", description)
 
 

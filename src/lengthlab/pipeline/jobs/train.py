@@ -16,9 +16,11 @@ from lengthlab.models.memory import once_it_fits
 from lengthlab.pipeline.devices import device_for, memory_of
 from lengthlab.pipeline.jobs.dev_set import DevSet
 from lengthlab.pipeline.jobs.trainees import new_trainee, pretrained_trainee
-from lengthlab.pipeline.runner import Job, resume_folder
+from lengthlab.pipeline.runner import Job
+from lengthlab.pipeline.unmixed import settle_precision
 from lengthlab.storage import write_json
 from lengthlab.training.checkpoint import Checkpoint
+from lengthlab.training.gradient import compute_dtype
 from lengthlab.training.moments import OPTIMISER_FILE, save_optimiser
 from lengthlab.training.schedule import stop_reason
 from lengthlab.training.sizes import warn_of_long_pair
@@ -36,18 +38,15 @@ def train(model: TrainedModel, job: Job) -> None:
         return
 
     recipe = model.recipe
+    seconds = job.run.plan.config.checkpoint_seconds
+    checkpoint = Checkpoint(model.checkpoint, model.fingerprint, seconds)
     torch.default_generator.manual_seed(model.seed)
     if isinstance(recipe, PretrainedRecipe):
         trainee = pretrained_trainee(model, recipe)
     else:
         assert isinstance(recipe, Recipe)
-        trainee = new_trainee(model, recipe)
+        trainee = new_trainee(model, recipe, checkpoint)
     dev = DevSet(model.corpus, trainee.dev_sources)
-    checkpoint = Checkpoint(
-        resume_folder(model) / "checkpoint.safetensors",
-        model.fingerprint,
-        job.run.plan.config.checkpoint_seconds,
-    )
     with device_for(job) as device:
         trainer = Trainer(
             once_it_fits(lambda: trainee.network.to(device), "the model"),
@@ -57,6 +56,7 @@ def train(model: TrainedModel, job: Job) -> None:
             lambda _: dev.check(once_it_fits(trainee.as_model, "the dev check"), recipe),
             model.seed,
             checkpoint,
+            _dtype(model, job, device),
         )
         if model.parent and model.parent.stores_optimiser:
             trainer.go_on_from(model.parent.folder / OPTIMISER_FILE)
@@ -66,10 +66,6 @@ def train(model: TrainedModel, job: Job) -> None:
         for number in (signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, lambda *_: trainer.interrupt.set())
         progress = trainer.run()
-        if stop_reason(recipe, progress) == "max_checks" and (
-            recipe.max_steps or recipe.max_epochs
-        ):
-            logger.warning("warning: max_checks ended training early, at update %d", progress.step)
         summary: dict[str, Any] = {
             "updates": progress.step,
             "epochs": progress.epoch,
@@ -87,6 +83,19 @@ def train(model: TrainedModel, job: Job) -> None:
             save_optimiser(path, trainer.model, trainer.optimiser, progress.step)
         trainee.save(job.output, summary)
     _write_curve(job.output / "curve.csv", progress.curve)
+
+
+def _dtype(model: TrainedModel, job: Job, device: torch.device) -> torch.dtype:
+    """`precision: auto` is the hardware's choice only for the first of a run's models."""
+    own = compute_dtype(model.recipe, device)
+    if model.recipe.precision != "auto":
+        return own
+    settled = settle_precision(job.run.folder, str(own).removeprefix("torch."))
+    dtype: torch.dtype = getattr(torch, settled)
+    if dtype != own:
+        message = "Training in %s like the run's other models, though this hardware prefers %s"
+        logger.info(message, settled, str(own).removeprefix("torch."), extra={"console": True})
+    return dtype
 
 
 def _write_curve(path: Path, curve: list[dict[str, float]]) -> None:

@@ -33,6 +33,7 @@ from lengthlab.models.transformer.stored import load_transformer, new_transforme
 from lengthlab.models.transformer.warm_start import start_from
 from lengthlab.records import verify
 from lengthlab.storage import write_json
+from lengthlab.training.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from lengthlab.models.pretrained.codec import PretrainedCodec
@@ -55,7 +56,7 @@ class Trainee:
     save: Callable[[Path, dict[str, Any]], None]  # into a folder, with the record of its training
 
 
-def new_trainee(model: TrainedModel, recipe: Recipe) -> Trainee:
+def new_trainee(model: TrainedModel, recipe: Recipe, checkpoint: Checkpoint) -> Trainee:
     """Our Transformer, with random weights, its parent's, or those of a stored model."""
     corpus = model.corpus
     spacing = Spacing.load(Path(model.spacing.path)) if model.spacing else Spacing()
@@ -66,7 +67,7 @@ def new_trainee(model: TrainedModel, recipe: Recipe) -> Trainee:
     transformer = new_transformer(recipe.model_copy(update={"start_from": name}), codec)
     if model.parent:
         transformer.load_state_dict(load_transformer(model.parent.folder, codec).state_dict())
-    elif recipe.start_from:
+    elif recipe.start_from and not checkpoint.can_resume():  # That has all the weights.
         _warm_start(model, recipe.start_from, transformer, codec.vocabulary)
     return Trainee(
         network=transformer,

@@ -1,9 +1,9 @@
 """The models, test slices and routed systems of a bucket study."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class BucketDesign(Design[BucketStudy]):
 
     def _variants(self, full: TrainedModel) -> Iterator[TrainedModel]:
         study, wanted = self.study, set(self.study.experiments)
+        if study.keeps_optimiser:  # Its state belongs to the last weights.
+            full = replace(full, recipe=full.recipe.amended({"keep": "last"}))
         scratch = replace(full, recipe=full.recipe.amended(study.bucket_changes))
         parent = replace(full, stores_optimiser=True) if study.keeps_optimiser else full
         yield parent
@@ -62,9 +64,20 @@ class BucketDesign(Design[BucketStudy]):
         """`min_pairs` acts here, after training, so that changing it retrains nothing."""
         summary = read_json(model.corpus.viewed(model.view).folder / "summary.json")
         pairs = summary.get("pairs_before_cut", summary["pairs"])
-        if model.view.kind in ("bucket", "joined") and pairs < self.study.min_pairs:
+        if model.view.kind == "bucket" and pairs < self.study.min_pairs:
             return f"{pairs} training pairs, fewer than min_pairs ({self.study.min_pairs})"
         return super().gap(model)
+
+    def too_small(self, model: TrainedModel, summary: Mapping[str, Any]) -> str | None:
+        """A bucket that is too small is a gap. Without its joins, an experiment has no point."""
+        if not isinstance(model.view, Joined) or summary["pairs"] >= self.study.min_pairs:
+            return None
+        low, high = model.view.parts
+        return (
+            f"the {summary['part_pairs']:,} targets of {low} to {high} pieces make "
+            f"{summary['pairs']:,} joins, and min_pairs is {self.study.min_pairs:,}; "
+            f"leave {high} out of join_from, or `joined` out of experiments"
+        )
 
     @property
     def smallest_slice(self) -> int:

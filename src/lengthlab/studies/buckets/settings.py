@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from lengthlab.config.base import AnyOf, Count, Positive, SomeOf, Span, describe_faults
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.recipes import Architecture, CommonRecipe
+from lengthlab.corpus.views.joined import can_join
 from lengthlab.studies.settings import Study
 
 Experiment = Literal["target", "joined", "source", "tuned", "systems"]
@@ -40,6 +41,13 @@ class BucketStudy(Study):
                 raise ValueError(f"join_to is {self.join_to}; allowed: {list(self.edges[1:])}")
             if not self.join_from or not set(self.join_from) <= set(shorter):
                 raise ValueError(f"join_from is {list(self.join_from)}; allowed: some of {shorter}")
+            long = self.spans[self.edges.index(self.join_to)]
+            for low, high in self.spans:
+                if high in self.join_from and not can_join((low, high), long):
+                    raise ValueError(
+                        f"join_from: no targets of {low} to {high} pieces add up to between "
+                        f"{long[0]} and {long[1]}; leave {high} out, or choose another join_to"
+                    )
         if fixed := sorted(set(self.tuning) & set(Architecture.model_fields)):
             raise ValueError(f"tuning cannot change the model's shape: {', '.join(fixed)}")
         for key in ("bucket_training", "tuning"):
@@ -57,7 +65,7 @@ class BucketStudy(Study):
             except ValidationError as error:
                 raise ValueError(describe_faults(error, key)) from error
         for name, recipe in recipes.items() if self.keeps_optimiser else ():
-            if recipe.keep != "last":
+            if recipe.keep != "last" and "keep" in recipe.model_fields_set:
                 raise ValueError(
                     "tuning_optimiser: the optimiser's state belongs to the last weights; "
                     f"give the recipe {name} `keep: last`"

@@ -30,6 +30,8 @@ def tables(results: Results) -> Iterator[Table]:
     for setup in design.setups:
         yield from _by_bucket(design, results, setup)
     caption = "The size of each training set, and of its test slice, as in the paper's Table 3"
+    if "joined" in design.study.experiments:
+        caption += ". The last column is the share of a short bucket's text that its joins hold"
     yield Table("table-3-bucket-sizes", caption, pd.DataFrame(_sizes(design, results)))
     if "systems" in design.study.experiments:
         caption = (
@@ -63,7 +65,10 @@ def _by_bucket(design: BucketDesign, results: Results, setup: Key) -> Iterator[T
     by_target = [key for key in own if key.view.startswith(("target", "joined"))]
     by_source = [key for key in own if key not in (setup, *by_target)]
     sides = {side: keys for side, keys in (("target", by_target), ("source", by_source)) if keys}
-    for (side, keys), metric in product(sides.items(), ("bleu", "length_ratio")):
+    metrics = ["bleu", "length_ratio"]
+    if design.tests[setup.corpus].text.normalises_references:
+        metrics.insert(1, "bleu_raw")
+    for (side, keys), metric in product(sides.items(), metrics):
         rows = []
         for key in (setup, *keys):
             row: dict[str, Any] = {"trained on": key.view}
@@ -81,7 +86,7 @@ def _by_bucket(design: BucketDesign, results: Results, setup: Key) -> Iterator[T
             caption,
             pd.DataFrame(rows),
             is_main=side == next(iter(sides)),
-            decimals=1 if metric == "bleu" else 2,
+            decimals=2 if metric == "length_ratio" else 1,
         )
 
 
@@ -98,7 +103,15 @@ def _sizes(design: BucketDesign, results: Results) -> Iterator[dict[str, Any]]:
                 "source pieces": summary["source_tokens"],
                 "target pieces": summary["target_tokens"],
                 "test sentences": "" if members is None else int(members.sum()) or "gap",
+                "parts joined": _share_joined(summary),
             }
+
+
+def _share_joined(summary: dict[str, Any]) -> str:
+    """Of the short bucket's target pieces. It is blank for a view that joins nothing."""
+    if not summary.get("part_tokens"):
+        return ""
+    return f"{summary['target_tokens'] / summary['part_tokens']:.0%}"
 
 
 def _systems(design: BucketDesign, results: Results) -> Iterator[dict[str, Any]]:
@@ -127,4 +140,8 @@ def _systems(design: BucketDesign, results: Results) -> Iterator[dict[str, Any]]
                         gains = values - bleu(baseline)
                         row["gain"], (row["gain low"], row["gain high"]) = gains[0], interval(gains)
                         row["p"] = p_value(gains)
+                system = baseline._replace(view=view)
+                row |= estimate_columns(
+                    results, "bleu_raw", system, "bleu_raw", design.routable_slice
+                )
                 yield row

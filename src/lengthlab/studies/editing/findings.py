@@ -18,6 +18,7 @@ from lengthlab.studies.findings import (
     by_sign,
     length_fault,
     length_verdict,
+    naming_the_cap,
     possible,
     search_note,
     shown,
@@ -99,7 +100,8 @@ class _Edited:
         )
         longest = design.buckets[-1]
         furthest = [partial(self.accuracy_outside, longest)] if longest > LONGER else []
-        return possible([self.accuracy_inside, *outside, *furthest]) or [TOO_FEW]
+        states: list[Callable[[], Finding]] = [self.accuracy_inside, *outside, *furthest]
+        return possible(partial(naming_the_cap, self.results, one) for one in states) or [TOO_FEW]
 
     def accuracy_inside(self) -> Finding:
         accuracy = self.at("accuracy", TRAINED)

@@ -46,7 +46,8 @@ class EditingStudy(Study):
         longest = max(high for each in test_sets for _, high in buckets_of(each))
         needed = longest + 2  # for a pushed digit and the end token
         for name, recipe in recipes.items() if longest > LONGER[1] else ():
-            if (allowed := self.max_length or recipe.max_length) < needed:
+            allowed = self.max_length or recipe.written_max_length
+            if allowed and allowed < needed:
                 raise ValueError(
                     f"test_buckets: the recipe {name} would be cut off at max_length {allowed}; "
                     f"give the study a max_length of at least {needed}"

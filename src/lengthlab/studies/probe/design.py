@@ -1,18 +1,21 @@
 """The models and test slices of a probe."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 
 from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.models import PlannedModel, UntrainedModel
+from lengthlab.artifacts.models import PlannedModel, TrainedModel, UntrainedModel
+from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.views.full import canonical
 from lengthlab.studies.design import Design
 from lengthlab.studies.probe.settings import ProbeStudy
 
 SLICE_PREFIX = "source-words-"
+_LEAST_SHARE = 0.1
 
 
 def source_lengths(test: TestSet) -> np.ndarray:
@@ -55,6 +58,16 @@ class ProbeDesign(Design[ProbeStudy]):
         }
         longest = {f"{SLICE_PREFIX}{edges[-1] + 1}-up": lengths > edges[-1]}
         return super().slices(test) | buckets | longest
+
+    def too_small(self, model: TrainedModel, summary: Mapping[str, Any]) -> str | None:
+        """A view that keeps much of a tiny corpus is not at fault."""
+        pairs, in_corpus = summary["pairs"], len(Encoded.open(model.corpus.train.folder))
+        if pairs >= min(self.study.min_pairs, _LEAST_SHARE * in_corpus):
+            return None
+        return (
+            f"it has {pairs:,} pairs, of the corpus's {in_corpus:,}, and min_pairs is "
+            f"{self.study.min_pairs:,}; choose a view that keeps more"
+        )
 
     @property
     def smallest_slice(self) -> int:

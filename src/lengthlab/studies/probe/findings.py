@@ -32,6 +32,7 @@ from lengthlab.studies.probe.joins import (
     SafeLength,
     judged_joins,
 )
+from lengthlab.studies.probe.task import off_task
 from lengthlab.studies.results import Results
 
 _JOINED_BLEU = " BLEU on joined text does not compare with BLEU on single sentences."
@@ -107,6 +108,8 @@ class _Probed(SystemFindings):
         if np.isnan(self.at("length_ratio")[:, 0]).any():
             blank = f"The {self.yardstick} lines are all blank."
             return [Finding("There is no length to compare.", blank)]
+        if cause := off_task(self.results, self.key):
+            return [Finding("There is no finding, as the model does not do this task.", cause)]
         return super().findings()
 
     def own(self) -> list[Callable[[], Finding]]:
@@ -137,16 +140,12 @@ class _Probed(SystemFindings):
             return ""
         return f", and BLEU is {shown(self.at('bleu', decoder=decoder, join=join), '.1f')}"
 
-    def _capped(self, join: int) -> str:
-        share = self.at("capped", join=join)[:, 0].mean()
-        return f" Of these outputs, {share:.1%} never ended and were cut off." if share else ""
-
     def _single_sentences(self) -> Finding:
         beam = self.key.decoder
         return Finding(
             f"For single sentences, the output is {self._verdict(beam)}.",
             f"On {self.sentences(beam):,} single sentences, at {self.beam}, the output has "
-            f"{self._length(beam)}{self._bleu(beam)}.{self._capped(1)}",
+            f"{self._length(beam)}{self._bleu(beam)}.",
         )
 
     def _joined_sentences(self) -> Finding:
@@ -188,10 +187,11 @@ class _Probed(SystemFindings):
         sentences = f"{last.size} sentences" if last else "1 sentence"
         extent = f"{words:.0f} source {self.source_unit} ({sentences})"
         if failing:
+            self.at("length_ratio", join=failing.size)  # so that the cap is named, if it is why
             text = (
                 f"The safe length is {extent}. Output first {_goes_wrong(failing)} at "
                 f"n = {failing.size} joined sentences ({failing.source_words:.0f} "
-                f"{self.source_unit}), where {_change(failing)}.{self._capped(failing.size)}"
+                f"{self.source_unit}), where {_change(failing)}."
             )
         else:
             text = f"The safe length is at least {extent}."
@@ -209,7 +209,6 @@ class _Probed(SystemFindings):
         return (
             f"With {join.size} sentences at a time ({join.source_words:.0f} {self.source_unit}), "
             f"the output has {self._length(beam, join.size)}{self._bleu(beam, join.size)}."
-            f"{self._capped(join.size)}"
         )
 
     def _splitting(self, name: str) -> Finding:

@@ -39,6 +39,7 @@ class ProbeStudy(Study):
     views: SomeOf[AnyView] = (Full(),)
     joins: SomeOf[Annotated[int, Field(ge=1, le=1_000)]] = (1,)
     edges: SomeOf[Positive] = (10, 20, 40, 80)
+    min_pairs: Positive = 100
     min_sentences: Positive = 10
 
     is_about_training = False

@@ -9,6 +9,7 @@ from lengthlab.report.examples import Examples
 from lengthlab.report.exhibits import Table
 from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.studies.probe.joins import TOLERANCE, judged_joins, probed_systems
+from lengthlab.studies.probe.task import off_task
 from lengthlab.studies.results import Results
 
 _SYSTEM = ("corpus", "view", "recipe", "label_smoothing", "decoder")
@@ -29,6 +30,8 @@ def tables(results: Results) -> Iterator[Table]:
 
 def _join_rows(results: Results) -> Iterator[dict[str, Any]]:
     for key in probed_systems(results):
+        if off_task(results, key._replace(decoder=results.design.study.main_beam)):
+            continue
         for join in judged_joins(results, key):
             yield {
                 **{name: getattr(key, name) for name in _SYSTEM},

@@ -41,7 +41,7 @@ def tables(results: Results) -> Iterator[Table]:
 
 
 def _results(results: Results, design: TruncationDesign, setup: Key) -> Table:
-    scores = [("bleu", setup.decoder)]
+    scores = [("bleu", setup.decoder), ("bleu_raw", setup.decoder)]
     scores += [("length_ratio", decoder) for decoder in design.main_decoders]
     scores += [("unique_1", setup.decoder)]
     rows = []

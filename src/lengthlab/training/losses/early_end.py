@@ -22,7 +22,7 @@ class EarlyEnd(Loss):
     """
 
     kind: Literal["early_end"] = "early_end"
-    weight: float = Field(0.2, gt=0, le=100)
+    weight: float = Field(0.05, gt=0, le=100)  # chosen by configs/mode-trials.yaml
     applies_label_smoothing = True
 
     def backward(self, batch: Batch, scale: float) -> Tensor:

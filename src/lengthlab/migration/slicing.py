@@ -1,18 +1,15 @@
-"""The part of a Python file that one of its definitions depends on.
+"""The part of a plug-in's file that release 70a08d9 ran, and hashed, for one definition.
 
-A plug-in runs from that part alone, and its fingerprint is that part's hash. So one file may hold
-a measure and a loss, and editing the measure retrains nothing.
+A model that was trained with such a part is kept, and goes on reading its sources through it.
 """
 
 import ast
-import json
 import symtable
 from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
 
-DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
 
@@ -27,7 +24,7 @@ class Statement:
     always_counts: bool  # Its effect has no name, as with `sys.setrecursionlimit(9000)`.
 
 
-def statements_of(tree: ast.Module) -> list[Statement]:
+def _statements_of(tree: ast.Module) -> list[Statement]:
     """The file's statements, with one for each imported name. Its own checks are left out."""
     return [
         _statement(node)
@@ -37,8 +34,9 @@ def statements_of(tree: ast.Module) -> list[Statement]:
     ]
 
 
-def needed_by(name: str, statements: list[Statement]) -> list[ast.stmt]:
+def needed_by(name: str, tree: ast.Module) -> list[ast.stmt]:
     """The statements that define `name`, what they use, and whatever could change any of it."""
+    statements = _statements_of(tree)
     changeable = {name for each in statements for name in _changeable_names(each)}
     kept = {each for each in statements if each.always_counts}
     while True:
@@ -54,9 +52,16 @@ def needed_by(name: str, statements: list[Statement]) -> list[ast.stmt]:
         kept |= more
 
 
-def digest_of(nodes: list[ast.stmt]) -> str:
-    """A hash that comments, docstrings, layout and the version of Python leave alone."""
-    return sha256(json.dumps(_as_data(nodes)).encode()).hexdigest()
+def leaves_out_a_call(part: list[ast.stmt], tree: ast.Module) -> bool:
+    """Whether the whole file might behave otherwise: it calls something that the part does not."""
+    kept = set(map(ast.dump, part))
+    left_out = (node for node in tree.body if ast.dump(node) not in kept)
+    return any(
+        isinstance(inner, ast.Call)
+        for node in left_out
+        if not _is_main_guard(node)
+        for inner in _run_on_load(node, into_classes=True)
+    )
 
 
 def _reachable(names: set[str], statements: list[Statement]) -> set[str]:
@@ -105,7 +110,7 @@ def _run_on_load(node: ast.AST, into_classes: bool) -> Iterator[ast.AST]:
 
 
 def _bound(node: ast.AST) -> list[str]:
-    if isinstance(node, DEFINITIONS):
+    if isinstance(node, _DEFINITIONS):
         return [node.name]
     if isinstance(node, ast.alias):
         return [node.asname or node.name.split(".")[0]]
@@ -149,7 +154,7 @@ def _global_names(node: ast.stmt) -> set[str]:
         return own.union(*map(inside, scope.get_children()))
 
     names = inside(symtable.symtable(ast.unparse(node), "", "exec"))
-    if isinstance(node, DEFINITIONS):
+    if isinstance(node, _DEFINITIONS):
         return names
     # Every name counts outside a definition, where versions of Python differ on what is local.
     return names | {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
@@ -162,18 +167,3 @@ def _is_docstring(node: Any) -> bool:
 def _is_main_guard(node: ast.stmt) -> bool:
     guards = ("__name__ == '__main__'", "'__main__' == __name__")
     return isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) in guards
-
-
-def _as_data(node: Any) -> Any:
-    if isinstance(node, list):
-        return [_as_data(item) for item in node if not _is_docstring(item)]
-    if not isinstance(node, ast.AST):
-        return repr(node)
-    if isinstance(node, ast.JoinedStr):  # Some versions of Python put empty parts in an f-string.
-        return [
-            "JoinedStr",
-            _as_data([each for each in node.values if getattr(each, "value", 0) != ""]),
-        ]
-    # Each version of Python adds fields, which stay empty in code that does not use them.
-    fields = {name: value for name, value in ast.iter_fields(node) if value not in (None, [])}
-    return [type(node).__name__, {name: _as_data(fields[name]) for name in sorted(fields)}]

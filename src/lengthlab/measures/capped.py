@@ -1,0 +1,53 @@
+"""Why outputs reached the cap, and the length ratio of those that did not.
+
+These need the model's own tokens, so the job that scores a decode adds them to the measures'.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lengthlab.decoders.outputs import OutputChunk
+from lengthlab.measures.interface import Metric, Outputs, divided
+from lengthlab.measures.repetition import unique_shares
+from lengthlab.measures.statistics import Statistics
+from lengthlab.models.interface import Codec
+
+# An output loops if under this share of its 4-grams of tokens are distinct.
+_LOOP_ORDER, _LOOP_SHARE = 4, 0.5
+
+
+def cap_statistics(chunk: OutputChunk, outputs: Outputs, codec: Codec) -> Statistics:
+    """Each is a mean over a sentence's draws."""
+    lacks_room, loops = np.zeros((2, len(chunk.capped)), bool)
+    owners = np.searchsorted(chunk.first_rows, np.arange(len(chunk.capped)), "right") - 1
+    if len(rows := np.flatnonzero(chunk.capped)):
+        references = codec.encode_targets([sentence.reference for sentence in outputs.sentences])
+        lacks_room[rows] = references.lengths[owners[rows]] >= chunk.length[rows]
+        unique = unique_shares(chunk.sequences.take(rows))[:, _LOOP_ORDER - 1]
+        loops[rows] = (unique < _LOOP_SHARE) & ~lacks_room[rows]
+    ended = np.logical_not(chunk.capped)
+    wanted = np.array([sentence.wanted_length for sentence in outputs.sentences])[owners]
+    of_rows = {
+        "cap/reached": chunk.capped,
+        "cap/lacks_room": lacks_room,
+        "cap/loops": loops,
+        "cap/ended_length": ended * outputs.word_ids.lengths,
+        "cap/ended_wanted": ended * wanted,
+    }
+    return {name: chunk.mean_over_draws(values) for name, values in of_rows.items()}
+
+
+def _ratio_of_ended(sums: Mapping[str, np.ndarray], sentences: np.ndarray) -> np.ndarray:
+    ratios = divided(sums["cap/ended_length"], sums["cap/ended_wanted"])
+    # The first set is the sentences themselves. With none capped, this would repeat length_ratio.
+    return ratios if sums["cap/reached"][0] else np.full_like(ratios, np.nan)
+
+
+CAP_METRICS = {
+    "capped_lacking_room": Metric.ratio("cap/lacks_room", "cap/reached"),
+    "capped_loops": Metric.ratio("cap/loops", "cap/reached"),
+    "length_ratio_ended": Metric(
+        ("cap/ended_length", "cap/ended_wanted", "cap/reached"), _ratio_of_ended
+    ),
+}

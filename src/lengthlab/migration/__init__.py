@@ -1,0 +1,1 @@
+"""What is known of the work that earlier releases stored."""

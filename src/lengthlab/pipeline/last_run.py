@@ -1,0 +1,53 @@
+"""What a run's latest workflow needed, so that `lengthlab clean` keeps it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lengthlab.artifacts.preparation import RESULTS
+from lengthlab.pipeline.plan import Plan
+from lengthlab.pipeline.upgrade import LAST_RUN
+from lengthlab.records import checksum
+from lengthlab.storage import read_json, write_json
+
+
+def own_folders(plan: Plan) -> list[Path]:
+    """What the plan makes, and the saved progress of what is unfinished."""
+    artifacts = [*plan.artifacts.values(), *plan.summaries.values()]
+    unfinished = (artifact.resume_folder for artifact in artifacts if not artifact.is_finished)
+    return [*(artifact.folder for artifact in artifacts), *unfinished]
+
+
+def named_paths(plan: Plan) -> list[Path]:
+    """The files and models that its config names, which may lie in any run's results."""
+    # The hashes' keys hold those paths.
+    return [Path(part).expanduser() for key in plan.digests for part in key.split("\t") if part]
+
+
+def record_last_run(plan: Plan, config_files: Iterable[str]) -> None:
+    """Its plan may come from more than those files: from --config, a profile or a Snakefile."""
+    record = {
+        "files": _checksums(map(Path, config_files)),
+        "folders": list(map(str, own_folders(plan))),
+        "named": list(map(str, named_paths(plan))),
+    }
+    write_json(plan.root / LAST_RUN, record, indent=None)
+
+
+def needed_by_last_runs(root: Path, config_files: Sequence[Path]) -> list[Path]:
+    """What other runs name; and all of this run's last plan, if its config files are unchanged."""
+    needed = []
+    for path in RESULTS.glob(f"*/{LAST_RUN}"):
+        record = read_json(path)
+        if path != root / LAST_RUN:
+            needed += record["named"]
+            continue
+        now = _checksums([*map(Path, record["files"]), *config_files])
+        if now == record["files"]:
+            needed += record["folders"] + record["named"]
+    return list(map(Path, needed))
+
+
+def _checksums(files: Iterable[Path]) -> dict[str, str]:
+    """By paths from the project's folder, so that it can be moved."""
+    return {os.path.relpath(file.resolve()): checksum(file) for file in files if file.is_file()}
