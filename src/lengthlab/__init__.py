@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from lengthlab.training.losses.interface import Loss as Loss
     from lengthlab.training.losses.registry import loss as loss
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "load": "results.run",

@@ -45,7 +45,7 @@ def retraining_notes(plan: Plan, reusable: Collection[str]) -> Iterator[str]:
     )
     for change, names in sorted(owners.items())[:_MOST_LINES]:
         yield f"- In {', '.join(sorted(names))}: {change}."
-    yield "After an upgrade, CHANGELOG.md lists the defaults that changed."
+    yield "After an upgrade, lengthlab's CHANGELOG.md lists the defaults that changed."
 
 
 def _others(artifact: Artifact, stage: str, plan: Plan) -> list[Path]:
