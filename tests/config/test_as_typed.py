@@ -141,11 +141,11 @@ def test_a_countrys_code_is_pointed_out_before_anything_runs(tmp_path, slip, mea
 
 
 def test_another_bleu_tokeniser_only_scores_again():
-    new = folders("target: th, bleu_tokeniser: char") - folders("target: th")
+    new = folders("target: th, bleu_tokeniser: intl") - folders("target: th")
     assert {each.parts[2] for each in new} == {"scores"}
 
 
-@pytest.mark.parametrize("language", ["en", "th", *BLEU._TOKENIZER_MAP])
+@pytest.mark.parametrize("language", ["en", *BLEU._TOKENIZER_MAP])
 def test_bleus_tokeniser_is_sacrebleus_own_choice(language):
     expected = BLEU._TOKENIZER_MAP.get(language, BLEU.TOKENIZER_DEFAULT)
     assert bleu.bleu_tokeniser(language) == expected

@@ -1,12 +1,12 @@
 """The settings that follow the authors' code: what each refuses, and what each makes again."""
 
 import pytest
+import yaml
+from support.project import REPOSITORY
 
 from lengthlab import LengthlabError
 from lengthlab.pipeline.config import load_config
 from lengthlab.pipeline.plan import Plan
-
-ONE = {"leading_one": True}
 
 
 def buckets(corpus=(), recipe=(), **study):
@@ -21,7 +21,7 @@ def buckets(corpus=(), recipe=(), **study):
 def editing(**corpus):
     return {
         "name": "x",
-        "corpora": {"c": {"base": "copy", "train": ONE, "dev": ONE, "test": ONE, **corpus}},
+        "corpora": {"c": {"base": "copy", **corpus}},
         "studies": {"s": {"kind": "editing", "corpora": "c", "recipe": "fairseq"}},
     }
 
@@ -34,10 +34,14 @@ def views_trained_again(before, after):
 @pytest.mark.parametrize(
     ("raw", "message"),
     [
-        (editing(train={}), "leading_one must be the same in train, dev and every test set"),
+        (
+            editing(train={"leading_one": False}),
+            "leading_one must be the same in train, dev and every test set",
+        ),
+        (editing(test={"seed": 1}), "seed must be the same in train, dev and every test set"),
         # Lengths 11 to 15 have 2^15 - 2^10 such strings, and 3,000 are held out.
-        (editing(train={**ONE, "train_size": 28_745}), "allowed with leading_one: 28744"),
-        (editing(dev={**ONE, "further_buckets": ["0-10"]}), "0-10 has strings for the test set"),
+        (editing(train={"train_size": 28_745}), "allowed with leading_one: 28744"),
+        (editing(dev={"further_buckets": ["0-10"]}), "0-10 has strings for the test set"),
         (editing(normalise_references=True), "it needs normalise_punctuation"),
         (buckets(recipe={"keep": "best"}, tuning_optimiser="kept"), "recipe r `keep: last`"),
         (buckets(recipe={"dev_length_cap": [1.2, 0]}), "dev_length_cap"),
@@ -49,7 +53,7 @@ def test_a_setting_that_cannot_work_is_refused(raw, message):
 
 
 def test_normalising_the_references_decodes_again_and_trains_nothing():
-    before, after = buckets(), buckets({"normalise_references": True})
+    before, after = buckets({"normalise_references": False}), buckets()
     assert not views_trained_again(before, after)
     decodes = [{each.fingerprint for each in Plan(raw).decodes} for raw in (before, after)]
     assert not decodes[0] & decodes[1]
@@ -67,3 +71,33 @@ def test_bleus_tokeniser_decides_a_model_only_if_its_dev_checks_use_it(metric, r
     recipe = {"dev_metric": metric}
     before, after = buckets(recipe=recipe), buckets({"bleu_tokeniser": "char"}, recipe)
     assert bool(views_trained_again(before, after)) == retrains
+
+
+def paper(name):
+    return Plan(yaml.safe_load((REPOSITORY / f"configs/{name}.yaml").read_text()))
+
+
+def test_the_paper_configs_follow_the_authors_code_as_they_are():
+    assert {model.recipe.sort_by for model in paper("riley-chiang").models} == {"source"}
+    for corpus in paper("string-editing").corpora.values():
+        assert corpus.settings.pad_outputs == 8
+        assert all(split.parts[0].leading_one for split in corpus.splits.values())
+    first, *_ = paper("varis-bojar").models
+    recipe, corpus = first.recipe, first.corpus.settings
+    assert (recipe.dev_metric, recipe.dev_beam, recipe.keep) == ("sacrebleu", 5, "last")
+    assert (recipe.dev_length_cap, first.stores_optimiser) == ((1.2, 10), True)
+    assert (corpus.pad_outputs, corpus.normalise_references) == (8, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "cap"), [("riley-chiang", 300), ("string-editing", 200), ("varis-bojar", 200)]
+)
+def test_the_paper_configs_keep_their_papers_caps(name, cap):
+    caps = {(decode.decoder.max_length, decode.fits_cap) for decode in paper(name).decodes}
+    assert caps == {(cap, False)}
+
+
+def test_a_kept_optimiser_makes_any_recipe_keep_its_last_weights():
+    raw = buckets(tuning_optimiser="kept")
+    del raw["recipes"]["r"]["keep"]
+    assert {model.recipe.keep for model in Plan(raw).models} == {"last"}

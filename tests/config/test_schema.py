@@ -44,7 +44,7 @@ def config(study=None, **sections):
         (config({**EDITING, "test_buckets": ["32-28"]}), ["test_buckets", "holds no string"]),
         (config({**EDITING, "test_buckets": [28, 32]}), ["test_buckets.0", "as in 28-32"]),
         (config({**EDITING, "test_buckets": ["28-3000"]}), ["test_buckets.0", "1000"]),
-        (config({**EDITING, "test_buckets": ["290-299"]}), ["max_length of at least 301"]),
+        (config({**EDITING, "test_buckets": "290-299", "max_length": 300}), ["at least 301"]),
         (
             config(
                 studies={"a": {**STUDY, **EDITING, "test_buckets": "28-32"}, "b": STUDY | EDITING}
@@ -147,7 +147,7 @@ def test_every_shipped_config_plans_without_any_data(monkeypatch):
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
-    for name in [each for each in configs if each.endswith(("-trials", "-authors", "-controls"))]:
+    for name in [each for each in configs if each.endswith(("-trials", "-controls"))]:
         base = name.split("-")[0] + "-cured" if name.endswith("-trials") else name.rsplit("-", 1)[0]
         amended = deepcopy(configs[base])
         update_config(amended, configs[name])

@@ -61,7 +61,7 @@ def test_the_mirror_needs_no_network_and_is_still_checked(tmp_path, dead_address
 
 def test_a_login_is_asked_for_and_never_shown(tmp_path, monkeypatch):
     with serving(lambda _: (401, b"")) as address:
-        remote = Remote(url=f"{address}/f", login="SOME")
+        remote = Remote(url=f"{address}/f", login="SOME", plain_http=True)
         with pytest.raises(LengthlabError, match="set SOME_USER and SOME_PASSWORD"):
             fetch(remote, tmp_path / "f", None)
         monkeypatch.setenv("SOME_USER", "someone")
@@ -69,6 +69,41 @@ def test_a_login_is_asked_for_and_never_shown(tmp_path, monkeypatch):
         with pytest.raises(LengthlabError, match="401") as error:
             fetch(remote, tmp_path / "f", None)
     assert "opensesame" not in str(error.value)
+
+
+@pytest.fixture
+def login(monkeypatch, tmp_path):
+    """In the environment, and in ~/.netrc too."""
+    monkeypatch.setenv("SOME_USER", "someone")
+    monkeypatch.setenv("SOME_PASSWORD", "opensesame")
+    (tmp_path / "netrc").write_text("default login someone password opensesame")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+
+
+def noting(sent, answer):
+    return lambda request: sent.append(request.headers["Authorization"]) or answer(request)
+
+
+def test_no_credential_is_sent_over_plain_http_by_default(tmp_path, login):
+    sent = []
+    with serving(noting(sent, lambda _: (200, BODY))) as address:
+        with pytest.raises(LengthlabError, match=r"only over https.*plain_http: true"):
+            fetch(Remote(url=f"{address}/f", login="SOME"), tmp_path / "f", None)
+        fetch(Remote(url=f"{address}/open"), tmp_path / "open", None)
+    assert sent == [None]
+
+
+def test_a_redirect_keeps_the_login_only_on_the_same_server(tmp_path, login):
+    first, second = [], []
+    with serving(noting(second, lambda _: (200, BODY))) as elsewhere:
+
+        def moved(request):
+            return 302, b"", {"Location": "/g" if request.path == "/f" else f"{elsewhere}/h"}
+
+        with serving(noting(first, moved)) as address:
+            fetch(Remote(url=f"{address}/f", login="SOME", plain_http=True), tmp_path / "f", None)
+    assert (first, second) == (["Basic c29tZW9uZTpvcGVuc2VzYW1l"] * 2, [None])
+    assert (tmp_path / "f").read_bytes() == BODY
 
 
 def test_a_bad_download_by_sacrebleu_does_not_block_the_next_try(tmp_path, monkeypatch):

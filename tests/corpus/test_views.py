@@ -116,7 +116,7 @@ def test_further_buckets_add_new_strings_and_change_no_other():
     lengths = np.array([len(each.split()) for each in test[3_000:]])
     assert np.histogram(lengths, [21, 22, 96, 101])[0].tolist() == [1_000, 0, 1_000]
     assert np.mean(lengths[1_000:] == 100) == pytest.approx(16 / 31, abs=0.05)
-    assert not set(test) & set(strings("dev", "0-10", "16-20", "21-21", "96-100"))
+    assert not set(test) & set(strings("dev", "16-20", "21-21", "96-100"))
 
 
 def test_each_edit():
@@ -135,3 +135,41 @@ def test_each_edit():
         assert (bar, target.split()) == ("|", edits[tasks.index(task)])
         seen.add((task, argument))
     assert len(seen) == 8
+
+
+def with_target_lengths(lengths):
+    """Each pair's source is its own row."""
+    rows = Sequences.of([[row] for row in range(len(lengths))])
+    return Encoded(rows, Sequences.of([[2] * length for length in lengths]), rows)
+
+
+def share_joined(lengths, parts, span):
+    chunks = Joined(parts=parts, span=span).training_chunks(with_target_lengths(lengths), None)
+    joins = Encoded.joined(chunks)
+    assert len(set(joins.source.values)) == len(joins.source.values)
+    for rows, length in zip(joins.source, joins.target.lengths, strict=True):
+        assert span[0] <= sum(lengths[row] for row in rows) == length <= span[1]
+    return joins.target.lengths.sum() / sum(lengths)
+
+
+@pytest.mark.parametrize(("parts", "least"), [((1, 10), 0.99), ((11, 20), 0.98), ((21, 30), 0.85)])
+def test_the_papers_joins_keep_most_of_the_text(parts, least):
+    lengths = np.random.default_rng(0).integers(parts[0], parts[1] + 1, 759).tolist()
+    assert share_joined(lengths, parts, (51, 60)) > least
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_joins_keep_most_of_any_text_that_could_all_be_joined(seed):
+    """The parts come from cutting up whole joins, and are then shuffled."""
+    draws = np.random.default_rng(seed)
+    low, least = draws.integers([1, 45], [30, 100]).tolist()
+    high, most, lengths = low + int(draws.integers(15)), least + int(draws.integers(12)), []
+    cuts = [(n, k) for n in range(least, most + 1) for k in range(n) if k * low <= n <= k * high]
+    if not cuts:
+        with pytest.raises(ValueError, match="add up to"):
+            Joined(parts=(low, high), span=(least, most))
+        return
+    for total, count in draws.choice(cuts, 200):
+        extra = draws.multivariate_hypergeometric([high - low] * count, total - count * low)
+        lengths += (low + extra).tolist()
+    assert share_joined(draws.permutation(lengths).tolist(), (low, high), (least, most)) > 0.8

@@ -39,7 +39,7 @@ def test_one_system_and_its_worst_cases():
 
 
 def test_too_few_sentences_get_no_interval_and_odd_text_a_warning(tmp_path):
-    (tmp_path / "twin").write_text("The c@@ at\n" * 4)
+    (tmp_path / "twin").write_text("The cat .\n" * 4)
     (tmp_path / "src").write_text("猫が今日はマットの上にずっと座っていました\n" * 4)
     result = analyze(["hyp", "twin"], "ref", "en", src="src")
     assert (result["systems"]["twin"]["intervals"], "paired" in result["systems"]["twin"]) == (
@@ -55,14 +55,6 @@ def test_an_unknown_word_counts_as_one_word(lang, tmp_path):
         "".join(f"<unk> {line.split(' ', 1)[1]}\n" for line in REFERENCES)
     )
     assert analyze("hyp", "ref", lang)["length_ratio"] == 1
-
-
-@pytest.mark.parametrize("name", ["hyp", "ref"])
-def test_sentencepiece_marks_on_either_side_get_a_warning(name, tmp_path):
-    assert analyze("hyp", "ref", "en")["warnings"] == []
-    (tmp_path / name).write_text("▁The ▁c at\n" * 4)
-    [warning] = analyze("hyp", "ref", "en")["warnings"]
-    assert warning.startswith(f"{name} holds '▁'")
 
 
 def test_later_systems_are_tested_against_the_first(tmp_path):

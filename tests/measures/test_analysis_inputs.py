@@ -72,17 +72,31 @@ def test_several_references_give_their_mean_length_and_match_by_any():
     result = analyze(["a b c", "d"], [["a b", "d"], ["a b c d e f", ""]], "en")
     assert (result["length_ratio"], result["accuracy"]) == (4 / 5, 50)
     assert result["reference"]["length"] == 5 / 2
-    blank, square = result["warnings"]
-    assert "ref 2 is blank on line 2" in blank
+    [square] = result["warnings"]
     assert "as many references as sentences" in square
 
 
-def test_thai_is_counted_in_characters_and_its_bleu_needs_a_tokeniser():
+def test_a_gap_in_one_reference_does_not_forgive_a_short_output():
+    whole = ["a b c d e f g h i j", "k l m n o p q r s t", "u v w x y z"]
+    outputs = ["a b c d", *whole[1:]]
+    with_gap = analyze(outputs, [whole, ["", *whole[1:]]], "en")
+    assert with_gap["bleu"] == pytest.approx(100 * np.exp(1 - 26 / 20))  # the brevity penalty
+
+
+def test_a_terminals_escapes_are_spelled_out():
+    write("hyp", ["\x1b[2J\x1b]0;owned\x07 " + "long " * 30, *OUTPUTS[1:]])
+    printed, _ = command("analyze", "--hyp", "hyp", "--ref", "ref", "--lang", "en")
+    _, refusal = command("analyze", "--hyp", "no\x1b[2Jfile", "--lang", "en")
+    assert "\\x1b[2J" in printed and "\\x1b[2J" in refusal
+    assert not {"\x1b", "\x07"} & set(printed + refusal)
+
+
+def test_thai_is_counted_in_characters_and_so_is_its_bleu():
     result = in_case("thai-words", "th")
     assert (result["unit"], result["length_ratio"]) == ("characters", 47 / 41)
-    assert ["--bleu-tokeniser char" in each for each in result["warnings"]] == [True]
-    named = in_case("thai-words", "th", bleu_tokeniser="char")
-    assert (named["warnings"], "tok:char" in named["signatures"]["bleu"]) == ([], True)
+    assert (result["warnings"], "tok:char" in result["signatures"]["bleu"]) == ([], True)
+    named = in_case("thai-words", "th", bleu_tokeniser="13a")
+    assert ["--bleu-tokeniser char" in each for each in named["warnings"]] == [True]
     slipped = in_case("ja-ko-bleu", "jp")["warnings"]
     assert ("is its language jp?" in slipped[0], slipped[-1][-8:]) == (True, "write ja")
 
@@ -195,15 +209,11 @@ def test_what_cannot_be_sentences_is_refused_unless_the_user_insists(line, kind)
 @pytest.mark.parametrize(
     ("line", "kinds"),
     [
-        ("Anna doesn &apos;t know .", ["escaped text", "tokenised"]),
-        ("<pad> Hello.</s>", ["a model's special token"]),
-        ("Hello.<end_of_turn>", ["a model's special token"]),
-        ("eng_Latn Hello.", ["a model's tag for a language"]),
-        ('"Gr\\u00fc\\u00dfe"', ["quoted by the program that wrote it", "escaped text"]),
+        ("Anna does not know .", ["tokenised"]),
+        ('"Hello"', ["quoted by the program that wrote it"]),
         ("<p>Hello.</p>", ["markup"]),
         ("Hallo.,Hello.", ["CSV"]),
         ("私 は 本 を 買い ました", ["tokenised"]),
-        ("Hel ##lo.", ["WordPiece"]),
         ("Hello.\tHi.", ["a table"]),
         ("Il a dit : « Oui ! » 1, 2 ou 3 ... {x} <b>", []),
     ],
@@ -218,8 +228,37 @@ def test_one_stray_tag_in_real_text_is_no_markup():
     assert analyze(lines, lines, "en")["bleu"] == 100
 
 
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("The c@@ at sat.", "BPE"),
+        ("▁The ▁c at ▁sat .", "SentencePiece"),
+        ("Hel ##lo.", "WordPiece"),
+        ("The Ġc at Ġsat Ġon Ġit", "a tokeniser's pieces"),
+        ("Anna doesn &apos;t know .", "escaped text"),
+        ("Gr\\u00fc\\u00dfe", "escaped text"),
+        ("<pad> Hello.</s>", "a model's special token"),
+        ("Hello.<end_of_turn>", "a model's special token"),
+        ("eng_Latn Hello.", "a model's tag for a language"),
+    ],
+)
+def test_text_that_is_still_a_models_tokens_is_refused_unless_it_is_meant(line, kind):
+    write("odd", [line] * 3)
+    for files in (("odd", "ref"), ("hyp", "odd")):
+        with pytest.raises(LengthlabError, match=f"^odd holds .* on line 1: if that is {kind}"):
+            analyze(*files, "en")
+    assert analyze("odd", "odd", "en", as_is=True)["accuracy"] == 100
+
+
+@pytest.mark.parametrize("stray", ["c@@ at", "▁cat", "cat</s>"])
+def test_one_stray_mark_only_gets_a_warning(stray):
+    lines = [f"The {stray} sat.", *REFERENCES * 20]
+    [warning] = analyze(write("odd", lines), [REFERENCES[0], *lines[1:]], "en")["warnings"]
+    assert warning.startswith("odd holds")
+
+
 def test_a_shells_expansion_gives_a_row_for_each_system_a_figure_and_a_page():
-    for name, lines in {"ref": REFERENCES, "hyp": OUTPUTS, "=$a_$": ["<pad> a"] * 3}.items():
+    for name, lines in {"ref": REFERENCES, "hyp": OUTPUTS, "=$a_$": ["<pad> a", "b", "c"]}.items():
         write(name, lines * 4)
     shutil.copy("ref", "ref2")
     files = ["--hyp", "hyp", "=$a_$", "--ref=ref", "ref2", "--src", "ref", "--lang", "eng"]

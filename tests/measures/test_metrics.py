@@ -7,7 +7,7 @@ import sacrebleu
 
 from lengthlab import LengthlabError
 from lengthlab.config.tokenisation import Tokenisation
-from lengthlab.corpus.vocabulary import CONTINUES, Vocabulary
+from lengthlab.corpus.vocabulary import CONTINUES, SIDES, Vocabulary
 from lengthlab.decoders.outputs import Hypothesis, OutputChunk
 from lengthlab.decoders.sample import Sample
 from lengthlab.measures.decodes import decode_statistics
@@ -21,8 +21,9 @@ from lengthlab.results.intervals import interval, p_value, resampling_weights
 MEASURES = Measures()
 QUALITY = ("bleu", "bleu_tokenised", "chrf", "accuracy")
 PIECES = ["</s>", "<unk>", "a", "b", "ab", f"a{CONTINUES}", f"b{CONTINUES}"]
+NO_MERGES = {side: [] for side in SIDES}
 CODEC = SubwordCodec(
-    Vocabulary(PIECES, {}, {}, True, True),
+    Vocabulary(PIECES, {side: [0, 0, 1, 1, 1, 1, 1] for side in SIDES}, NO_MERGES, True, True),
     Tokenisation(source="xx", target="yy", tokeniser="spaces"),
 )
 
@@ -113,6 +114,9 @@ def test_sample_measures_by_hand():
             "entropy": -(0.75 * math.log(0.5) + 0.25 * math.log(0.1) + math.log(0.2)) / 2,
             "mass": (0.6 + 0.2) / 2,
             "distinct": 1.5,
+            "capped_lacking_room": 1,
+            "capped_loops": 0,
+            "length_ratio_ended": 1.5,
         }
     )
     assert "entropy" not in measured(Sample(count=4, top_k=2))[0]
@@ -127,3 +131,17 @@ def test_the_bootstrap_of_a_mean_agrees_with_the_normal_formula():
     assert interval(means) == pytest.approx((0, 2 * 1.96 / 20), abs=0.006)
     assert p_value(means) == pytest.approx(0.05, abs=0.015)
     assert p_value(means - means) == 1
+
+
+def test_a_capped_output_is_a_loop_or_lacks_room_or_neither():
+    outputs = [(2, 3) * 6, (2, 3) * 6, (2, 2, 2, 2, 3, 2, 2, 3, 3, 2, 3, 3), (2, 3)]
+    references = ["a b", "a b " * 7, "a b", "a b b b"]
+    decoded = [(n, [Hypothesis(ids, 0.0, capped=n < 3)]) for n, ids in enumerate(outputs)]
+    statistics, _ = decode_statistics(
+        [OutputChunk.of(decoded)], Sample(), CODEC, MEASURES, as_sentences(references), "en"
+    )
+    scores = MEASURES.scores(statistics)
+    assert scores["length_ratio"] == 38 / 22  # Every output still counts.
+    why = [scores[name] for name in ("capped_loops", "capped_lacking_room", "length_ratio_ended")]
+    assert why == pytest.approx([1 / 3, 1 / 3, 2 / 4])
+    assert "length_ratio_ended" not in MEASURES.scores(select(statistics, np.array([3])))

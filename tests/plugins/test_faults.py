@@ -132,3 +132,11 @@ def test_a_neighbouring_module_and_a_name_in_two_files_are_refused(tmp_path, mon
             Plugins.read(["one.py"])
     with pytest.raises(LengthlabError, match=r"plugins: three\.py: No such file"):
         Plugins.read(["three.py"])
+
+
+@pytest.mark.parametrize("name", ["n", "seed", "join", "seeds", "low", "digits_low", "digits_high"])
+def test_a_measure_named_like_a_column_is_refused_at_planning(name):
+    study = {"kind": "probe", "corpora": "generated", "recipe": "fairseq", "measures": name}
+    plugins = plugins_of(DECORATED + MINE.replace("mine", name))
+    with pytest.raises(LengthlabError, match=f"line 3: the measure {name} .* a column"):
+        Plan({"name": "x", "studies": {"s": study}}, plugins=plugins)

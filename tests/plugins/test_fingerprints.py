@@ -1,38 +1,77 @@
-"""What an edit to a plug-in file reruns."""
+"""What an edit to a plug-in's file, data or packages reruns."""
+
+import os
+import random
+from collections import Counter
+from pathlib import Path
 
 import pytest
 import yaml
-from support.plugins import plugins_of
-from support.project import REPOSITORY
+from support.plugins import parsed, plugins_of
+from support.project import REPOSITORY, Project
 
+import lengthlab
+from lengthlab import LengthlabError
+from lengthlab.measures.interface import Outputs, Sentence
+from lengthlab.measures.metrics import Measures
+from lengthlab.pipeline.estimate import describe
 from lengthlab.pipeline.plan import Plan
+from lengthlab.pipeline.run import RUN_VARIABLE, Run
 from lengthlab.plugins.files import Plugins
 
 CONFIG = yaml.safe_load((REPOSITORY / "configs/ideas.yaml").read_text())
-IDEAS = (REPOSITORY / "configs/ideas.py").read_text()
+EXAMPLES = {path: (REPOSITORY / path).read_text() for path in CONFIG["plugins"]}
+DECODED = {"decodes": 8, "scores": 24}
+TRAINED = {"views": 1, "models": 3, "stories": 6, "decodes": 18, "scores": 18}
 
 
-def folders(source):
-    return set(Plan(CONFIG, plugins=Plugins({"ideas.py": source})).artifacts)
+def folders(sources):
+    return set(Plan(CONFIG, plugins=Plugins(sources)).artifacts)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "redone"),
     [
-        ("< share *", "<= share *", {"scores": 24}),
-        ("share=0.8", "share=0.7", {"scores": 24}),
-        ("< ratio *", "<= ratio *", {"decodes": 8, "scores": 8}),
-        ("[::-1]", "[::-2]", {"views": 1, "models": 2, "stories": 4, "decodes": 12, "scores": 12}),
-        ("** gamma", "** (2 * gamma)", {"models": 2, "stories": 4, "decodes": 12, "scores": 12}),
+        ("< share *", "<= share *", DECODED),
+        ("ratio=0.9", "ratio=0.7", DECODED),
+        ("[::-1]", "[::-2]", TRAINED),
+        ("** gamma", "** (2 * gamma)", TRAINED),
         ("Focal loss:", "Reworded:", {}),
         ("# [vocabulary]", "# a comment\n\n", {}),
-        ("import lengthlab\n", "import re\nimport lengthlab\nWORD = re.compile('a')\n", {}),
     ],
 )
-def test_an_edit_redoes_just_what_uses_that_plug_in(old, new, redone):
-    assert old in IDEAS
-    stages = [folder.parts[2] for folder in folders(IDEAS.replace(old, new)) - folders(IDEAS)]
-    assert {stage: stages.count(stage) for stage in stages} == redone
+def test_an_edit_redoes_all_that_its_file_defines(old, new, redone):
+    edited = {path: source.replace(old, new) for path, source in EXAMPLES.items()}
+    assert edited != EXAMPLES
+    assert Counter(folder.parts[2] for folder in folders(edited) - folders(EXAMPLES)) == redone
+
+
+def test_the_plan_warns_of_a_loss_or_view_beside_a_measure():
+    assert "warning" not in describe(Plan(CONFIG, plugins=Plugins(EXAMPLES)))
+    together = describe(Plan(CONFIG, plugins=Plugins({"all.py": "\n".join(EXAMPLES.values())})))
+    for name in ("loss focal", "view backwards"):
+        assert f"the {name} shares all.py with the measure cut_short" in together
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "OTHER = random.random()\nMINE = random.random()\ndef value(): return MINE",
+        "def value(): return random.random()",
+        "HIDDEN = 0.25\ndef value(): return globals()['HIDDEN']",
+    ],
+)
+def test_a_measure_gives_what_it_gives_in_plain_python(source):
+    source = f"import random\nrandom.seed(5)\n{source}\n"
+    source += "@lengthlab.measure\ndef mine(output): return value()"
+    measures = Measures([parsed(lengthlab.measure, source)])
+    outputs = Outputs.references([Sentence("a", "b", ["b"])] * 2, "en")
+    before = random.getstate()
+    found = [value for _ in range(2) for value in measures.statistics(outputs)["mine/value"]]
+    assert random.getstate() == before
+    plain = {"lengthlab": lengthlab, "__name__": "ideas"}
+    exec(source, plain)
+    assert found == [plain["mine"]("b") for _ in range(4)]
 
 
 SHARED = """
@@ -67,96 +106,78 @@ SHARED = """
 """
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "matters"),
-    [
-        ("LIMIT = 1", "LIMIT = 0", True),
-        ('"b"] = 3', '"b"] = 0', True),
-        ('pop("a")', 'pop("b")', True),
-        ("return 5", "return 0", True),
-        ("weight=6", "weight=0", True),
-        ("scale = 7", "scale = 0", True),
-        ("import floor,", "import ceil as floor,", True),
-        ("OTHERS = 4", "OTHERS = 0", False),
-        ("log(OTHERS)", "OTHERS", False),
-        ("floor, log", "floor, log, exp", False),
-        (", 8)", ", 0)", False),
-    ],
-)
-def test_the_hash_changes_exactly_when_running_the_whole_file_gives_another_value(
-    old, new, matters
-):
-    def hash_and_value(source):
-        plugin = plugins_of(source).of("measure")["mine"]
-        whole = {"__name__": "ideas"}
-        exec(plugin.source, whole)
-        assert plugin.definition("") == whole["mine"]("")
-        return plugin.digest, whole["mine"]("")
-
-    before, after = map(hash_and_value, (SHARED, SHARED.replace(old, new)))
-    assert [one != other for one, other in zip(before, after, strict=True)] == [matters, matters]
-
-
-@pytest.mark.parametrize(
-    "start",
-    [
-        "from functools import singledispatch\n@singledispatch\ndef f(x): return 0\n"
-        "@f.register\ndef _(x: str): return VALUE\ndef value(): return f('')",
-        "class Rules:\n  all = []\n  add = all.append\n"
-        "@Rules.add\ndef one(): return VALUE\ndef value(): return Rules.all[0]()",
-        "class Rule: pass\nclass One(Rule):\n  w = VALUE\n"
-        "def value(): return Rule.__subclasses__()[0].w",
-        "import io\nwith io.StringIO('0 1 2 3') as f:\n  ROWS = f.read().split()\n"
-        "HEAD = [ROWS.pop(0) for _ in range(VALUE)]\ndef value(): return int(ROWS[0])",
-        "W = 0\ndef setup(w):\n  global W\n  W = w\nREADY = setup(VALUE)\ndef value(): return W",
-        "N = 0\nM = (N := VALUE) + 1\ndef value(): return N",
-        "A = []\nB = A\nB += [VALUE]\ndef value(): return A[0]",
-        "import os\nif True:\n  X = 0\n  os.environ['LENGTHLAB_TEST'] = 'VALUE'\n"
-        "def value(): return int(os.environ.pop('LENGTHLAB_TEST'))",
-    ],
-)
-def test_code_that_acts_at_a_distance_is_run_and_hashed(start):
-    digests = set()
-    for value in (1, 2):
-        source = (
-            start.replace("VALUE", str(value)) + "\n@lengthlab.measure\ndef mine(): return value()"
-        )
-        plugin = plugins_of(source).of("measure")["mine"]
-        assert plugin.definition() == value
-        digests.add(plugin.digest)
-    assert len(digests) == 2
-
-
-@pytest.mark.parametrize(
-    "added",
-    [
-        "try:\n  import nltk\nexcept ImportError:\n  nltk = None",
-        "with open('stop.txt') as file:\n  STOP = set(file)",
-        "STOP = {'a'}\nSTOP |= {'b'}",
-        "FLOOR = max(EPSILON, helper())",
-        "assert other() == 1",
-        "@lengthlab.measure\nclass Another(lengthlab.Measure):\n  by: int = 1",
-    ],
-)
-def test_code_added_for_a_measure_leaves_a_loss_alone(added):
-    source = (
-        "EPSILON = 1e-6\ndef helper(): return 1\n@lengthlab.measure\ndef other(): return 1\n"
-        "@lengthlab.loss\ndef mine(): return EPSILON + helper()\n"
-    )
-    assert len({plugins_of(source + each).of("loss")["mine"].digest for each in ("", added)}) == 1
-
-
-def test_code_outside_the_hash_cannot_be_reached_in_secret():
-    source = """
-        HIDDEN = 1
-        @lengthlab.measure
-        def mine(output):
-            return globals()["HIDDEN"]
-    """
-    with pytest.raises(KeyError, match="HIDDEN"):
-        plugins_of(source).of("measure")["mine"].definition("")
-
-
 def test_the_hash_of_a_plug_in_stays_the_same_in_later_versions():
     """Otherwise an upgrade, of lengthlab or of Python, would retrain its models."""
-    assert plugins_of(SHARED).of("measure")["mine"].digest[:12] == "4505386b150e"
+    plugins = plugins_of(SHARED)
+    assert plugins.of("measure")["mine"].digest[:12] == "9c03035a22e0"
+    as_released = Plugins(plugins.sources, sliced=["measure mine"])
+    assert as_released.of("measure")["mine"].digest[:12] == "4505386b150e"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(RUN_VARIABLE, "")
+    project = Project.with_own_files(tmp_path, measures=["mine"])
+    project.config["plugins"] = ["ideas.py"]
+    Path("words.txt").write_text("a")
+    return project
+
+
+def write_measure(top, body):
+    Path("ideas.py").write_text(
+        f"import lengthlab, os\n{top}\n@lengthlab.measure\ndef mine(output, stem='words'):\n {body}"
+    )
+
+
+def scores_after_a_run(project):
+    plan = Run.new(project.config, gpus=None).plan
+    plan.config.studies["s"].measures[0].call(output="")
+    return {folder for folder in plan.artifacts if "scores" in folder.parts}
+
+
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("WORDS = open('words' + '.txt').read()", "return len(WORDS)"),
+        ("import pathlib", "return len(pathlib.Path(f'{stem}.txt').read_text())"),
+        ("import numpy", "return numpy.loadtxt(f'{stem}.txt', str).size"),
+        ("", "return os.stat('words.txt').st_size"),  # It is never opened, as with a C library.
+    ],
+)
+def test_an_edit_to_a_data_file_reruns_and_undoing_it_does_not(project, top, body):
+    write_measure(top, body)
+    first = scores_after_a_run(project)
+    assert scores_after_a_run(project) == first
+    Path("words.txt").write_text("b c")
+    assert not scores_after_a_run(project) & first
+    Path("words.txt").write_text("a")
+    assert scores_after_a_run(project) == first
+
+
+def test_a_file_that_a_plug_in_writes_reruns_nothing(project):
+    write_measure("", "open('words.txt', 'a').write('x'); return len(open('words.txt').read())")
+    assert scores_after_a_run(project) == scores_after_a_run(project) == scores_after_a_run(project)
+
+
+def test_a_data_file_that_changes_during_a_run_stops_it(project):
+    write_measure("", "return len(open('words.txt').read())")
+    Run.new(project.config, gpus=None)
+    Path("words.txt").write_text("b c")
+    [measure] = Run.current().plan.config.studies["s"].measures
+    with pytest.raises(LengthlabError, match=r"words\.txt changed during the run"):
+        measure.call(output="")
+
+
+def test_another_version_of_a_package_reruns(project, tmp_path_factory, monkeypatch):
+    site = tmp_path_factory.mktemp("site-packages")
+    monkeypatch.syspath_prepend(os.fspath(site))
+    (site / "stemmer.py").write_text("")
+    (record := site / "stemmer.dist-info").mkdir()
+    (record / "top_level.txt").write_text("stemmer\n")
+    write_measure("", "import stemmer; return 1")
+    found = []
+    for version in ("1.0", "1.0+cpu", "1.1"):
+        (record / "METADATA").write_text(f"Name: stemmer\nVersion: {version}\n")
+        found.append(scores_after_a_run(project))
+    assert found[0] == found[1] != found[2]

@@ -26,7 +26,7 @@ from lengthlab.plugins.files import Plugins
 from lengthlab.training.gradient import set_gradient
 from lengthlab.training.losses.cross_entropy import CrossEntropy
 
-EXAMPLES = Plugins.read([str(REPOSITORY / "configs/ideas.py")])
+EXAMPLES = Plugins.read(map(str, REPOSITORY.glob("configs/*.py")))
 COUNTS = {side: [0, 0, 1, 1, 1] for side in ("source", "target")}
 MERGES = {"source": [], "target": []}
 VOCABULARY = Vocabulary(["</s>", "<unk>", "a", "b", "c"], COUNTS, MERGES, False, True)

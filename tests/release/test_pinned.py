@@ -1,4 +1,4 @@
-"""A fingerprint leaves out defaults, so a changed default would reuse old models in silence."""
+"""The defaults of release 4907db4, which its folders imply, and the folders that it planned."""
 
 import json
 from hashlib import sha256
@@ -6,20 +6,23 @@ from pathlib import Path
 
 import pytest
 import yaml
-from release.make_project import OTHER_LANGUAGES, in_other_languages
 from snakemake.utils import update_config
 from support.project import REPOSITORY
 
 import lengthlab
 from lengthlab.config.base import Settings
-from lengthlab.config.builtin import BUILTIN_CORPORA
 from lengthlab.config.recipes import BASE_RECIPES
+from lengthlab.migration.implied import implied_values
 from lengthlab.pipeline.plan import Plan
 
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 
 
-RENAMED = {"View": "Full"}
+OTHER_LANGUAGES = {
+    "tr-fa": ("tr", "fa", "moses"),
+    "deu-eng": ("deu", "eng", "moses"),
+    "jpn-tha": ("jpn", "tha", "spaces"),
+}
 # A built-in kind's file is imported only when something asks for it.
 BUILT_IN = [lengthlab.decoder.built_in, lengthlab.view.built_in]
 
@@ -32,23 +35,30 @@ def subclasses(base):
     return [each for child in base.__subclasses__() for each in (child, *subclasses(child))]
 
 
-@pytest.mark.parametrize(("name", "released"), PINNED["defaults"].items())
-def test_every_default_is_as_released(name, released):
-    name = RENAMED.get(name, name)
-    [today] = {
-        each
-        for each in subclasses(Settings)
-        if each.__name__ == name and each.__module__.startswith("lengthlab.")
+def test_every_implied_value_is_the_released_default():
+    compared = 0
+    for today in subclasses(Settings):
+        released = PINNED["defaults"].get(today.__name__, {})
+        implied = implied_values(today)
+        shared = released.keys() & implied.keys()
+        assert {key: implied[key] for key in shared} == {key: released[key] for key in shared}
+        compared += len(shared)
+    assert compared > 100
+
+
+def test_the_built_in_recipes_are_as_released():
+    assert as_json({name: BASE_RECIPES[name] for name in PINNED["recipes"]}) == PINNED["recipes"]
+
+
+def in_other_languages(source, target, tokeniser):
+    corpus = {"base": "generated", "source": source, "target": target, "tokeniser": tokeniser}
+    corpus["disjoint_splits"] = False
+    study = {"kind": "truncation", "corpora": ["c"], "recipe": "without-tears", "percents": [50]}
+    return {
+        "name": "other",
+        "corpora": {"c": corpus},
+        "studies": {"s": study | {"max_length": 300}},
     }
-    defaults = as_json({key: today.model_fields[key].default for key in released})
-    if "plots" in defaults:  # A section may gain keys.
-        defaults["plots"] = {key: defaults["plots"][key] for key in released["plots"]}
-    assert defaults == released
-
-
-def test_the_built_in_recipes_and_corpora_are_as_released():
-    for today, released in (BASE_RECIPES, PINNED["recipes"]), (BUILTIN_CORPORA, PINNED["corpora"]):
-        assert as_json({name: today[name] for name in released}) == released
 
 
 def folders(config):
@@ -67,9 +77,8 @@ def test_the_first_word_rules_plan_the_released_folders_in_any_language(name, se
 
 
 @pytest.mark.parametrize("name", sorted(PINNED["folders"].keys() - OTHER_LANGUAGES.keys()))
-def test_each_shipped_config_plans_the_folders_that_it_did(name):
-    path = "config.yaml" if name == "config" else f"configs/{name}.yaml"
-    config = yaml.safe_load((REPOSITORY / path).read_text())
+def test_a_shipped_config_that_no_default_touched_plans_the_folders_that_it_did(name):
+    config = yaml.safe_load((REPOSITORY / f"configs/{name}.yaml").read_text())
     if name == "multi30k":
         update_config(config, yaml.safe_load((REPOSITORY / "configs/remedies.yaml").read_text()))
     assert folders(config) == PINNED["folders"][name]

@@ -1,4 +1,4 @@
-"""Today's code on a project that the release made."""
+"""Today's code on a project that release 4907db4 made."""
 
 import json
 import shutil
@@ -16,6 +16,7 @@ from support.release import released_project
 
 import lengthlab
 from lengthlab.corpus.lines import file_lines
+from lengthlab.measures.capped import CAP_METRICS
 from lengthlab.translation import translate_lines
 
 
@@ -45,20 +46,31 @@ def by_the_rule_of_ten(claims, parts):
     )
 
 
-def test_it_plans_no_preparation_training_or_decoding(project):
-    stages = {"read", "clean", "tokenise", "learn_bpe", "encode", "gather", "view"}
+def without_joins(frame):
+    """The release's joins lost text, so that one model is trained again."""
+    is_joined = frame.astype(str).apply(lambda cells: cells.str.contains("joined-|V4")).any(axis=1)
+    return frame[~is_joined].reset_index(drop=True)
+
+
+def as_released(scores):
+    """Without the metrics that are new."""
+    return without_joins(scores[~scores["metric"].isin(CAP_METRICS)])
+
+
+def test_it_plans_no_preparation_training_or_decoding_but_for_its_joins(project):
     planned = project.planned()
-    assert not set(planned) & {*stages, "train", "decode"}
-    # Only the one corpus with Moses' tokens has its spacing learned, and is scored again.
+    assert not set(planned) & {"read", "clean", "tokenise", "learn_bpe", "encode", "gather"}
+    assert [planned[rule] for rule in ("view", "train", "decode")] == [1, 1, 1]
+    assert "In the corpus tales: joins now keep most of their text" in project.run("-n")
+    # Only the one corpus with Moses' tokens has its spacing learned.
     assert planned["learn_spacing"] == 1
-    assert planned["score"] == len(list(project.results.glob("scores/tales_*/*")))
 
 
-def test_it_plans_no_training_or_decoding_even_with_its_text_deleted(project):
+def test_it_plans_no_more_training_or_decoding_with_its_text_deleted(project):
     shutil.rmtree(project.results / "text")
-    planned = set(project.planned())
+    planned = project.planned()
     assert "read" in planned
-    assert not planned & {"train", "decode"}
+    assert (planned["train"], planned["decode"]) == (1, 1)
 
 
 @pytest.mark.slow
@@ -67,7 +79,7 @@ def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(pr
     figures = {path.relative_to(project.results) for path in project.results.glob("figures/*/*")}
     shutil.rmtree(project.results / "scores")
     project.run()
-    assert stored_bytes(project) == stored
+    assert stored.items() <= stored_bytes(project).items()
     assert all((project.results / figure).exists() for figure in figures)
     today = tables(project)
     by_the_rule_of_ten(released[Path("claims.csv")], released[Path("tables/_run/claim-parts.csv")])
@@ -83,7 +95,8 @@ def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(pr
         elif name.name != "signatures.csv":  # It names the installed version of sacreBLEU.
             # New columns may only follow the released ones.
             kept = today[name].iloc[:, : frame.shape[1]]
-            pd.testing.assert_frame_equal(kept, frame, rtol=1e-8, obj=str(name))
+            comparable = as_released if name.name == "scores.csv" else without_joins
+            pd.testing.assert_frame_equal(*map(comparable, (kept, frame)), rtol=1e-8, obj=str(name))
 
 
 def test_it_gains_its_manifest_and_then_opens_whole(project):
@@ -94,7 +107,7 @@ def test_it_gains_its_manifest_and_then_opens_whole(project):
     project.run("tabulate")
     run = lengthlab.load(project.results)
     assert released.scores["low"].isna().all() and run.scores["low"].notna().any()
-    alike = (each.scores.drop(columns=["low", "high"]) for each in (run, released))
+    alike = (as_released(each.scores).drop(columns=["low", "high"]) for each in (run, released))
     pd.testing.assert_frame_equal(*alike, rtol=1e-8)
 
     columns = ["study", "corpus", "view", "recipe", "seed", "decoder"]
@@ -175,12 +188,12 @@ def test_its_models_decode_as_they_did(project):
                 found[path] = dict(archive)
         return found
 
-    released = decodes()
+    released = {path: own for path, own in decodes().items() if "joined" not in str(path)}
     for stage in ("decodes", "scores"):
         shutil.rmtree(project.results / stage)
     project.run("scores")
     today = decodes()
-    assert today.keys() == released.keys()
+    assert len(today) - 1 == len(released) > 20
     for path, columns in released.items():
         assert today[path].keys() == columns.keys()
         for name, values in columns.items():

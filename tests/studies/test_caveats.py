@@ -11,12 +11,13 @@ SINGLE, HALF = "float32", "bfloat16"
 @pytest.mark.parametrize(
     ("histories", "warned"),
     [
-        ([[SINGLE], [SINGLE]], False),
+        ([[HALF], [HALF]], False),
+        ([[SINGLE], [SINGLE]], True),
         ([[SINGLE], [HALF]], True),
         ([[HALF], [HALF, SINGLE]], True),
     ],
 )
-def test_only_a_recipe_trained_in_two_precisions_is_named(histories, warned, tmp_path, monkeypatch):
+def test_a_study_with_two_precisions_is_named(histories, warned, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     study = {"kind": "truncation", "corpora": "generated", "recipe": ["without-tears", "fairseq"]}
     plan = Plan({"name": "x", "studies": {"s": {**study, "percents": [50, 100]}}})
@@ -25,8 +26,8 @@ def test_only_a_recipe_trained_in_two_precisions_is_named(histories, warned, tmp
         platforms = [{"precision": each} for each in remaining[model.recipe_name].pop()]
         model.folder.mkdir(parents=True)
         write_json(model.folder / "model.json", {"training": {"platforms": platforms}})
-    named = [note.split()[1] for note in caveats.mixed_precisions(plan.designs[0])]
-    assert named == (["fairseq"] if warned else [])
+    notes = caveats.mixed_precisions(plan.designs[0])
+    assert ["float32 (fairseq)" in note for note in notes] == [True] * warned
 
 
 @pytest.mark.parametrize(("updates", "warned"), [(900, False), (1_000, False), (1_200, True)])
@@ -79,29 +80,6 @@ def test_a_test_set_that_training_saw_is_named(seen, warned, tmp_path, monkeypat
     notes = caveats.seen_in_training(design)
     said = "3 of its 200 test sources (the first: number 7)"
     assert [said in note for note in notes] == [True] * warned
-
-
-@pytest.mark.parametrize(
-    ("base", "metric", "kept", "warned"),
-    [
-        ("cured", "perplexity", 400, True),
-        ("cured", "perplexity", 1_000, False),
-        ("cured", "bleu", 400, False),
-        ("without-tears", "perplexity", 400, False),
-    ],
-)
-def test_a_countdown_model_that_perplexity_set_back_is_named(
-    base, metric, kept, warned, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    study = {"kind": "probe", "corpora": "generated", "recipe": "r"}
-    recipes = {"r": {"base": base, "dev_metric": metric}}
-    plan = Plan({"name": "x", "recipes": recipes, "studies": {"s": study}})
-    [model] = plan.models
-    model.folder.mkdir(parents=True)
-    write_json(model.folder / "model.json", {"training": {"updates": 1_000, "kept_update": kept}})
-    notes = set(caveats.countdowns_kept_by_perplexity(plan.designs[0]))
-    assert ["update 400 of 1,000" in note for note in notes] == [True] * warned
 
 
 @pytest.mark.parametrize(

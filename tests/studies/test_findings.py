@@ -171,7 +171,36 @@ def test_a_remedy_is_set_beside_the_beam_of_its_own_seed():
         {"kind": "probe", "beams": [4]},
     ],
 )
-def test_the_smallest_study_still_has_three(study):
+def test_the_smallest_study_still_has_three(study, monkeypatch):
+    monkeypatch.setattr("lengthlab.studies.probe.findings.off_task", lambda *_: None)
     assert 3 <= len(found(study, lambda *_: {}, BUCKET_SLICES)) <= 6
     [(headline, _)] = found(study, lambda *_: {}, sentences=9)
     assert headline == "Nothing can be concluded."
+
+
+@pytest.mark.parametrize(
+    ("capped_length", "why", "headline"),
+    [
+        (20, "cap/lacks_room", "too short. Most of the error in length comes from the cap, which"),
+        (900, "cap/loops", "too long. Most of the error in length comes from loops that run to"),
+        (900, None, "too long. Most of the error in length comes from outputs that do not end"),
+        (201, "cap/loops", "not clearly too short or too long."),
+    ],
+)
+def test_a_finding_names_the_cap_or_the_loops_where_they_are_the_cause(
+    capped_length, why, headline
+):
+    study = {"kind": "truncation", "percents": [100], "beams": [4], "samples": 0}
+    results = planted_results(study, lambda *_: {})
+    [statistics] = (own for key, own in results.statistics.items() if key.decoder == "beam-4")
+    capped = (np.arange(60) % 30 < 10).astype(float)  # The noise of the others still sums to 0.
+    statistics["length"] = np.where(capped, capped_length, statistics["length"])
+    statistics |= dict.fromkeys(("cap/lacks_room", "cap/loops"), 0 * capped)
+    statistics |= dict.fromkeys(filter(None, ("capped", "cap/reached", why)), capped)
+    statistics["cap/ended_length"] = (1 - capped) * statistics["length"]
+    statistics["cap/ended_wanted"] = (1 - capped) * statistics["reference_words"]
+    [(_, first), *_] = study_findings(results)
+    assert headline in first.headline
+    ratio = (capped_length + 400) / 600
+    numbers = f"33.3% of the outputs reached the cap. The length ratio is {ratio:.2f} with them"
+    assert (f"{numbers}, and 1.00 without." in first.evidence) == ("Most" in headline)

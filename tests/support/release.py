@@ -26,6 +26,7 @@ OLD_DEFAULTS = {
     "70a08d9": {
         "corpora": {**_OLD_CORPORA, "tales": {"normalise_references": False}},
         "recipes": {
+            "fair": {"patience": 10},
             "checked": {"max_checks": 200, "min_rate": 5e-5},
             "counting": {"keep": "best", "loss": {"kind": "early_end", "weight": 0.2}},
         },

@@ -1,4 +1,4 @@
-"""configs/varis-bojar-authors.yaml, on a tiny corpus with typographic punctuation."""
+"""The settings of configs/varis-bojar.yaml, on a tiny corpus with typographic punctuation."""
 
 import pandas as pd
 import pytest
@@ -7,11 +7,13 @@ import yaml
 from support.project import REPOSITORY, TINY, Project
 
 import lengthlab
+from lengthlab.config.builtin import BUILTIN_CORPORA
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.outputs import first_outputs
 
 pytestmark = pytest.mark.slow
 STEPS, WARMUP = 80, 5
+CZENG_KEYS = ("pad_outputs", "normalise_punctuation")
 
 
 @pytest.fixture(scope="module")
@@ -21,14 +23,15 @@ def project(tmp_path_factory):
         # Even a tiny model learns this opening, so its BLEU is above 0.
         lines = (f"Text „zní takto“ a dál: {line}\n" for line in path.read_text().splitlines())
         path.write_text("".join(lines))
-    authors = yaml.safe_load((REPOSITORY / "configs/varis-bojar-authors.yaml").read_text())
-    corpus = authors["corpora"]["czeng20-en-cs"] | {"base": None, "normalise_punctuation": True}
+    authors = yaml.safe_load((REPOSITORY / "configs/varis-bojar.yaml").read_text())
+    corpus = {key: BUILTIN_CORPORA["czeng20-en-cs"][key] for key in CZENG_KEYS}
     project.config["corpora"]["talks"] |= {**corpus, "target": "cs", "merges": 0}
     [(name, recipe)] = authors["recipes"].items()
     training = {"max_steps": STEPS, "warmup_steps": WARMUP, "check_every": STEPS, "dropout": 0}
     project.config["recipes"] = {name: {**recipe, **TINY, **training}}
     study = {"kind": "buckets", "corpora": "talks", "experiments": "tuned", "examples": []}
-    study |= {"edges": [30], "tuning": {"max_steps": 1}, **authors["studies"]["lengths"]}
+    study |= {"edges": [30], "tuning": {"max_steps": 1}, "recipe": name}
+    study["tuning_optimiser"] = authors["studies"]["lengths"]["tuning_optimiser"]
     project.config["studies"] = {"s": study}
     project.tabulate()
     return project
@@ -51,6 +54,10 @@ def test_outputs_are_scored_against_normalised_references(project):
     scores = run.scores.set_index(["view", "decoder", "slice", "metric"])["value"]
     expected = sacrebleu.corpus_bleu(list(outputs["text"]), [references]).score
     assert scores["full", "beam-4", "all", "bleu"] == pytest.approx(expected)
+    published = (project.folder / "my data/test.target").read_text().splitlines()
+    on_raw = sacrebleu.corpus_bleu(list(outputs["text"]), [published]).score
+    assert scores["full", "beam-4", "all", "bleu_raw"] == pytest.approx(on_raw) != expected
+    assert list(project.results.glob("tables/s/results-bleu-raw-by-source-*.csv"))
     caveats = (project.results / "tables/_run/caveats.csv").read_text()
     assert "have their punctuation normalised" in caveats
     assert "a perfect model would get" not in caveats

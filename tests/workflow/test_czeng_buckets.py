@@ -51,6 +51,8 @@ def project(tmp_path_factory):
         "join_to": 22,
         "min_pairs": 5,
         "min_sentences": 3,
+        "max_length": TINY["max_length"],
+        "tuning_optimiser": "fresh",
     }
     config["studies"]["lengths"] |= {"recipe": "tiny", "tuning": {"max_epochs": 1}, **small}
     config["studies"]["lengths"]["remedies"] = {
@@ -58,7 +60,8 @@ def project(tmp_path_factory):
     }
     login = {"CZENG_USER": "someone", "CZENG_PASSWORD": "opensesame", "no_proxy": "127.0.0.1"}
     with serving(answer) as address:
-        corpus = {"train": {"czeng": {"url": f"{address}/czeng20-train.gz", "login": "CZENG"}}}
+        remote = {"url": f"{address}/czeng20-train.gz", "login": "CZENG", "plain_http": True}
+        corpus = {"train": {"czeng": remote}}
         corpus |= {"dev": {"sacrebleu": "wmt16"}, "test": {"sacrebleu": "wmt17"}}
         config["corpora"] = {
             "czeng20-en-cs": {"base": "czeng20-en-cs", "shards": 2, "merges": 0, **corpus}

@@ -27,7 +27,9 @@ IDLE_VIEW = "\n\n@lengthlab.view\ndef idle(source, target):\n    return source, 
 def finished(tmp_path_factory):
     project = Project.with_own_files(tmp_path_factory.mktemp("ideas"))
     folder, config = project.folder, project.config
-    (folder / "my ideas.py").write_text((REPOSITORY / "configs/ideas.py").read_text() + IDLE_VIEW)
+    shutil.copy(REPOSITORY / "configs/ideas.py", folder / "my ideas.py")
+    training = (REPOSITORY / "configs/training_ideas.py").read_text()
+    (folder / "training.py").write_text(training + IDLE_VIEW)
     (folder / "other.tsv").write_text("".join(f"{one}\t{two}\n" for one, two in OTHER))
     corpus = config["corpora"]["talks"]
     corpus |= {
@@ -36,7 +38,7 @@ def finished(tmp_path_factory):
         "tests": {"usual": corpus.pop("test"), "2017": {"tsv": "other.tsv"}},
     }
     example = yaml.safe_load((REPOSITORY / "configs/ideas.yaml").read_text())
-    config["plugins"] = "my ideas.py"
+    config["plugins"] = ["my ideas.py", "training.py"]
     config["recipes"] = {"plain": {**TINY, "max_steps": 40}, "focal": example["recipes"]["focal"]}
     probe = {**example["studies"]["check"], "corpora": "talks", "samples": 5}
     config["studies"] = {
@@ -154,7 +156,7 @@ def test_the_published_folder_has_scores_claims_and_the_plug_ins(finished, run):
     assert published.claims.equals(run.claims)
     with pytest.raises(LengthlabError, match="published folder"):
         published.outputs()
-    assert "def focal" in (published.folder / "plugins/my ideas.py").read_text()
+    assert "def focal" in (published.folder / "plugins/training.py").read_text()
     used = json.loads((published.folder / "provenance.json").read_text())["plugins"]
     assert {each["name"] for each in used} == {"cut_short", "patient_greedy", "backwards", "focal"}
 

@@ -22,7 +22,7 @@ def test_both_papers_plan_together_without_torch_or_any_data(tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError('the DAG must not need torch')")
     init_project(tmp_path / "project")
     papers = ("riley-chiang", "string-editing", "varis-bojar")
-    configs = [f"configs/{name}{suffix}.yaml" for name in papers for suffix in ("", "-authors")]
+    configs = [f"configs/{name}.yaml" for name in papers]
     command = [
         sys.executable,
         "-m",

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from copy import deepcopy
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -40,8 +43,9 @@ def only(project, pattern):
     return path
 
 
-def lengthlab_says(project, *arguments, succeeds=True):
-    project.save()
+def lengthlab_says(project, *arguments, succeeds=True, save=True):
+    if save:
+        project.save()
     program = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
     command = [*program, *arguments, "--configfile", "mine.yaml"]
     done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
@@ -275,6 +279,127 @@ def test_clean_keeps_what_each_of_several_whole_configs_needs(project):
     project.config["recipes"]["tiny"]["max_steps"] = 21
     assert "Add --yes" in lengthlab_says(project, "clean")
     assert "Nothing to remove" in lengthlab_says(project, "clean", "--configfile", "first.yaml")
+
+
+def test_clean_keeps_the_summaries_of_a_config_that_runs_only_some_studies(project):
+    project.config["studies"]["idle"] = {**project.config["studies"]["s"], "percents": [20]}
+    project.config["run"] = ["s"]
+    assert "Nothing to remove" in lengthlab_says(project, "clean")
+
+
+def test_clean_reads_a_number_as_snakemake_does(project):
+    (project.folder / "loss.py").write_text(
+        "import lengthlab\n@lengthlab.loss\ndef mine(log_probs, floor=None): return log_probs"
+    )
+    project.config["plugins"] = ["loss.py"]
+    project.config["recipes"]["tiny"]["loss"] = {"kind": "mine", "floor": 1e-05}
+    (project.folder / "mine.yaml").write_text(json.dumps(project.config))
+    [live] = set(re.findall(r"results/mine/models/[\w.-]+", project.run("-n", save=False)))
+    (project.folder / live).mkdir()
+    lengthlab_says(project, "clean", "--yes", "--models", save=False)
+    assert list(project.results.glob("models/*")) == [project.folder / live]
+
+
+def test_clean_keeps_what_the_last_workflow_made_of_its_command_line(project):
+    project.run("corpora", "--config", "studies={s: {percents: [20]}}")
+    lengthlab_says(project, "clean", "--yes", "--models")
+    assert list(project.results.glob("views/talks_prefix-20_*"))
+
+
+def test_clean_keeps_a_model_that_another_run_starts_from(project):
+    stored = only(project, "models/*")
+    other = Project(project.folder, deepcopy(project.config) | {"name": "other"})
+    other.config["recipes"]["tiny"]["start_from"] = str(stored.relative_to(project.folder))
+    other.run("retire", "--list-rules")  # It only plans.
+    project.config["recipes"]["tiny"]["dim"] = 32
+    assert "Removed" in lengthlab_says(project, "clean", "--yes", "--models")
+    assert stored.exists()
+
+
+@pytest.mark.slow
+def test_a_training_resumes_without_the_model_that_it_started_from(project):
+    stored = shutil.move(only(project, "models/*"), project.folder / "stored")
+    project.config["recipes"]["tiny"] |= {"start_from": "stored", "max_steps": 300}
+    project.config["checkpoint_seconds"] = 0
+    project.save()
+    with subprocess.Popen(project.command("models"), start_new_session=True, **QUIET) as process:
+        wait_for(lambda: list(project.results.glob("resume/*/checkpoint.safetensors")))
+        os.killpg(process.pid, signal.SIGKILL)
+    shutil.rmtree(stored)
+    project.config["checkpoint_seconds"] = 100
+    project.run("--unlock")
+    project.run("models")
+    assert any("Resumed at" in log.read_text() for log in project.results.glob("logs/train/*"))
+
+
+WAITING_MEASURE = """
+import os, time, lengthlab
+
+@lengthlab.measure
+def waits(output):
+    open("waiting", "w").close()
+    while not os.path.exists("g" + "o"):
+        time.sleep(0.05)
+    return 1
+"""
+
+
+def with_measure(project, source, name):
+    (project.folder / "ideas.py").write_text(source)
+    project.config["plugins"] = ["ideas.py"]
+    project.config["studies"]["s"]["measures"] = [name]
+    project.save()
+
+
+@pytest.mark.slow
+def test_a_second_workflow_of_the_same_name_does_not_stop_the_first(project):
+    with_measure(project, WAITING_MEASURE, "waits")
+    with subprocess.Popen(project.command("tabulate"), **QUIET) as first:
+        try:
+            wait_for((project.folder / "waiting").exists)
+            second = project.command("corpora", "--config", "studies={s: {beams: [3]}}")
+            said = subprocess.run(second, capture_output=True, text=True).stderr
+        finally:
+            (project.folder / "go").touch()
+    assert first.returncode == 0
+    assert "waits" in set(project.scores()["metric"])
+    assert "another workflow is running in results/mine" in said
+    project.run("corpora", "--config", "studies={s: {beams: [3]}}")
+
+
+FILLING_MEASURE = """
+import resource, lengthlab
+
+@lengthlab.measure
+def fills(output):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))  # Not one more byte can be written.
+    return 1
+"""
+
+
+def test_status_says_that_the_disk_was_full(project):
+    with_measure(project, FILLING_MEASURE, "fills")
+    assert "the disk is full" in project.run("scores", succeeds=False).splitlines()[-1]
+    assert re.search("Failed: score .* the disk is full", lengthlab_says(project, "status"))
+
+
+def test_status_does_not_count_tables_that_were_never_copied_to_their_names(project):
+    def summaries():
+        return lengthlab_says(project, "status").split("report")[1].split()[:4]
+
+    assert summaries() == ["1", "0", "0", "2"]
+    (project.results / "scores.csv").unlink()
+    assert summaries() == ["0", "0", "0", "3"]
+
+
+def test_a_read_only_results_folder_is_refused_in_one_line(project):
+    for folder in filter(Path.is_dir, (project.folder / "results").rglob("*")):
+        folder.chmod(0o555)
+    # Root would otherwise ignore the permissions.
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    done = subprocess.run([*as_a_user, *project.command()], capture_output=True, text=True)
+    assert "results/mine is read-only" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_another_runs_damaged_folder_stops_nothing(project):

@@ -1,9 +1,12 @@
 """`lengthlab probe` on a tiny model from a local hub, and the findings from planted lengths."""
 
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import chdir, contextmanager
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -61,12 +64,14 @@ def probe(tmp_path_factory):
 
 def test_it_prints_progress_findings_and_where_the_report_is(probe):
     printed = " ".join(probe.done.stdout.split())
-    assert "On 42 single sentences, at beam size 4" in printed
+    # Its weights are random.
+    assert "There is no finding, as the model does not do this task." in printed
+    assert "single sentences" not in printed and "safe length" not in printed
     assert "cut off at max_length" in printed
     assert printed.endswith("Report: my out/results/probe/report.html")
     assert "steps done" in probe.done.stderr
     report = (probe.results / "report.html").read_text()
-    for shown in ("by-join", "by-beam-size", "by-source-length", "On 42 single", probe.commit):
+    for shown in ("by-join", "by-beam-size", "by-source-length", "does not do this", probe.commit):
         assert shown in report
     assert probe.commit in (probe.results / "provenance.json").read_text()
 
@@ -94,9 +99,20 @@ def test_running_it_again_does_nothing_and_keeps_its_revision(probe):
     [origin] = probe.results.glob("pretrained/*/origin.json")
     decodes = {path: path.stat().st_mtime for path in probe.results.rglob("outputs.npz")}
     origin.unlink()
+    shutil.rmtree(probe.results / "pins")
     assert probe.usual().stdout == probe.done.stdout
     assert json.loads(origin.read_text())["revision"] == probe.commit
     assert decodes == {path: path.stat().st_mtime for path in decodes}
+
+
+def test_a_pin_that_would_mix_two_revisions_is_refused(probe):
+    [pin] = probe.results.glob("pins/*.json")
+    kept = pin.read_text()
+    pin.write_text(kept.replace(probe.commit, "0" * 40))
+    try:
+        assert "lab/model would stand for two commits" in probe.usual().stderr
+    finally:
+        pin.write_text(kept)
 
 
 def test_a_dry_run_needs_no_network_torch_or_transformers(probe, tmp_path):
@@ -142,6 +158,25 @@ def test_stopping_the_command_stops_its_jobs(probe):
     assert started and not any(each.is_running() for each in started)
 
 
+def test_killing_the_command_ends_its_jobs(probe):
+    def alive(processes):
+        return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+    command = probe.command(model="tiny", out="killed")
+    with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
+        assert "steps done" in running.stderr.readline()
+        started = running.children(recursive=True)
+        # So that they cannot just finish.
+        [snakemake] = (child for child in running.children() if "snakemake" in child.cmdline())
+        snakemake.suspend()
+        running.kill()
+    psutil.wait_procs(started, timeout=3)
+    left = alive(started)
+    for process in left:
+        process.kill()
+    assert left == []
+
+
 def test_an_edited_config_is_never_replaced(probe, tmp_path):
     edited = (probe.folder / "my out/config.yaml").read_text().replace("samples: 10", "samples: 9")
     (tmp_path / "config.yaml").write_text(edited)
@@ -182,12 +217,16 @@ def test_an_interval_needs_ten_inputs(probe, inputs, has_interval):
 def planted(probe, beam, split=(1, 1, 1), noise=0.02, capped=0.0):
     """The findings if each join's outputs had this share of their references' length."""
     generator = np.random.default_rng(0)
-    with results_of(probe) as results:
+    with results_of(probe) as results, patch(f"{findings.__module__}.off_task", lambda *_: None):
         for key, statistics in results.statistics.items():
+            statistics["cap/reached"] = statistics["capped"] = 0 * statistics["length"]
             if shares := {"beam-4": beam, "split": split}.get(key.decoder):
                 words, share = statistics["reference_words"], shares[(1, 2, 4).index(key.join)]
                 statistics["length"] = words * generator.normal(share, noise, len(words))
-                statistics["capped"] = np.full(len(words), capped * (key.join == 2))
+                is_capped = np.full(len(words), capped * (key.join == 2))
+                statistics |= dict.fromkeys(("capped", "cap/reached", "cap/lacks_room"), is_capped)
+                statistics["cap/ended_length"] = (1 - is_capped) * statistics["length"]
+                statistics["cap/ended_wanted"] = (1 - is_capped) * words
         return " ".join(" ".join(finding) for _, finding in findings(results))
 
 
@@ -224,8 +263,9 @@ def test_a_collapse_is_shown_even_with_too_few_inputs_to_judge_it(probe, monkeyp
 
 
 def test_a_join_that_falls_short_says_when_its_outputs_were_cut_off(probe):
-    assert "cut off" not in planted(probe, (1, 0.5, 0.5))
-    assert "100.0% never ended and were cut off" in planted(probe, (1, 0.5, 0.5), capped=1.0)
+    assert "the cap" not in planted(probe, (1, 0.5, 0.5))
+    cause = "(2 sentences at a time) comes from the cap, which leaves no room"
+    assert cause in planted(probe, (1, 0.5, 0.5), capped=1.0)
 
 
 @pytest.mark.parametrize(
@@ -243,3 +283,29 @@ def test_splitting_is_credited_only_when_it_helps(probe, beam, split, verdict):
 
 def test_bleu_after_splitting_is_not_offered_as_a_gain_over_single_sentences(probe):
     assert "joined text does not compare with BLEU on single sentences" in planted(probe, (1, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        (lambda row: PAIRS[row][1], None),
+        (lambda row: " ".join(PAIRS[row][1].split()[:3]), None),  # Too short is a finding.
+        (lambda row: " ".join([PAIRS[row][1]] * 9), None),
+        (lambda row: PAIRS[row][0], "It stays in the source's language"),
+        (lambda row: PAIRS[row - 1][1], "unrelated"),
+        (lambda row: "I cannot help with that.", "unrelated"),
+    ],
+)
+def test_only_a_model_that_does_its_task_gets_findings(probe, tmp_path, written, cause):
+    copy = SimpleNamespace(folder=tmp_path)
+    shutil.copytree(probe.folder / "my out", tmp_path / "my out")
+    for path in tmp_path.glob("my out/results/probe/scores/*/beam-4_*/outputs.txt"):
+        path.write_text("".join(f"{written(row)}\n" for row in range(len(PAIRS))))
+    with results_of(copy) as results:
+        for statistics in results.statistics.values():
+            statistics["empty"] = 0 * statistics["empty"]
+        found = [finding for _, finding in findings(results)]
+    if cause:
+        assert [cause in finding.evidence for finding in found] == [True]
+    else:
+        assert len(found) >= 3

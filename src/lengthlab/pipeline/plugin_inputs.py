@@ -6,7 +6,10 @@ and enters fingerprints whenever its hash is another.
 
 import ast
 import os
+import site
 import sys
+import sysconfig
+import tempfile
 from collections.abc import Iterable
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
@@ -24,7 +27,7 @@ from lengthlab.plugins.files import Plugin, Plugins
 from lengthlab.storage import read_json, write_json
 
 _NOTES = RESULTS / ".plugin-data"
-_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc")
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", tempfile.gettempdir())
 # What these open is not a plug-in's data, even when a plug-in has called them.
 _OTHER_READERS = ("lengthlab", "importlib", "linecache", "tokenize", "zipimport")
 
@@ -114,23 +117,30 @@ class DataWatcher:
             raise LengthlabError(f"{name} changed during the run; run again")
 
     def _may_be_data(self, path: Path, plugin_file: str) -> bool:
-        """Not code, not the system's, and not in a hidden folder such as a library's cache."""
+        """Any file beside the project or the plug-in; elsewhere, no cache or scratch file."""
         own_file = Path(plugin_file).expanduser().absolute()
         if path == own_file or Path.cwd() != self.project:
             return False
-        if any(map(path.is_relative_to, (sys.prefix, sys.base_prefix, *_SYSTEM_FOLDERS))):
-            return path.is_relative_to(self.project) and self.project.is_relative_to(sys.prefix)
-        homes = [home for home in (self.project, own_file.parent) if path.is_relative_to(home)]
-        return bool(homes) or not any(part.startswith(".") for part in path.parts)
+        installed = map(Path, (*site.getsitepackages(), sysconfig.get_path("stdlib")))
+        if any(map(path.is_relative_to, installed)):
+            return False
+        if path.is_relative_to(self.project) or path.is_relative_to(own_file.parent):
+            return True
+        is_hidden = any(part.startswith(".") for part in path.parts)
+        return not is_hidden and not any(map(path.is_relative_to, _SYSTEM_FOLDERS))
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "open" or isinstance(arguments[0], int) or not DataWatcher._current:
         return
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] not in _OTHER_READERS:
+    while frame and _package_of(frame) not in _OTHER_READERS:
         if plugin_file := plugin_path(frame):
             is_written = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
             DataWatcher._current.note(plugin_file, Path(os.fsdecode(arguments[0])), is_written)
             return
         frame = frame.f_back
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]

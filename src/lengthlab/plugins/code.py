@@ -76,7 +76,7 @@ def _imports_in(nodes: Iterable[ast.AST]) -> set[str]:
 
 def plugin_path(frame: FrameType) -> str | None:
     """The file of the plug-in whose code this frame runs, if it runs any."""
-    is_plugin = frame.f_globals.get("__name__", "").startswith(_MODULE_PREFIX)
+    is_plugin = str(frame.f_globals.get("__name__")).startswith(_MODULE_PREFIX)
     return frame.f_code.co_filename if is_plugin else None
 
 

@@ -1,0 +1,111 @@
+"""Today's code on a project that release 70a08d9 made, with plug-ins and the defaults of then."""
+
+import re
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+from support.release import released_project
+
+import lengthlab
+from lengthlab.corpus.lines import file_lines
+from lengthlab.translation import translate_lines
+
+
+@pytest.fixture
+def project(tmp_path):
+    return released_project(tmp_path, "70a08d9")
+
+
+def edit(project, old, new):
+    path = project.folder / "ideas.py"
+    assert re.search(old, path.read_text(), re.S)
+    path.write_text(re.sub(old, new, path.read_text(), count=1, flags=re.S))
+
+
+def test_with_its_old_defaults_written_it_trains_nothing(project):
+    planned = project.planned()
+    assert not set(planned) & {"read", "learn_bpe", "view", "train", "reuse_model"}
+    # The plug-in decoder's file draws random numbers that the release never drew.
+    assert planned["decode"] == len(list(project.results.glob("decodes/*/shortest_*"))) == 4
+
+
+def test_a_plug_in_decoder_keeps_its_decodes_if_its_file_does_nothing_else(project):
+    edit(project, r"import random.*?(?=@lengthlab.decoder)", "import lengthlab\n")
+    project.config["studies"]["ideas"] |= {"recipe": "counting", "views": "full", "measures": []}
+    project.config["run"] = ["ideas"]
+    assert not {"train", "decode"} & set(project.planned())
+
+
+def test_without_them_the_plan_names_each_setting_that_changed(tmp_path):
+    said = released_project(tmp_path, "70a08d9", with_old_defaults=False).run("-n", "-q")
+    assert "5 models train again" in said
+    assert set(re.findall(r"^- In (.*)\.$", said, re.M)) == {
+        "the corpus language: disjoint_splits was false, and is now true",
+        "the corpus strings: leading_one was false, and is now true",
+        "the corpus strings: pad_outputs was 1, and is now 8",
+        "the recipe checked: max_checks was 200, and is now null",
+        "the recipe checked: min_rate was 5e-05, and is now 0.0",
+        "the recipe fair: patience was 10, and is now null",
+        "the recipe counting: keep was best, and is now last",
+        "the recipe counting: weight was 0.2, and is now 0.05",
+    }
+
+
+def test_a_model_that_reached_its_budget_is_copied_though_its_default_stops_are_gone(project):
+    del project.config["recipes"]["checked"]
+    project.config["studies"]["language"]["recipe"] = "tears"
+    project.config["recipes"]["tears"] |= {"max_checks": None, "min_rate": 0}
+    planned = project.planned()
+    assert ("train" in planned, planned["reuse_model"]) == (False, 3)
+
+
+def test_its_models_read_their_sources_through_the_view_as_they_were_trained_to(project):
+    models = list(project.results.glob("models/tales_shuffled_*"))
+    assert len(models) == 2
+    for model in models:
+        [written] = project.results.glob(f"scores/{model.name}/beam-4_*/outputs.txt")
+        lines = file_lines(project.folder / "data/test.de")
+        assert list(translate_lines(model, lines, 4, True)) == written.read_text().splitlines()
+
+
+@pytest.mark.slow
+def test_it_gives_its_scores_again_until_its_plug_in_file_gains_an_edit(project):
+    def scores():
+        columns = ["study", "view", "recipe", "decoder", "slice", "metric"]
+        return lengthlab.load(project.results).scores.set_index(columns)["value"]
+
+    released = scores()
+    # These decodes go through the view again.
+    for folder in project.results.glob("decodes/tales_shuffled_*"):
+        shutil.rmtree(folder)
+    project.run("tabulate")
+    released = released.drop("shortest", level="decoder").drop("long_words", level="metric")
+    pd.testing.assert_series_equal(scores()[released.index], released)
+
+    as_upgraded = (project.folder / "ideas.py").read_text()
+    edit(project, ">= LEAST", "> LEAST")
+    assert project.planned()["train"] == 3
+    (project.folder / "ideas.py").write_text(as_upgraded)
+    edit(project, r"@lengthlab.measure.*?(?=@lengthlab.view)", "")
+    project.config["studies"]["ideas"]["measures"] = []
+    assert "train" not in project.planned()
+
+
+@pytest.mark.slow
+def test_its_checkpoint_with_a_plug_in_loss_resumes_to_the_releases_model(project):
+    for stage in ("models", "decodes"):  # Only the checkpoint is left to show the loss's age.
+        shutil.rmtree(project.results / stage)
+    project.config["run"] = ["unfinished"]
+    project.run("models")
+    [log] = project.results.glob("logs/train/*.log")
+    assert "Resumed at update" in log.read_text()
+    [ours] = project.results.glob("models/*")
+    today, released = (
+        # A key's bias changes no output, so its gradient is rounding noise that Adam magnifies.
+        {k: v for k, v in load_file(each / "weights.safetensors").items() if "key.bias" not in k}
+        for each in (ours, project.folder / "resumed-by-the-release")
+    )
+    torch.testing.assert_close(today, released, atol=2e-3, rtol=0)
