@@ -49,7 +49,7 @@ def test_a_long_run_plans_its_training(command, folder):
 def test_the_commands_of_the_quick_run(folder):
     config = yaml.safe_load((folder / "config.yaml").read_text())
     config["run"] = ["editing"]
-    config["corpora"] = {"copy": {"base": "copy", "train": {"limit": 200}}}
+    config["corpora"] = {"copy": {"base": "copy", "train": {"limit": 200}, "pad_outputs": 1}}
     config["recipes"]["fast-editor"] |= {"dim": 16, "ff_dim": 16, "heads": 2, "max_length": 5}
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     printed = [

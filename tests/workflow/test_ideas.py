@@ -182,9 +182,10 @@ def edit(project, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-def test_an_edited_measure_only_rescores_and_its_error_names_the_line(project):
+def test_an_edited_measure_trains_nothing_and_its_error_names_the_line(project):
     edit(project, "< share * len(reference_words)", "< share / 0")
-    assert project.planned("--", "scores") == {"score": 12, "retire": 3, "scores": 1}
+    # The decoder in the same file runs again too.
+    assert project.planned("--", "scores") == {"decode": 4, "score": 12, "retire": 3, "scores": 1}
     output = project.run(succeeds=False)
     assert re.search(r"failed: my ideas\.py, line 9: ZeroDivisionError.*\n$", output)
 

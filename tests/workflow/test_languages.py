@@ -86,13 +86,14 @@ def test_a_model_that_knows_its_lines_by_heart_scores_100(tmp_path, language, se
 
 @pytest.mark.slow
 def test_models_of_the_first_word_rules_stay_and_come_back(tmp_path):
-    project, _, _ = by_heart(tmp_path, "tr", word_rules=1, normalise_punctuation=True)
+    raw = {"normalise_punctuation": True, "normalise_references": False}
+    project, _, _ = by_heart(tmp_path, "tr", word_rules=1, **raw)
     project.config["recipes"]["tiny"]["max_steps"] = 2
     project.run()
     assert table(project, "ceilings")["ceiling"][0] < 99
     assert "so scores are too low: normalise_punct" in (project.results / "report.html").read_text()
     del project.config["corpora"]["c"]["word_rules"]
-    assert "give the corpus `word_rules: 1`" in project.run("models")
+    assert "In the corpus c: word_rules was 1, and is now 2" in project.run("models")
     assert len(list(project.results.glob("models/*/weights.safetensors"))) == 2
     project.config["corpora"]["c"]["word_rules"] = 1
     assert not {"train", "decode", "score"} & set(project.planned())

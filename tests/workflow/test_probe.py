@@ -148,6 +148,11 @@ def test_a_failed_job_gives_its_cause(probe):
     assert "no such model on the hub" in done.stderr.splitlines()[-1]
 
 
+def alive(processes):
+    _, left = psutil.wait_procs(processes, timeout=3)
+    return [process for process in left if process.status() != psutil.STATUS_ZOMBIE]
+
+
 def test_stopping_the_command_stops_its_jobs(probe):
     command = probe.command(model="tiny", out="stopped")
     with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
@@ -155,13 +160,10 @@ def test_stopping_the_command_stops_its_jobs(probe):
         started = running.children(recursive=True)
         running.terminate()
         assert "the same command goes on" in running.stderr.read()
-    assert started and not any(each.is_running() for each in started)
+    assert started and not alive(started)
 
 
 def test_killing_the_command_ends_its_jobs(probe):
-    def alive(processes):
-        return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-
     command = probe.command(model="tiny", out="killed")
     with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
         assert "steps done" in running.stderr.readline()
@@ -170,7 +172,6 @@ def test_killing_the_command_ends_its_jobs(probe):
         [snakemake] = (child for child in running.children() if "snakemake" in child.cmdline())
         snakemake.suspend()
         running.kill()
-    psutil.wait_procs(started, timeout=3)
     left = alive(started)
     for process in left:
         process.kill()

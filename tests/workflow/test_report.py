@@ -59,7 +59,10 @@ def test_a_study_opens_with_findings_then_its_figure_table_and_verdicts(project,
     marks = ['class="findings"', "<figure", "<table", 'class="verdict', "sentence's story"]
     places = [own.index(mark) for mark in marks if (study, mark) != ("check", 'class="verdict')]
     assert places == sorted(places)
-    assert 3 <= own.count("<li>") <= 6
+    if study == "check":  # Its model has not learned to translate.
+        assert (own.count("<li>"), "There is no finding" in own) == (1, True)
+    else:
+        assert 3 <= own.count("<li>") <= 6
     assert ("German to English" in own[: places[0]]) == (study != "strings")
 
 

@@ -45,12 +45,12 @@ def run_workflow(folder: Path, cores: int) -> None:
             ) as process,
         ):
             assert process.stdout
-            # Stop as at Ctrl-C, so that Snakemake does not go on without the lock.
+            # Stop as at Ctrl-C, with the same last line.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:
                 faults = _follow(_logged(process.stdout, file))
             except KeyboardInterrupt:
-                os.killpg(group, signal.SIGTERM)
+                os.killpg(group, signal.SIGKILL)  # Each job's finished blocks are on disk.
                 process.communicate()
                 raise LengthlabError("stopped; the same command goes on from here") from None
     except Timeout:
@@ -64,7 +64,7 @@ def run_workflow(folder: Path, cores: int) -> None:
 def _group_that_ends_with_us() -> Iterator[int]:
     """A new process group. Its leader kills it when this process ends, even by `kill -9`."""
     # `read` returns when the pipe closes, which the system sees to.
-    watch = ["sh", "-c", "trap '' INT TERM; read _; kill -KILL 0"]
+    watch = ["sh", "-c", "read _; kill -KILL 0"]
     with subprocess.Popen(watch, stdin=subprocess.PIPE, process_group=0) as leader:
         yield leader.pid
 
@@ -79,7 +79,7 @@ def _follow(lines: Iterable[str]) -> list[str]:
     """Show the progress, and return the causes of the jobs that failed."""
     console = Console(stderr=True)
     columns = ("Probing", BarColumn(), MofNCompleteColumn(), "steps", TimeElapsedColumn())
-    faults, tenths = [], 0
+    faults, tenths, previous = [], 0, ""
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=None)
         for line in lines:
@@ -92,4 +92,7 @@ def _follow(lines: Iterable[str]) -> list[str]:
                     print(f"Probing: {done} of {total} steps done", file=sys.stderr)
             elif line.startswith(_OWN_LINE) and _FAULT.search(line):
                 faults.append(line.removeprefix(_OWN_LINE))
+            elif previous.startswith("WorkflowError in file"):  # The plan itself was refused.
+                faults.append(line)
+            previous = line
     return faults
