@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 
@@ -20,7 +21,7 @@ from lengthlab.corpus.views.stored import describe_view
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.cap import cap_for_sources
 from lengthlab.decoders.interface import DecodeTask
-from lengthlab.decoders.outputs import first_outputs
+from lengthlab.decoders.outputs import Decoded, first_outputs
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import (
     ModelFiles,
@@ -67,8 +68,7 @@ def translate_lines(
         texts = [line.text for line in chunk]
         sources = model.codec.encode_sources(texts)
         task = DecodeTask(model, sources, texts=texts, language=language)
-        cap = recipe.written_max_length or cap_for_sources(sources, is_translation=True)
-        outputs = first_outputs(beam.with_cap_of_at_least(cap).run_within_limits(task))
+        outputs = first_outputs(_within_own_caps(beam, task, recipe.written_max_length))
         if task.notes.get("lacks_prompt") and chunk[0].number == 1:
             logger.warning("warning: this model takes its task from a prompt; pass --prompt")
         for line, pieces, output in zip(chunk, sources, outputs, strict=True):
@@ -78,6 +78,18 @@ def translate_lines(
                 message = "line %d: output cut off at %d pieces"
                 logger.warning(message, line.number, len(output.tokens))
             yield model.text(output.tokens) if line.text else ""
+
+
+def _within_own_caps(beam: Beam, task: DecodeTask, written_cap: int | None) -> Iterator[Decoded]:
+    """A line's cap follows its own length, so that its output does not depend on other lines."""
+    # Lengths are rounded up to a power of two, so that a few batches serve them all.
+    groups = np.ceil(np.log2(task.sources.lengths.clip(1))).astype(int)
+    caps = [cap_for_sources(2**group, is_translation=True) for group in groups.tolist()]
+    caps = [written_cap or max(cap, beam.max_length) for cap in caps]
+    for cap in set(caps):
+        rows = np.flatnonzero(np.equal(caps, cap))
+        for index, outputs in beam.with_cap_of_at_least(cap).run_within_limits(task.take(rows)):
+            yield int(rows[index]), outputs
 
 
 def _in_chunks(lines: Iterable[Line], has_more: Callable[[], bool]) -> Iterator[list[Line]]:

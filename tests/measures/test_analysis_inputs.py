@@ -234,6 +234,7 @@ def test_one_stray_tag_in_real_text_is_no_markup():
         ("The c@@ at sat.", "BPE"),
         ("▁The ▁c at ▁sat .", "SentencePiece"),
         ("Hel ##lo.", "WordPiece"),
+        ("Hel￭ lo ￭.", "OpenNMT's joiner"),
         ("The Ġc at Ġsat Ġon Ġit", "a tokeniser's pieces"),
         ("Anna doesn &apos;t know .", "escaped text"),
         ("Gr\\u00fc\\u00dfe", "escaped text"),

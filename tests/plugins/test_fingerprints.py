@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -153,6 +154,26 @@ def test_an_edit_to_a_data_file_reruns_and_undoing_it_does_not(project, top, bod
     assert not scores_after_a_run(project) & first
     Path("words.txt").write_text("a")
     assert scores_after_a_run(project) == first
+
+
+def test_losing_a_data_file_reruns_nothing_even_after_an_edit(project):
+    write_measure("", "return os.path.exists('words.txt')")
+    scores_after_a_run(project)
+    Path("words.txt").write_text("b c")
+    edited = scores_after_a_run(project)
+    Path("words.txt").unlink()
+    assert scores_after_a_run(project) == edited
+
+
+def test_a_runs_folder_alone_remembers_its_data_wherever_that_lies(project, tmp_path_factory):
+    (far := tmp_path_factory.mktemp("far") / "words.txt").write_text("a")
+    write_measure(f"import pathlib; DATA = pathlib.Path('{far.parent}')", "DATA / 'words.txt'")
+    first = scores_after_a_run(project)
+    project.config["name"] = "second"
+    scores_after_a_run(project)
+    shutil.rmtree("results/mine")
+    far.write_text("b c")
+    assert not {each.name for each in scores_after_a_run(project)} & {each.name for each in first}
 
 
 def test_a_file_that_a_plug_in_writes_reruns_nothing(project):

@@ -41,7 +41,7 @@ def test_a_plug_in_decoder_keeps_its_decodes_if_its_file_does_nothing_else(proje
 
 def test_without_them_the_plan_names_each_setting_that_changed(tmp_path):
     said = released_project(tmp_path, "70a08d9", with_old_defaults=False).run("-n", "-q")
-    assert "5 models train again" in said
+    assert "Models that train again: 5." in said
     assert set(re.findall(r"^- In (.*)\.$", said, re.M)) == {
         "the corpus language: disjoint_splits was false, and is now true",
         "the corpus strings: leading_one was false, and is now true",
@@ -52,6 +52,15 @@ def test_without_them_the_plan_names_each_setting_that_changed(tmp_path):
         "the recipe counting: keep was best, and is now last",
         "the recipe counting: weight was 0.2, and is now 0.05",
     }
+
+
+def test_the_plan_names_the_defaults_that_leave_a_checkpoint_behind(project):
+    [checkpoint] = project.results.glob("resume/*")
+    project.config["recipes"]["patient"] |= {"loss": "early_end", "check_every": 1}
+    project.config["run"] = ["unfinished"]
+    said = project.run("-n", "-q")
+    assert "patient: weight is 0.05, as it" in said and "patient: min_rate is 0.0, as it" in said
+    assert checkpoint.exists()
 
 
 def test_a_model_that_reached_its_budget_is_copied_though_its_default_stops_are_gone(project):

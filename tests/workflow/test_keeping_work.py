@@ -302,6 +302,7 @@ def test_clean_reads_a_number_as_snakemake_does(project):
 
 def test_clean_keeps_what_the_last_workflow_made_of_its_command_line(project):
     project.run("corpora", "--config", "studies={s: {percents: [20]}}")
+    project.run("--unlock")
     lengthlab_says(project, "clean", "--yes", "--models")
     assert list(project.results.glob("views/talks_prefix-20_*"))
 
@@ -310,7 +311,7 @@ def test_clean_keeps_a_model_that_another_run_starts_from(project):
     stored = only(project, "models/*")
     other = Project(project.folder, deepcopy(project.config) | {"name": "other"})
     other.config["recipes"]["tiny"]["start_from"] = str(stored.relative_to(project.folder))
-    other.run("retire", "--list-rules")  # It only plans.
+    other.run("corpora")
     project.config["recipes"]["tiny"]["dim"] = 32
     assert "Removed" in lengthlab_says(project, "clean", "--yes", "--models")
     assert stored.exists()

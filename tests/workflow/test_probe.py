@@ -27,6 +27,7 @@ from lengthlab.studies.results import Results
 pytestmark = pytest.mark.slow
 
 PAIRS = list(generated_pairs(42, 3))
+WORD_SALAD = [word for _, target in generated_pairs(200, 9) for word in target.split()]
 LENGTHLAB = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
 
 
@@ -294,13 +295,14 @@ def test_bleu_after_splitting_is_not_offered_as_a_gain_over_single_sentences(pro
         (lambda row: " ".join([PAIRS[row][1]] * 9), None),
         (lambda row: PAIRS[row][0], "It stays in the source's language"),
         (lambda row: PAIRS[row - 1][1], "unrelated"),
+        (lambda row: " ".join(WORD_SALAD[row * 20 :][: len(PAIRS[row][1].split())]), "unrelated"),
         (lambda row: "I cannot help with that.", "unrelated"),
     ],
 )
 def test_only_a_model_that_does_its_task_gets_findings(probe, tmp_path, written, cause):
     copy = SimpleNamespace(folder=tmp_path)
     shutil.copytree(probe.folder / "my out", tmp_path / "my out")
-    for path in tmp_path.glob("my out/results/probe/scores/*/beam-4_*/outputs.txt"):
+    for path in tmp_path.glob("my out/results/probe/scores/*/beam-*/outputs.txt"):
         path.write_text("".join(f"{written(row)}\n" for row in range(len(PAIRS))))
     with results_of(copy) as results:
         for statistics in results.statistics.values():

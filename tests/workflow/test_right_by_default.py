@@ -68,6 +68,13 @@ def test_a_view_that_is_far_too_small_stops_the_run_before_any_training(tmp_path
     assert not list(project.results.glob("models/*"))
 
 
+def test_a_probe_of_a_view_plans_without_the_corpus_that_it_came_from(tmp_path):
+    project = probe(tmp_path, views="prefix-50")
+    project.run("models")
+    shutil.rmtree(project.results / "corpora")
+    assert "train" not in project.planned()
+
+
 def test_auto_precision_follows_the_runs_other_models_and_not_the_machine(tmp_path):
     def precisions(of):
         files = of.results.glob("models/*/model.json")

@@ -65,6 +65,7 @@ SIGNS = [
     Sign(_BPE, 0, False, "BPE", _UNDO),
     Sign("▁", 0.02, True, "SentencePiece", f"{_UNDO}: sed 's/ //g; s/▁/ /g'"),
     Sign("▁", 0, False, "SentencePiece", _UNDO),
+    Sign("￭", 0.02, True, "OpenNMT's joiner", _UNDO),
     Sign(r"(?<= )##(?=\w)", 0.05, True, "WordPiece", _UNDO),
     # Maltese starts some words with this letter, but not a quarter of them.
     Sign(r"(?<!\S)Ġ[a-z]\S* Ġ[a-z]\S*|\w</w>", 0.3, True, "a tokeniser's pieces", _UNDO),

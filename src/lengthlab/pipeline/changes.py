@@ -17,7 +17,6 @@ from lengthlab.pipeline.plan import Plan
 from lengthlab.storage import read_json
 
 _FINGERPRINT = "[0-9a-f]" * 12
-_MOST_LINES = 12
 # The changes that are not those of a setting.
 _CAUSES = {
     "packing": "joins now keep most of their text",
@@ -39,13 +38,13 @@ def retraining_notes(plan: Plan, reusable: Collection[str]) -> Iterator[str]:
     for artifact in _unfinished_sources(again):
         for change in _changes(artifact, plan):
             owners[change].add(_owner(artifact))
-    yield (
-        f"{len(again):,} models train again with other settings or data. The old ones stay on "
-        "disk, and writing the old values in the config brings them back."
-    )
-    for change, names in sorted(owners.items())[:_MOST_LINES]:
+    yield f"Models that train again: {len(again):,}. The old ones stay on disk. What changed:"
+    for change, names in sorted(owners.items()):
         yield f"- In {', '.join(sorted(names))}: {change}."
-    yield "After an upgrade, lengthlab's CHANGELOG.md lists the defaults that changed."
+    yield (
+        "To undo the change of a setting, write its old value in the config. "
+        "After an upgrade, lengthlab's CHANGELOG.md lists the defaults that changed."
+    )
 
 
 def _others(artifact: Artifact, stage: str, plan: Plan) -> list[Path]:
@@ -101,6 +100,9 @@ def _changes(artifact: Artifact, plan: Plan) -> Iterator[str]:
         # A checkpoint has no settings.json. These are the values that the user did not write.
         for key, value in artifact.recipe.defaults_from_written().items():
             yield f"{key} is {_shown(value)}, as it is not written"
+        for key, value in artifact.loss.resolved().items():
+            if key in implied and key not in artifact.loss.model_fields_set:
+                yield f"{key} is {_shown(value)}, as it is not written"
 
 
 def _differences(old: Any, new: Any, implied: Mapping[str, Any], key: str) -> Iterator[str]:

@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.config.base import (
     AnyOf,
     Name,
@@ -148,8 +149,9 @@ def read_plugins(raw: Mapping[str, Any]) -> Plugins:
     except ValidationError as error:
         raise LengthlabError(f"config: {describe_faults(error)}") from None
     found = Plugins.read(paths)
-    inputs = {path: inputs_of(code) for path, code in found.files.items()}
-    sliced = sliced_plugins(Plugins(found.sources, inputs), str(raw.get("name")))
+    run_folder = RESULTS / str(raw.get("name"))
+    inputs = {path: inputs_of(code, run_folder) for path, code in found.files.items()}
+    sliced = sliced_plugins(Plugins(found.sources, inputs), run_folder)
     return Plugins(found.sources, inputs, sliced)
 
 

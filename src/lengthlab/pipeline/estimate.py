@@ -59,7 +59,8 @@ def _shared_files(plan: Plan) -> Iterator[str]:
             yield (
                 f"warning: the {plugin.role} {plugin.name} shares {plugin.path} with the "
                 f"{light[0].role} {light[0].name}, so an edit to that would train its models "
-                f"again; move {light[0].name} to another file."
+                f"again; move {light[0].name} to another file"
+                + ("." if plugin.is_sliced else " before you train, as that is an edit too.")
             )
 
 

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.upgrade import LAST_RUN
 from lengthlab.records import checksum
-from lengthlab.storage import read_json, write_json
+from lengthlab.storage import read_json
 
 
 def own_folders(plan: Plan) -> list[Path]:
@@ -24,14 +25,13 @@ def named_paths(plan: Plan) -> list[Path]:
     return [Path(part).expanduser() for key in plan.digests for part in key.split("\t") if part]
 
 
-def record_last_run(plan: Plan, config_files: Iterable[str]) -> None:
-    """Its plan may come from more than those files: from --config, a profile or a Snakefile."""
-    record = {
+def needs_of(plan: Plan, config_files: Iterable[str]) -> dict[str, Any]:
+    """The record. A plan may come from more than those files: from --config, or a Snakefile."""
+    return {
         "files": _checksums(map(Path, config_files)),
         "folders": list(map(str, own_folders(plan))),
         "named": list(map(str, named_paths(plan))),
     }
-    write_json(plan.root / LAST_RUN, record, indent=None)
 
 
 def needed_by_last_runs(root: Path, config_files: Sequence[Path]) -> list[Path]:

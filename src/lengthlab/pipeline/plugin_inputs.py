@@ -10,8 +10,10 @@ import site
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Iterable
 from importlib.metadata import packages_distributions, version
+from itertools import product
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -26,27 +28,35 @@ from lengthlab.plugins.component import Component
 from lengthlab.plugins.files import Plugin, Plugins
 from lengthlab.storage import read_json, write_json
 
-_NOTES = RESULTS / ".plugin-data"
-_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", tempfile.gettempdir())
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/etc")
 # What these open is not a plug-in's data, even when a plug-in has called them.
 _OTHER_READERS = ("lengthlab", "importlib", "linecache", "tokenize", "zipimport")
 
+# Each file's first and last hash; None for one that the plug-in writes, such as its log or cache.
+Notes = dict[str, list[str] | None]
 
-def inputs_of(code: Code) -> dict[str, Any]:
+
+def inputs_of(code: Code, run_folder: Path) -> dict[str, Any]:
     """Its packages' versions, and the hashes of those data files that have changed."""
-    now = {path: (first, _digest(Path(path))) for path, first in _noted(code).items() if first}
-    changed = {path: digest for path, (first, digest) in now.items() if digest != first}
+    changed = {}
+    for name, hashes in _noted(code, run_folder).items():
+        if hashes:
+            first, last = hashes
+            # Results outlive a lost file, which may be one that no setting names any more.
+            now = content_digest(Path(name), DIGEST_CACHE) if Path(name).is_file() else last
+            if now != first:
+                changed[name] = now
     return {"packages": _package_versions(code), "changed": changed}
 
 
-def data_files(plugin: Plugin) -> dict[str, str]:
-    """The hash of each file that it has been seen to read, by the file's own name."""
-    digests = _noted(plugin.whole_code) | plugin.inputs.get("changed", {})
-    return {_shown(Path(path)): digest for path, digest in digests.items() if digest}
-
-
-def _shown(path: Path) -> str:
-    return path.name if path.is_absolute() else path.as_posix()
+def data_files(plugin: Plugin, run_folder: Path) -> dict[str, str]:
+    """The hash of each file that it has been seen to read. No name is a path of this machine."""
+    noted = _noted(plugin.whole_code, run_folder)
+    first = {name: hashes[0] for name, hashes in noted.items() if hashes}
+    return {
+        Path(name).name if Path(name).is_absolute() else name: digest
+        for name, digest in (first | plugin.inputs.get("changed", {})).items()
+    }
 
 
 def _package_versions(code: Code) -> dict[str, str]:
@@ -57,17 +67,15 @@ def _package_versions(code: Code) -> dict[str, str]:
     return {name: version(name).partition("+")[0] for name in sorted(names)}
 
 
-def _digest(path: Path) -> str:
-    return content_digest(path, DIGEST_CACHE) if path.is_file() else "lost"
+def _notes_file(code: Code, run_folder: Path) -> Path:
+    return run_folder / "plugin-data" / f"{code.digest[:12]}.json"
 
 
-def _notes_of(code: Code) -> Path:
-    return _NOTES / f"{code.digest[:12]}.json"
-
-
-def _noted(code: Code) -> dict[str, str | None]:
-    """Each file's first hash; None for one that the plug-in writes, such as its log or cache."""
-    return read_json(notes)["files"] if (notes := _notes_of(code)).exists() else {}
+def _noted(code: Code, run_folder: Path) -> Notes:
+    """Runs copy each other's models, so they share their notes. The run's own come last and win."""
+    own = _notes_file(code, run_folder)
+    files = sorted(RESULTS.glob(f"*/plugin-data/{own.name}"), key=own.__eq__)
+    return {name: hashes for file in files for name, hashes in read_json(file)["files"].items()}
 
 
 class DataWatcher:
@@ -75,8 +83,9 @@ class DataWatcher:
 
     _current: "DataWatcher | None" = None
 
-    def __init__(self, plugins: Plugins) -> None:
-        self.plugins, self.project = plugins, Path.cwd()
+    def __init__(self, plugins: Plugins, run_folder: Path) -> None:
+        self.plugins, self.run_folder = plugins, run_folder
+        self.project, self.started = Path.cwd(), time.time()
         self._seen: set[tuple[str, Path, bool]] = set()
 
     def start(self) -> None:
@@ -86,61 +95,74 @@ class DataWatcher:
                 sys.addaudithook(_on_event)
             DataWatcher._current = self
 
-    def note_named_files(self, components: Iterable[Component]) -> None:
-        """Those that the code or a setting spells out. Compiled libraries read files unseen."""
+    def note_known_files(self, components: Iterable[Component]) -> None:
+        """Those that the code or a setting spells out, as a compiled library reads files unseen.
+
+        The run also gets its own copy of the others' notes, so that its folder can be moved.
+        """
         for component in components:
             if plugin := component.plugin:
-                nodes = plugin.whole_code.nodes()
-                values = [node.value for node in nodes if isinstance(node, ast.Constant)]
-                names = (v for v in (*values, *dict(component).values()) if isinstance(v, str))
-                for name in filter(os.path.isfile, names):
-                    self.note(plugin.path, Path(name), is_written=False)
+                noted = map(Path, _noted(plugin.whole_code, self.run_folder))
+                for file in (*_spelled_out(component, plugin), *filter(Path.is_file, noted)):
+                    self._note(plugin.path, file, is_written=False)
 
-    def note(self, plugin_file: str, opened: Path, is_written: bool) -> None:
-        """Record one opening, and refuse a file that differs from the one in the plan."""
-        path = Path(os.path.normpath(opened.absolute()))
-        if plugin_file not in self.plugins.files or not self._may_be_data(path, plugin_file):
+    def on_open(self, plugin_file: str, opened: Path, is_written: bool) -> None:
+        """Note a file that a plug-in opens, unless it is a library's, the system's or scratch."""
+        if plugin_file not in self.plugins.files or Path.cwd() != self.project:
             return
-        if (plugin_file, path, is_written) in self._seen or not (is_written or path.is_file()):
+        path = Path(os.path.normpath(opened.absolute()))
+        if any(map(path.is_relative_to, (*site.getsitepackages(), sysconfig.get_path("stdlib")))):
+            return
+        homes = (self.project, Path(plugin_file).expanduser().absolute().parent)
+        if not any(map(path.is_relative_to, homes)):
+            is_hidden = any(part.startswith(".") for part in path.parts)
+            is_new = not path.is_file() or path.stat().st_mtime >= self.started - 1
+            is_scratch = is_new and path.is_relative_to(tempfile.gettempdir())
+            if is_hidden or is_scratch or any(map(path.is_relative_to, _SYSTEM_FOLDERS)):
+                return
+        if is_written or path.is_file():
+            self._note(plugin_file, path, is_written)
+
+    def _note(self, plugin_file: str, file: Path, is_written: bool) -> None:
+        """Record one opening, and refuse a file that differs from the one in the plan."""
+        path = Path(os.path.normpath(file.absolute()))
+        is_code = path == Path(plugin_file).expanduser().absolute()
+        if is_code or (plugin_file, path, is_written) in self._seen:
             return
         self._seen.add((plugin_file, path, is_written))
         # Relative, so that a project can be moved.
         name = str(path.relative_to(self.project) if path.is_relative_to(self.project) else path)
-        code, digest = self.plugins.files[plugin_file], None if is_written else _digest(path)
-        with FileLock(_NOTES / "lock"):
-            noted = _noted(code)
-            if name not in noted or (is_written and noted[name]):
-                noted[name] = digest
-                write_json(_notes_of(code), {"files": noted})
-        planned = self.plugins.inputs[plugin_file]["changed"].get(name, noted[name])
-        if noted[name] and digest != planned:
-            raise LengthlabError(f"{name} changed during the run; run again")
+        code = self.plugins.files[plugin_file]
+        digest = "" if is_written else content_digest(path, DIGEST_CACHE)
+        notes_file = _notes_file(code, self.run_folder)
+        with FileLock(notes_file.with_suffix(".lock")):  # Another job may be noting files too.
+            noted = _noted(code, self.run_folder)
+            hashes = None if is_written else noted.get(name, [digest, digest])
+            if hashes and digest != self.plugins.inputs[plugin_file]["changed"].get(
+                name, hashes[0]
+            ):
+                raise LengthlabError(f"{name} changed during the run; run again")
+            write_json(notes_file, {"files": noted | {name: hashes and [hashes[0], digest]}})
 
-    def _may_be_data(self, path: Path, plugin_file: str) -> bool:
-        """Any file beside the project or the plug-in; elsewhere, no cache or scratch file."""
-        own_file = Path(plugin_file).expanduser().absolute()
-        if path == own_file or Path.cwd() != self.project:
-            return False
-        installed = map(Path, (*site.getsitepackages(), sysconfig.get_path("stdlib")))
-        if any(map(path.is_relative_to, installed)):
-            return False
-        if path.is_relative_to(self.project) or path.is_relative_to(own_file.parent):
-            return True
-        is_hidden = any(part.startswith(".") for part in path.parts)
-        return not is_hidden and not any(map(path.is_relative_to, _SYSTEM_FOLDERS))
+
+def _spelled_out(component: Component, plugin: Plugin) -> list[Path]:
+    """The files that one string names, or two as in `Path("data") / "words.txt"`."""
+    values = [node.value for node in plugin.whole_code.nodes() if isinstance(node, ast.Constant)]
+    values += dict(component).values()
+    names = {str(value) for value in values if isinstance(value, str | Path)}
+    homes = (Path(), Path(plugin.path).expanduser().parent)
+    # Unlike Path's methods, these two functions take any text.
+    folders = filter(os.path.isdir, (home / name for home, name in product(homes, {".", *names})))
+    return list(filter(os.path.isfile, (folder / name for folder, name in product(folders, names))))
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "open" or isinstance(arguments[0], int) or not DataWatcher._current:
         return
     frame: FrameType | None = sys._getframe(1)
-    while frame and _package_of(frame) not in _OTHER_READERS:
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] not in _OTHER_READERS:
         if plugin_file := plugin_path(frame):
             is_written = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-            DataWatcher._current.note(plugin_file, Path(os.fsdecode(arguments[0])), is_written)
+            DataWatcher._current.on_open(plugin_file, Path(os.fsdecode(arguments[0])), is_written)
             return
         frame = frame.f_back
-
-
-def _package_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]

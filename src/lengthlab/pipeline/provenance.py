@@ -70,7 +70,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
                 "code_sha256": each.code.digest,
                 "whole_file": not each.is_sliced,
                 "packages": each.inputs.get("packages", {}),
-                "data": data_files(each),
+                "data": data_files(each, plan.root),
             }
             for each in plan.plugins_used()
         ],

@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,18 +14,19 @@ from uuid import uuid4
 from filelock import FileLock
 
 from lengthlab.artifacts.mirror import Mirrored
+from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.artifacts.summaries import FINDINGS_FILE
 from lengthlab.config.files import check_config_files
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.pipeline.config import load_config, read_plugins
 from lengthlab.pipeline.console import Outcome
 from lengthlab.pipeline.job_state import DISK_IS_FULL, is_locked
-from lengthlab.pipeline.last_run import record_last_run
+from lengthlab.pipeline.last_run import needs_of
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.plugin_inputs import DataWatcher
 from lengthlab.pipeline.reuse import find_reusable
 from lengthlab.pipeline.unmixed import precision_in_use, revision_in_use, settle_precision
-from lengthlab.pipeline.upgrade import pin_sliced_plugins
+from lengthlab.pipeline.upgrade import LAST_RUN, pin_sliced_plugins
 from lengthlab.plugins.files import Plugins
 from lengthlab.storage import read_json, write_json, write_text
 
@@ -34,6 +34,7 @@ from lengthlab.storage import read_json, write_json, write_text
 RUN_VARIABLE = "LENGTHLAB_RUN"
 # Outside results/, which a dry run leaves alone.
 _RUNS = Path(".snakemake/lengthlab")
+_NEEDS = "needs.json"
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ class Run:
     ) -> "Run":
         """Plan from the user's files as they are now, and freeze that plan for the jobs."""
         plugins = read_plugins(config)
-        watcher = DataWatcher(plugins)
-        if not is_dry:
+        watcher = DataWatcher(plugins, RESULTS / str(config.get("name")))
+        if not is_dry and _is_writable(watcher.run_folder):
             watcher.start()
         try:
             load_config(config, plugins)
@@ -73,22 +74,21 @@ class Run:
             revision_in_use(plan, fetched)  # It refuses a mixture.
         run = cls(plan, _RUNS / uuid4().hex, gpus, find_reusable(plan))
         if not is_dry and run._can_write():
-            watcher.note_named_files(plan.components())
+            watcher.note_known_files(plan.components())
             pin_sliced_plugins(plugins)
-            record_last_run(plan, files)
+        write_json(run.folder / _NEEDS, needs_of(plan, files), indent=None)
         run._freeze()
         return run
 
     def _can_write(self) -> bool:
         """A finished run may be read-only. Any other is refused here, before Snakemake trips."""
-        root = self.plan.root
-        nearest = next(folder for folder in (root, *root.parents) if folder.exists())
-        folders = [nearest, *(path for path in root.glob("*") if path.is_dir())]
-        closed = [folder for folder in folders if not os.access(folder, os.W_OK)]
-        if nearest in closed or root / "logs" in closed or self.plan.state in closed:
-            if not all(summary.is_in_place for summary in self.plan.summaries.values()):
-                raise LengthlabError(f"{closed[0]} is read-only, and the run must write there")
-            return False
+        plan = self.plan
+        stages = {each.root / each.stage for each in plan.results if not each.is_finished}
+        for folder in (plan.root, plan.state, plan.root / "logs", *sorted(stages)):
+            if not _is_writable(folder):
+                if all(summary.is_in_place for summary in plan.summaries.values()):
+                    return False
+                raise LengthlabError(f"{folder} is read-only, and the run must write there")
         return True
 
     def _freeze(self) -> None:
@@ -114,7 +114,7 @@ class Run:
         frozen = read_json(folder / "plan.json")
         mirrored = {each["url"]: Mirrored(**each) for each in frozen["mirrored"]}
         plugins = Plugins(*frozen["plugins"])
-        DataWatcher(plugins).start()
+        DataWatcher(plugins, RESULTS / str(frozen["config"]["name"])).start()
         plan = Plan(frozen["config"], frozen["digests"], plugins, mirrored)
         return cls(plan, folder, frozen["gpus"], frozen["reusable"])
 
@@ -128,22 +128,26 @@ class Run:
         return self.plan.state / "runs" / self.folder.name
 
     def announce(self) -> None:
-        """Let other workflows of this name see that this one has started a job."""
-        if not self._announcement.exists():
-            write_text(self._announcement, str(Path(self._life.lock_file).absolute()))
+        """The first job claims the run's folder, unless a workflow with other settings has it.
 
-    def require_no_other(self) -> None:
-        """Two workflows of one name cannot both have their tables under the fixed names."""
-        for other in set(self._announcement.parent.glob("[!.]*")) - {self._announcement}:
-            with suppress(FileNotFoundError):  # It has just ended.
-                if not is_locked(Path(other.read_text(encoding="utf-8"))):
-                    other.unlink()  # It was killed.
-                    continue
-                self._announcement.unlink(missing_ok=True)
-                raise LengthlabError(
-                    f"another workflow is running in {self.plan.root} with other settings; "
-                    "wait for it to end, or give this one another `name`"
-                )
+        Two such workflows could not both have their tables under the fixed names.
+        """
+        if self._announcement.exists():
+            return
+        settings = self.plan.summaries["report"].fingerprint
+        with FileLock(self.plan.state / "locks" / "runs"):
+            for file in self._announcement.parent.glob("[!.]*"):
+                other = read_json(file)
+                if not is_locked(Path(other["lock"])):  # It has ended.
+                    file.unlink()
+                elif other["settings"] != settings:
+                    raise LengthlabError(
+                        f"another workflow is running in {self.plan.root} with other settings; "
+                        "wait for it to end, or give this one another `name`"
+                    )
+            write_text(self.plan.root / LAST_RUN, (self.folder / _NEEDS).read_text("utf-8"))
+            lock = Path(self._life.lock_file).absolute()
+            write_json(self._announcement, {"lock": str(lock), "settings": settings})
 
     @property
     def plan_file(self) -> Path:
@@ -171,6 +175,9 @@ class Run:
             # It is empty if the cause could not be written.
             cause = failure.read_text(encoding="utf-8") or f"a job failed: {DISK_IS_FULL}"
             print(f"lengthlab: {cause}", file=sys.stderr)
-        with suppress(OSError):
-            (workdir / self._announcement).unlink()
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_writable(folder: Path) -> bool:
+    """Whether it can be written in, or else made."""
+    return os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)

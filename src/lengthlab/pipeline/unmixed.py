@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from safetensors import SafetensorError, safe_open
 
 from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.models import TrainedModel, UntrainedModel
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.plan import Plan
+from lengthlab.pipeline.upgrade import checkpoint_metadata
 from lengthlab.records import read_record
 from lengthlab.storage import read_json, write_json
 
@@ -61,11 +61,9 @@ def _trained_precision(folder: Path) -> str | None:
 
 
 def _checkpoint_precision(model: TrainedModel) -> str | None:
-    try:
-        with safe_open(model.checkpoint, "numpy") as file:
-            platforms = json.loads(file.metadata()["state"]).get("platforms")
-    except (OSError, SafetensorError):  # Its own job reports a damaged one.
-        return None
+    platforms = json.loads(checkpoint_metadata(model.checkpoint).get("state", "{}")).get(
+        "platforms"
+    )
     return platforms[-1]["precision"] if platforms else None
 
 

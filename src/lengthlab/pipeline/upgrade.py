@@ -5,6 +5,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+
 from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.migration.slicing import leaves_out_a_call
 from lengthlab.plugins.code import digest_of
@@ -16,7 +18,7 @@ _PINS = RESULTS / ".upgraded"
 LAST_RUN = ".state/last-run.json"
 
 
-def sliced_plugins(plugins: Plugins, run_name: str) -> list[str]:
+def sliced_plugins(plugins: Plugins, run_folder: Path) -> list[str]:
     """Those that made stored work under release 70a08d9, and whose files have gained nothing since.
 
     That release hashed only a part of a plug-in's file. These keep that hash, and run that part.
@@ -25,8 +27,9 @@ def sliced_plugins(plugins: Plugins, run_name: str) -> list[str]:
     unpinned = [plugin for plugin in candidates if not _pin(plugin).exists()]
     stored = _stored_digests() if unpinned else set()
     # A checkpoint does not say which loss it is for.
-    root = RESULTS / run_name
-    has_old_checkpoint = not (root / LAST_RUN).exists() and any(root.glob("resume/*/checkpoint.*"))
+    checkpoints = map(checkpoint_metadata, run_folder.glob("resume/*/checkpoint.safetensors"))
+    is_first_run = not (run_folder / LAST_RUN).exists()
+    has_old_checkpoint = is_first_run and any(own and "lengthlab" not in own for own in checkpoints)
 
     def is_kept(plugin: Plugin) -> bool:
         if plugin not in unpinned:
@@ -41,6 +44,15 @@ def pin_sliced_plugins(plugins: Plugins) -> None:
     for plugin in plugins:
         if plugin.is_sliced and not _pin(plugin).exists():
             write_json(_pin(plugin), {"ingredients": sorted(_ingredients(plugin))})
+
+
+def checkpoint_metadata(checkpoint: Path) -> dict[str, str]:
+    """Read with no torch. It is empty if the file is missing or damaged, which its job reports."""
+    try:
+        with safe_open(checkpoint, "numpy") as file:
+            return dict(file.metadata())
+    except (OSError, SafetensorError):
+        return {}
 
 
 def _may_be_kept(plugin: Plugin) -> bool:

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from lengthlab import __version__
 from lengthlab.errors import LengthlabError
 from lengthlab.models.trainable import Trainable
 from lengthlab.storage import FORMAT_VERSION, parse_json, replacing
@@ -57,7 +58,11 @@ class Checkpoint:
         }
         state = {"format": FORMAT_VERSION, "fingerprint": self.fingerprint, **asdict(progress)}
         state[_DEV_SCORES_KEY] = state.pop("dev_scores")
-        metadata = {"state": json.dumps(state), "sha256": _checksum(tensors)}
+        metadata = {
+            "state": json.dumps(state),
+            "sha256": _checksum(tensors),
+            "lengthlab": __version__,
+        }
         with replacing(self.path) as scratch:
             scratch.write_bytes(save(tensors, metadata))
 

@@ -117,9 +117,10 @@ def _fitting_cap(artifact: Decode, codec: Codec) -> int:
         test = test.joined(1)
     sources, references = zip(*test.pairs(), strict=True)
     if test.has_references:
-        return cap_for_references(codec.encode_targets(references))
+        return cap_for_references(int(codec.encode_targets(references).lengths.max()))
     source, target = test.corpus.settings.languages
-    return cap_for_sources(codec.encode_sources(sources), is_translation=source != target)
+    longest = int(codec.encode_sources(sources).lengths.max())
+    return cap_for_sources(longest, is_translation=source != target)
 
 
 class _Progress:

@@ -10,7 +10,6 @@ from lengthlab.storage import fresh_folder, remove
 
 def retire(job: Job) -> None:
     """Move aside the copies of other summaries, so that a failed run leaves none in sight."""
-    job.run.require_no_other()
     root, summaries = job.run.plan.root, list(job.run.plan.summaries.values())
     first = [each.marker for each in summaries].index(job.output)
     # Each summary is made from the one before it, so the later ones are outdated too.

@@ -61,6 +61,8 @@ class ProbeDesign(Design[ProbeStudy]):
 
     def too_small(self, model: TrainedModel, summary: Mapping[str, Any]) -> str | None:
         """A view that keeps much of a tiny corpus is not at fault."""
+        if not model.corpus.train.is_finished:  # Then the view was checked when it was made.
+            return None
         pairs, in_corpus = summary["pairs"], len(Encoded.open(model.corpus.train.folder))
         if pairs >= min(self.study.min_pairs, _LEAST_SHARE * in_corpus):
             return None

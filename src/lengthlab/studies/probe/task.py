@@ -11,6 +11,7 @@ from lengthlab.studies.results import Results
 
 _SENTENCES = 300  # enough to tell, and chrF is slow
 _NEARLY_ALL = 0.9
+_WIDEST_BEAM = 4  # A wider one can find the empty output even for a good model.
 # In chrF. Doing the task must beat chance and copying by this margin, unless it scores this well.
 _MARGIN, _CLEARLY_ALIKE = 3, 60
 
@@ -18,6 +19,10 @@ _MARGIN, _CLEARLY_ALIKE = 3, 60
 def off_task(results: Results, key: Key) -> str | None:
     """The cause, if this system does not do the task; with what to change, where that is known."""
     if results.sentences(key) < LEAST_INPUTS or not (symptom := _symptom(results, key)):
+        return None
+    # If a narrower beam does the task, the fault is the search's, which is a finding.
+    narrowest = key._replace(decoder=f"beam-{min(results.design.study.beams)}")
+    if narrowest != key and not _symptom(results, narrowest):
         return None
     notes = read_json(results.design.systems[key].decode.folder / "decode.json")
     if key in results.design.trained:
@@ -36,10 +41,11 @@ def _symptom(results: Results, key: Key) -> str | None:
     source_language, target_language = test.corpus.settings.languages
     is_translation = source_language != target_language
 
-    if (empty := results.resampled(key, "empty")[:, 0].mean()) >= _NEARLY_ALL:
-        return f"{empty:.0%} of its outputs are empty."
     if isinstance(score.decode.model.view, Prefix):  # It is meant to invent the rest.
         return None
+    if (empty := results.resampled(key, "empty")[:, 0].mean()) >= _NEARLY_ALL:
+        is_wide = min(results.design.study.beams) > _WIDEST_BEAM
+        return None if is_wide else f"{empty:.0%} of its outputs are empty."
 
     sources, references = map(list, zip(*islice(test.pairs(), _SENTENCES), strict=True))
     lines = (score.folder / "outputs.txt").read_text(encoding="utf-8").split("\n")
@@ -58,8 +64,9 @@ def _symptom(results: Results, key: Key) -> str | None:
             f"It stays in the source's language: its output has chrF {like_sources:.0f} against "
             f"the sources, and {like_references:.0f} against the references."
         )
-    half = len(references) // 2
-    by_chance = _chrf(outputs, references[half:] + references[:half])
+    # The right length alone earns some chrF, so each output meets the next longer reference.
+    rows = sorted(range(len(references)), key=lambda row: len(references[row]))
+    by_chance = _chrf([outputs[row] for row in rows[:-1]], [references[row] for row in rows[1:]])
     if like_references < by_chance + _MARGIN:
         return (
             f"Its outputs have chrF {like_references:.0f} against their references, and "
