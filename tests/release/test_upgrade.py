@@ -55,7 +55,7 @@ def test_without_them_the_plan_names_each_setting_that_changed(tmp_path):
 
 
 def test_the_plan_names_the_defaults_that_leave_a_checkpoint_behind(project):
-    [checkpoint] = project.results.glob("resume/*")
+    [checkpoint] = project.results.glob("resume/*/checkpoint.safetensors")
     project.config["recipes"]["patient"] |= {"loss": "early_end", "check_every": 1}
     project.config["run"] = ["unfinished"]
     said = project.run("-n", "-q")

@@ -181,9 +181,9 @@ def test_the_smallest_study_still_has_three(study, monkeypatch):
 @pytest.mark.parametrize(
     ("capped_length", "why", "headline"),
     [
-        (20, "cap/lacks_room", "too short. Most of the error in length comes from the cap, which"),
-        (900, "cap/loops", "too long. Most of the error in length comes from loops that run to"),
-        (900, None, "too long. Most of the error in length comes from outputs that do not end"),
+        (20, "cap/lacks_room", "too short. Most of the error in the length comes from the cap"),
+        (900, "cap/loops", "too long. Most of the error in the length comes from loops"),
+        (900, None, "too long. Most of the error in the length comes from outputs that"),
         (201, "cap/loops", "not clearly too short or too long."),
     ],
 )

@@ -266,8 +266,9 @@ def test_a_collapse_is_shown_even_with_too_few_inputs_to_judge_it(probe, monkeyp
 
 def test_a_join_that_falls_short_says_when_its_outputs_were_cut_off(probe):
     assert "the cap" not in planted(probe, (1, 0.5, 0.5))
-    cause = "(2 sentences at a time) comes from the cap, which leaves no room"
-    assert cause in planted(probe, (1, 0.5, 0.5), capped=1.0)
+    said = planted(probe, (1, 0.5, 0.5), capped=1.0)
+    assert "one of these lengths comes from the cap, which leaves no room" in said
+    assert "(2 sentences at a time), 100.0% of the outputs reached the cap" in said
 
 
 @pytest.mark.parametrize(

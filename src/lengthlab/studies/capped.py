@@ -63,17 +63,16 @@ class CapEffect:
             return "loops that run to the cap"
         return "outputs that do not end before the cap"
 
-    def headline(self, names_system: bool) -> str:
+    def headline(self, is_one_of_several: bool) -> str:
         """A few plain words on the cause."""
-        where = f" {self._system}" if names_system else ""
+        length = "one of these lengths" if is_one_of_several else "the length"
         if self.is_main_cause:
-            return f"Most of the error in length{where} comes from {self.cause}."
-        return f"The length{where} is also changed by {self.cause}."
+            return f"Most of the error in {length} comes from {self.cause}."
+        return f"{length.capitalize()} is also changed by {self.cause}."
 
     def evidence(self) -> str:
         """The numbers behind the headline."""
-        system = self._system
-        text = f"{system[0].upper()}{system[1:]}, {self.capped:.1%} of the outputs reached the cap."
+        text = f"With {self._system}, {self.capped:.1%} of the outputs reached the cap."
         if not np.isnan(self.ended_ratio):
             text += (
                 f" The length ratio is {self.ratio:.2f} with them, and "
@@ -93,5 +92,5 @@ class CapEffect:
             details.append(f"tested on {slice_name}")
         if key.join > 1:
             details.append(f"{key.join} sentences at a time")
-        decoder = f"with {decoder_title(key.decoder)}"
+        decoder = decoder_title(key.decoder)
         return f"{decoder} ({', '.join(details)})" if details else decoder

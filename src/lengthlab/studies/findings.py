@@ -50,7 +50,9 @@ def naming_the_cap(results: Results, state: Callable[[], Finding]) -> Finding:
     if not effects:
         return finding
     greatest = max(effects, key=lambda effect: effect.size)
-    cause = Finding(greatest.headline(names_system=len(readings) > 1), greatest.evidence())
+    headlines = [effect.headline(is_one_of_several=False) for effect in effects]
+    is_shared = headlines == headlines[:1] * len(readings)
+    cause = Finding(greatest.headline(is_one_of_several=not is_shared), greatest.evidence())
     return as_one([finding, cause])
 
 
