@@ -13,6 +13,8 @@ import yaml
 from lengthlab.corpus.language import generated_pairs
 
 REPOSITORY = Path(__file__).parents[2]
+COSTLY = {"train", "decode", "decode_shard"}
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 TINY = {
     "dim": 16,
     "ff_dim": 32,
@@ -93,3 +95,22 @@ class Project:
 
     def scores(self):
         return pd.read_csv(self.results / "scores.csv")
+
+
+def only(project, pattern):
+    [path] = project.results.glob(pattern)
+    return path
+
+
+def lengthlab_says(project, *arguments, succeeds=True, save=True):
+    if save:
+        project.save()
+    program = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
+    command = [*program, *arguments, "--configfile", "mine.yaml"]
+    done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+    assert (done.returncode == 0) == succeeds, done.stderr
+    return done.stdout + done.stderr
+
+
+def rename(config, section, old, new):
+    config[section][new] = config[section].pop(old)

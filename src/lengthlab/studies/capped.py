@@ -9,7 +9,7 @@ from lengthlab.results.scores import MissingResultError
 from lengthlab.studies.results import Reading, Results
 
 # A smaller change in a length ratio, or share of outputs that lack room, is not worth naming.
-_NOTABLE = 0.01
+_NOTABLE = 0.02
 
 
 @dataclass(frozen=True)
