@@ -8,16 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 import yaml
-from safetensors.torch import load_file
 from support.project import REPOSITORY
 from support.release import released_project
 
 import lengthlab
-from lengthlab.corpus.lines import file_lines
 from lengthlab.measures.capped import CAP_METRICS
-from lengthlab.translation import translate_lines
 
 
 @pytest.fixture
@@ -132,12 +128,7 @@ def test_it_gains_its_manifest_and_then_opens_whole(project):
 
 
 def test_each_of_its_models_translates_as_its_decode_did(project):
-    models = list(project.results.glob("models/tales_*"))
-    assert len(models) == 11
-    for model in models:
-        [written] = project.results.glob(f"scores/{model.name}/beam-4_*/outputs.txt")
-        lines = file_lines(project.folder / "data/test.de")
-        assert list(translate_lines(model, lines, 4)) == written.read_text().splitlines()
+    project.assert_translate_as_decoded("tales_*", 11)
 
 
 @pytest.mark.parametrize(
@@ -166,14 +157,7 @@ def test_its_checkpoint_resumes_to_the_model_that_the_release_makes_of_it(projec
         project.results.glob("models/*patient*"),
         project.folder / "resumed-by-the-release",
     )
-    # Processors round differently.
-    weights = (load_file(folder / "weights.safetensors") for folder in (ours, theirs))
-    today, released = (
-        # A key's bias changes no output, so its gradient is rounding noise that Adam magnifies.
-        {name: value for name, value in each.items() if not name.endswith("key.bias")}
-        for each in weights
-    )
-    torch.testing.assert_close(today, released, atol=2e-3, rtol=0)
+    project.assert_weights_as_the_release_resumed(ours)
     curves = (pd.read_csv(folder / "curve.csv") for folder in (ours, theirs))
     pd.testing.assert_frame_equal(*(each.drop(columns="dev_bleu") for each in curves), rtol=1e-3)
     assert json.loads((ours / "model.json").read_text())["training"]["updates"] == 120

@@ -5,13 +5,9 @@ import shutil
 
 import pandas as pd
 import pytest
-import torch
-from safetensors.torch import load_file
 from support.release import released_project
 
 import lengthlab
-from lengthlab.corpus.lines import file_lines
-from lengthlab.translation import translate_lines
 
 
 @pytest.fixture
@@ -72,12 +68,7 @@ def test_a_model_that_reached_its_budget_is_copied_though_its_default_stops_are_
 
 
 def test_its_models_read_their_sources_through_the_view_as_they_were_trained_to(project):
-    models = list(project.results.glob("models/tales_shuffled_*"))
-    assert len(models) == 2
-    for model in models:
-        [written] = project.results.glob(f"scores/{model.name}/beam-4_*/outputs.txt")
-        lines = file_lines(project.folder / "data/test.de")
-        assert list(translate_lines(model, lines, 4, True)) == written.read_text().splitlines()
+    project.assert_translate_as_decoded("tales_shuffled_*", 2, trust_code=True)
 
 
 @pytest.mark.slow
@@ -112,9 +103,4 @@ def test_its_checkpoint_with_a_plug_in_loss_resumes_to_the_releases_model(projec
     [log] = project.results.glob("logs/train/*.log")
     assert "Resumed at update" in log.read_text()
     [ours] = project.results.glob("models/*")
-    today, released = (
-        # A key's bias changes no output, so its gradient is rounding noise that Adam magnifies.
-        {k: v for k, v in load_file(each / "weights.safetensors").items() if "key.bias" not in k}
-        for each in (ours, project.folder / "resumed-by-the-release")
-    )
-    torch.testing.assert_close(today, released, atol=2e-3, rtol=0)
+    project.assert_weights_as_the_release_resumed(ours)

@@ -2,9 +2,13 @@
 
 import tarfile
 
+import torch
 import yaml
+from safetensors.torch import load_file
 from snakemake.utils import update_config
 
+from lengthlab.corpus.lines import file_lines
+from lengthlab.translation import translate_lines
 from support.project import REPOSITORY, Project
 
 
@@ -13,6 +17,28 @@ class ReleasedProject(Project):
 
     def command(self, *arguments):
         return super().command("-s", self.folder / "Snakefile", *arguments)
+
+    def assert_translate_as_decoded(self, pattern, count, trust_code=False):
+        models = list(self.results.glob(f"models/{pattern}"))
+        assert len(models) == count
+        for model in models:
+            [written] = self.results.glob(f"scores/{model.name}/beam-4_*/outputs.txt")
+            lines = file_lines(self.folder / "data/test.de")
+            translated = list(translate_lines(model, lines, 4, trust_code))
+            assert translated == written.read_text().splitlines()
+
+    def assert_weights_as_the_release_resumed(self, model):
+        today, released = (
+            # A key's bias changes no output, so its gradient is rounding noise that Adam magnifies.
+            {
+                k: v
+                for k, v in load_file(folder / "weights.safetensors").items()
+                if not k.endswith("key.bias")
+            }
+            for folder in (model, self.folder / "resumed-by-the-release")
+        )
+        # Processors round differently.
+        torch.testing.assert_close(today, released, atol=2e-3, rtol=0)
 
 
 _EITHER_DIGIT = {"leading_one": False}

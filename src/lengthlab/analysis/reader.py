@@ -1,7 +1,5 @@
 """Reads each of `analyze`'s texts once, and holds them all to one count of sentences."""
 
-from collections.abc import Iterator
-
 from lengthlab.analysis.inputs import Input
 from lengthlab.errors import LengthlabError
 
@@ -32,8 +30,10 @@ class Reader:
         texts = [self._aligned(each, lines, 1) for each, lines in given]
         self.references, self.sources = texts[: len(references)], texts[-1] if sources else None
         self._references_are_lists = len(references) > 1 and references[0].is_a_list
-        if not as_is:
-            self.warnings += self._about_references([each.name for each in references])
+        if self._references_are_lists and len(references) == self.count and not as_is:
+            self.warnings.append(
+                f"there are as many references as sentences; {_LIST_FOR_EACH_REFERENCE}"
+            )
         self.source_name = sources[0].name if sources else None
         # Some text in the output's language, after its name.
         self.target_sample = (
@@ -50,10 +50,6 @@ class Reader:
         elif self.samples == 1 and multiple > 1 and not rest:
             advice = f"; for several outputs of each source, pass --samples {multiple}"
         return self._aligned(system, lines, self.samples, advice)
-
-    def _about_references(self, names: list[str]) -> Iterator[str]:
-        if self._references_are_lists and len(names) == self.count:
-            yield f"there are as many references as sentences; {_LIST_FOR_EACH_REFERENCE}"
 
     def _read_outputs(self, system: Input) -> list[str]:
         return self._read(system, min(MAX_SENTENCES * self.samples, MAX_SAMPLED_LINES))

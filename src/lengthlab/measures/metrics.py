@@ -15,14 +15,8 @@ from lengthlab.plugins.seeding import Generators, restoring_global_generators
 
 # The built-in metrics, in the order of tables. The later ones are statistics of decoders.
 METRICS = (
-    *(
-        "bleu",
-        "bleu_raw",
-        "bleu_tokenised",
-        "chrf",
-        "length_ratio",
-        *(f"unique_{n}" for n in ORDERS),
-    ),
+    *("bleu", "bleu_raw", "bleu_tokenised", "chrf", "length_ratio"),
+    *(f"unique_{n}" for n in ORDERS),
     *("accuracy", "length", "empty", "capped", "entropy", "mass", "distinct", "log_prob"),
     *("proven", "search_errors", "length_ratio_searched", "kl", *CAP_METRICS),
 )

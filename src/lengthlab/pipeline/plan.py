@@ -220,7 +220,8 @@ class Plan:
     def components(self) -> list[Component]:
         """The measures, decoders, views and losses that the config names."""
         of_studies = [each for design in self.designs for each in design.study.components()]
-        return [*of_studies, *(model.loss for model in self.models)]
+        losses = {model.loss.label: model.loss for model in self.models}
+        return [*of_studies, *losses.values()]
 
     def plugins_used(self) -> list[Plugin]:
         """The plug-ins that shape its results."""

@@ -138,9 +138,8 @@ class DataWatcher:
         with FileLock(notes_file.with_suffix(".lock")):  # Another job may be noting files too.
             noted = _noted(code, self.run_folder)
             hashes = None if is_written else noted.get(name, [digest, digest])
-            if hashes and digest != self.plugins.inputs[plugin_file]["changed"].get(
-                name, hashes[0]
-            ):
+            changed = self.plugins.inputs[plugin_file]["changed"]
+            if hashes and digest != changed.get(name, hashes[0]):
                 raise LengthlabError(f"{name} changed during the run; run again")
             write_json(notes_file, {"files": noted | {name: hashes and [hashes[0], digest]}})
 

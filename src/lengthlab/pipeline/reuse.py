@@ -13,7 +13,7 @@ from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
 from lengthlab.config.recipes import EARLY_STOPS
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.plan import Plan
-from lengthlab.pipeline.unmixed import precision_in_use, training_record
+from lengthlab.pipeline.unmixed import precision_in_use, trained_precision, training_record
 from lengthlab.records import read_record
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
@@ -35,7 +35,7 @@ def find_reusable(plan: Plan) -> dict[str, str]:
             # With its very own fingerprint, the copy's decodes can be reused too.
             keys = sorted(alike, key=lambda each: each != model.fingerprint)
             for folder in (folder for key in keys for folder in models[key]):
-                precision = training_record(folder).get("precision")  # None for a gap
+                precision = trained_precision(folder)
                 wanted = automatic if is_auto else model.recipe.precision
                 is_as_precise = not (wanted and precision) or precision == wanted
                 if is_as_precise and _has_same_origin(model, folder.parents[1]):

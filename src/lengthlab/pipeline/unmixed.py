@@ -27,12 +27,12 @@ def precision_in_use(plan: Plan, reusable: Mapping[str, str]) -> str | None:
     if all(model.is_finished for model in automatic):
         return None
     folders = (Path(reusable.get(str(model.folder), model.folder)) for model in automatic)
-    stated = [model.recipe.precision for model in plan.models if model not in automatic]
+    stated = [model.recipe.precision for model in plan.models if model.recipe.precision != "auto"]
     for candidates in (
-        [*map(_trained_precision, folders), *map(_checkpoint_precision, automatic)],
+        [*map(trained_precision, folders), *map(_checkpoint_precision, automatic)],
         stated,
         # The models of other studies in this folder may yet be compared with these.
-        map(_trained_precision, sorted(plan.root.glob("models/*"))),
+        map(trained_precision, sorted(plan.root.glob("models/*"))),
     ):
         if counts := Counter(filter(None, candidates)):
             return counts.most_common(1)[0][0]
@@ -56,14 +56,14 @@ def training_record(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def _trained_precision(folder: Path) -> str | None:
+def trained_precision(folder: Path) -> str | None:
+    """None for a gap, or a folder with no model."""
     return training_record(folder).get("precision")
 
 
 def _checkpoint_precision(model: TrainedModel) -> str | None:
-    platforms = json.loads(checkpoint_metadata(model.checkpoint).get("state", "{}")).get(
-        "platforms"
-    )
+    state = json.loads(checkpoint_metadata(model.checkpoint).get("state", "{}"))
+    platforms = state.get("platforms")
     return platforms[-1]["precision"] if platforms else None
 
 

@@ -1,5 +1,6 @@
 """Long training pairs made of short ones."""
 
+import math
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, Literal, Self
@@ -36,11 +37,8 @@ class Joined(ArrayView):
 
     @model_validator(mode="after")
     def _can_be_joined(self) -> Self:
-        if not can_join(self.parts, self.span):
-            raise ValueError(
-                f"no targets of {self.parts[0]} to {self.parts[1]} pieces add up to between "
-                f"{self.span[0]} and {self.span[1]}"
-            )
+        if cause := why_unjoinable(self.parts, self.span):
+            raise ValueError(cause)
         return self
 
     def identity(self) -> dict[str, Any]:
@@ -80,12 +78,14 @@ class Joined(ArrayView):
             yield joined_pair(parts[row] for row in group)
 
 
-def can_join(parts: Span, span: Span) -> bool:
-    """Whether some number of lengths from `parts` has its sum in `span`."""
-    if not 1 <= parts[1] >= parts[0] or span[0] > span[1]:
-        return False
-    fewest = max(1, -(-span[0] // parts[1]))
-    return fewest * parts[0] <= span[1]
+def why_unjoinable(parts: Span, span: Span) -> str | None:
+    """None if some number of lengths from `parts` has its sum in `span`."""
+    (shortest, longest), (least, most) = parts, span
+    if max(1, shortest) <= longest and least <= most:
+        fewest_parts = max(1, math.ceil(least / longest))
+        if fewest_parts * shortest <= most:
+            return None
+    return f"no targets of {shortest} to {longest} pieces add up to between {least} and {most}"
 
 
 def _packed(

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 from lengthlab.artifacts.summaries import SUMMARY_FILES, Summary
 from lengthlab.pipeline.runner import Job
@@ -16,11 +17,10 @@ def retire(job: Job) -> None:
     for summary in summaries[first:]:
         for marker in summary.marker.parent.glob(f"{summary.kind}_*"):
             marker.unlink()
-        for name in SUMMARY_FILES[summary.kind]:
-            if (root / name).exists():
-                remove(aside := root / "outdated" / name)
-                aside.parent.mkdir(exist_ok=True)
-                (root / name).replace(aside)
+        for copy in filter(Path.exists, summary.copies):
+            remove(aside := root / "outdated" / copy.name)
+            aside.parent.mkdir(exist_ok=True)
+            copy.replace(aside)
     job.output.touch()
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 from lengthlab.config.base import AnyOf, Count, Positive, SomeOf, Span, describe_faults
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.recipes import Architecture, CommonRecipe
-from lengthlab.corpus.views.joined import can_join
+from lengthlab.corpus.views.joined import why_unjoinable
 from lengthlab.studies.settings import Study
 
 Experiment = Literal["target", "joined", "source", "tuned", "systems"]
@@ -43,10 +43,9 @@ class BucketStudy(Study):
                 raise ValueError(f"join_from is {list(self.join_from)}; allowed: some of {shorter}")
             long = self.spans[self.edges.index(self.join_to)]
             for low, high in self.spans:
-                if high in self.join_from and not can_join((low, high), long):
+                if high in self.join_from and (cause := why_unjoinable((low, high), long)):
                     raise ValueError(
-                        f"join_from: no targets of {low} to {high} pieces add up to between "
-                        f"{long[0]} and {long[1]}; leave {high} out, or choose another join_to"
+                        f"join_from: {cause}; leave {high} out, or choose another join_to"
                     )
         if fixed := sorted(set(self.tuning) & set(Architecture.model_fields)):
             raise ValueError(f"tuning cannot change the model's shape: {', '.join(fixed)}")

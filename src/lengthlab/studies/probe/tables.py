@@ -1,6 +1,7 @@
 """The tables of a probe."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
@@ -29,8 +30,9 @@ def tables(results: Results) -> Iterator[Table]:
 
 
 def _join_rows(results: Results) -> Iterator[dict[str, Any]]:
+    is_off_task = cache(partial(off_task, results))  # A model's decoders share the answer.
     for key in probed_systems(results):
-        if off_task(results, key._replace(decoder=results.design.study.main_beam)):
+        if is_off_task(key._replace(decoder=results.design.study.main_beam)):
             continue
         for join in judged_joins(results, key):
             yield {
