@@ -18,16 +18,14 @@ from prepared import prepared_plan
 from timing import seconds
 from training_race import training_race
 
-from lengthlab.config.pretrained import Prompting
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import Prompting, Recipe
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.outputs import in_output_chunks
 from lengthlab.decoders.sample import Sample
-from lengthlab.measures.decodes import decode_statistics
-from lengthlab.measures.metrics import Measures
+from lengthlab.measures.metrics import Measures, decode_statistics
 from lengthlab.models.interface import Predictor
 from lengthlab.models.opening import open_folder
 from lengthlab.models.pretrained.hub import fetch_snapshot

@@ -99,9 +99,9 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 @app.command(cls=_FilesCommand)
 def status(configfile: ConfigFiles = None) -> None:
     """Show what is done, running, failed and left in a run, and the time left."""
+    from lengthlab.commands.configs import read_config
+    from lengthlab.commands.status import status
     from lengthlab.pipeline.plan import Plan
-    from lengthlab.upkeep.configs import read_config
-    from lengthlab.upkeep.status import status
 
     print(printable("\n".join(status(Plan(read_config(configfile or []))))))
 
@@ -115,7 +115,7 @@ def clean(
     yes: Annotated[bool, typer.Option("--yes", help="Remove what is listed.")] = False,
 ) -> None:
     """List the folders of a run that its config no longer needs."""
-    from lengthlab.upkeep.clean import clean
+    from lengthlab.commands.clean import clean
 
     for line in clean(configfile or [], models, yes):
         print(printable(line))
@@ -140,8 +140,8 @@ def translate(
     max_length: MaxLength = None,
 ) -> None:
     """Translate standard input, one line out for each line in."""
+    from lengthlab.commands.translate import translate_lines
     from lengthlab.corpus.lines import decode_lines
-    from lengthlab.translation import translate_lines
 
     lines = decode_lines(sys.stdin.buffer, "standard input")
     settings = _given(prompt=prompt, chat=chat, stop=stop, revision=revision, max_length=max_length)
@@ -190,8 +190,8 @@ def probe(
     cores: Annotated[int, typer.Option(min=1, help="Jobs at once. Each loads the model.")] = 2,
 ) -> None:
     """Find where a model's output gets too short, too long or repetitive."""
-    from lengthlab.probing import command
-    from lengthlab.probing.project import Request
+    from lengthlab.commands import probe as command
+    from lengthlab.commands.probe import Request
 
     recipe = _given(prompt=prompt, chat=chat, stop=stop, revision=revision, max_length=max_length)
     recipe |= _given(
@@ -235,7 +235,7 @@ def analyze(
 ) -> None:
     """Measure quality, length and repetition in the output of any toolkit."""
     from lengthlab import analysis
-    from lengthlab.analysis.command import Destinations
+    from lengthlab.commands.analyze import Destinations
 
     if not hyp and sys.stdin.isatty():
         raise LengthlabError("give the output to measure with --hyp, or on standard input")

@@ -3,7 +3,7 @@ import yaml
 from sacrebleu.metrics import BLEU
 
 from lengthlab import LengthlabError
-from lengthlab.config import bleu
+from lengthlab.config import tokenisation as bleu
 from lengthlab.pipeline.config import load_config
 from lengthlab.pipeline.estimate import describe
 from lengthlab.pipeline.plan import Plan

@@ -2,7 +2,7 @@ import re
 
 from support.project import REPOSITORY
 
-from lengthlab.config import corpora, parts, plots, pretrained, recipes, resources
+from lengthlab.config import corpora, parts, recipes, run
 from lengthlab.corpus.views.registry import view
 from lengthlab.decoders.registry import decoder
 from lengthlab.measures.metrics import METRICS
@@ -10,8 +10,8 @@ from lengthlab.pipeline import config as schema
 from lengthlab.studies.kinds import STUDY_KINDS
 
 SECTIONS = [
-    *(schema.Config, plots.Plots, resources.Resources, resources.Demand, recipes.Recipe),
-    pretrained.PretrainedRecipe,
+    *(schema.Config, run.Plots, run.Resources, run.Demand, recipes.Recipe),
+    recipes.PretrainedRecipe,
     *(corpora.Corpus, corpora.Split, parts.Remote, *parts.PART_FORMATS.values()),
     *(design.settings_class for design in STUDY_KINDS.values()),
     *view.built_in.values(),

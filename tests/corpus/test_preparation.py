@@ -8,10 +8,9 @@ from subword_nmt.learn_bpe import learn_bpe
 
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.tokenisation import Tokenisation
-from lengthlab.corpus.cleaning import kept_pairs
 from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
-from lengthlab.corpus.language import generated_pairs
-from lengthlab.corpus.pairs import write_pairs
+from lengthlab.corpus.generated import generated_pairs
+from lengthlab.corpus.pairs import kept_pairs, write_pairs
 from lengthlab.corpus.subwords import learn_vocabulary, merged_word_counts, write_word_counts
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.vocabulary import SIDES, Vocabulary

@@ -6,13 +6,12 @@ import pytest
 from support.models import random_pairs
 
 from lengthlab.config.parts import EditingPart
-from lengthlab.corpus.editing import bucket_sizes, editing_pairs
 from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.generated import bucket_sizes, editing_pairs
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.views.bucket import Bucket
+from lengthlab.corpus.views.bucket import Bucket, Tagged
 from lengthlab.corpus.views.joined import Joined
 from lengthlab.corpus.views.prefix import Prefix, kept_words
-from lengthlab.corpus.views.tagged import Tagged
 from lengthlab.corpus.vocabulary import Vocabulary
 
 DATA = random_pairs(300)

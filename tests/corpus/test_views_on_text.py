@@ -4,7 +4,7 @@ import pytest
 
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
-from lengthlab.corpus.language import generated_pairs
+from lengthlab.corpus.generated import generated_pairs
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.bucket import Bucket
 from lengthlab.corpus.views.full import Full

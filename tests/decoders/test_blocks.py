@@ -6,9 +6,8 @@ from support.models import INPUTS, random_sequences, tiny_model
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
-from lengthlab.decoders.blocks import blocks_of
 from lengthlab.decoders.exact import Exact
-from lengthlab.decoders.interface import DecodeTask
+from lengthlab.decoders.interface import DecodeTask, blocks_of
 from lengthlab.decoders.sample import Sample
 from lengthlab.models.interface import Model
 from lengthlab.models.transformer.predictor import TransformerPredictor

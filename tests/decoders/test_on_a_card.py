@@ -13,7 +13,7 @@ from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.sample import Sample
 from lengthlab.decoders.search import frontier
 from lengthlab.decoders.search.batching import row_budget
-from lengthlab.models import memory
+from lengthlab.models import devices as memory
 from lengthlab.models.transformer import network
 from lengthlab.models.transformer.predictor import CachedPrefixes, TransformerPredictor
 

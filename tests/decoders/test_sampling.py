@@ -13,7 +13,7 @@ from lengthlab.decoders.mbr import least_risky
 from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.decoders.sample import Sample
 from lengthlab.decoders.search.sampling import sample
-from lengthlab.models.baselines.unigram import UnigramPredictor
+from lengthlab.models.baselines import UnigramPredictor
 
 
 def assert_follows(draws, probabilities):

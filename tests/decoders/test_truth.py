@@ -7,15 +7,14 @@ from scipy.stats import chi2_contingency
 from support.decoding import decode
 
 from lengthlab.corpus.encoded import encode_pairs
-from lengthlab.corpus.language import generated_pairs
+from lengthlab.corpus.generated import generated_pairs
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.corpus.vocabulary import SIDES, Vocabulary
 from lengthlab.decoders.outputs import first_outputs
 from lengthlab.decoders.sample import Sample
-from lengthlab.decoders.search.divergence import divergences
-from lengthlab.models.baselines.truth import TruePredictor
-from lengthlab.models.baselines.unigram import UnigramPredictor
+from lengthlab.models.baselines import TruePredictor, UnigramPredictor
+from lengthlab.studies.truncation.divergence import divergences
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,9 @@ from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.vocabulary import CONTINUES, SIDES, Vocabulary
 from lengthlab.decoders.outputs import Hypothesis, OutputChunk
 from lengthlab.decoders.sample import Sample
-from lengthlab.measures.decodes import decode_statistics
-from lengthlab.measures.interface import Outputs, Sentence
-from lengthlab.measures.metrics import Measures
+from lengthlab.measures.interface import Outputs, Sentence, select
+from lengthlab.measures.metrics import Measures, decode_statistics
 from lengthlab.measures.quality import overlap_counts, scorers
-from lengthlab.measures.statistics import select
 from lengthlab.models.subwords import SubwordCodec
 from lengthlab.results.intervals import interval, p_value, resampling_weights
 

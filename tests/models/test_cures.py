@@ -9,7 +9,7 @@ import torch
 from support.models import CURED, CURED_STRINGS, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.models.transformer.distances import Lengths, source_distances
+from lengthlab.models.transformer.positions import Lengths, source_distances
 
 SOURCE = Sequences.of([[3, 4, 5, 6, 7, 8, 9]])
 

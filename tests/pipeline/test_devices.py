@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from lengthlab.models import memory
+from lengthlab.models import devices as memory
 from lengthlab.pipeline.devices import device_for, gpu_slot
 
 

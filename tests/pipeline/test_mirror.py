@@ -9,12 +9,12 @@ from support.project import Project
 
 from lengthlab import LengthlabError
 from lengthlab.artifacts.preparation import Download
+from lengthlab.commands.clean import clean
 from lengthlab.config.parts import Remote
 from lengthlab.pipeline.jobs import prepare
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
 from lengthlab.pipeline.runner import Job
-from lengthlab.upkeep.clean import clean
 
 ADDRESS = "http://127.0.0.1:9/corpus"  # Nothing here fetches it.
 

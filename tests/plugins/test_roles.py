@@ -12,15 +12,14 @@ import lengthlab
 from lengthlab import LengthlabError
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
+from lengthlab.corpus.views.full import describe_view, restore_view
 from lengthlab.corpus.views.prefix import Prefix
-from lengthlab.corpus.views.stored import describe_view, restore_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.outputs import Hypothesis, OutputChunk, first_outputs
-from lengthlab.measures.decodes import decode_statistics
 from lengthlab.measures.interface import Outputs, Sentence
-from lengthlab.measures.metrics import Measures
+from lengthlab.measures.metrics import Measures, decode_statistics
 from lengthlab.models.subwords import SubwordCodec
 from lengthlab.plugins.files import Plugins
 from lengthlab.training.gradient import set_gradient

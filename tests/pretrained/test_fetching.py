@@ -12,9 +12,9 @@ from support.hub import local_hub
 from support.pretrained import open_model
 
 from lengthlab import LengthlabError
+from lengthlab.commands.translate import translate_lines
 from lengthlab.corpus.lines import Line
 from lengthlab.models.pretrained.files import model_files
-from lengthlab.translation import translate_lines
 
 FETCH = """
 import sys

@@ -6,7 +6,7 @@ import pytest
 from support.pretrained import open_model, save_tiny
 
 from lengthlab import LengthlabError
-from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import PretrainedRecipe
 
 
 def read(model, source):

@@ -10,8 +10,9 @@ from support.pretrained import SOURCES, TARGETS, open_model, save_tiny
 
 from lengthlab.decoders.beam import Beam
 from lengthlab.models import interface
-from lengthlab.models.pretrained import packing, pooled
-from lengthlab.models.pretrained.pooled import RowNodes, along
+from lengthlab.models.pretrained import cache as pooled
+from lengthlab.models.pretrained import loading as packing
+from lengthlab.models.pretrained.cache import RowNodes, along
 
 GENERATOR = torch.Generator().manual_seed(0)
 NODES = torch.randint(11, (3, 5), generator=GENERATOR)

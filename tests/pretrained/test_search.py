@@ -22,7 +22,7 @@ from lengthlab.decoders.outputs import first_outputs
 from lengthlab.decoders.sample import Sample
 from lengthlab.decoders.search import exact
 from lengthlab.decoders.search.batching import row_budget
-from lengthlab.models.pretrained.forced import at_places, forced_inputs
+from lengthlab.models.pretrained.inputs import at_places, forced_inputs
 
 
 def run(decoder, model, texts):

@@ -11,7 +11,7 @@ from support.oracle import Oracle
 from support.pretrained import FAMILIES, PAIRS, SOURCES, TARGETS, open_model, save_tiny
 
 from lengthlab import LengthlabError
-from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import PretrainedRecipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models.pretrained.tunable import Tunable

@@ -8,12 +8,11 @@ import pytest
 from matplotlib.figure import Figure as Canvas
 from matplotlib.text import Text
 
-from lengthlab.config.plots import Plots
+from lengthlab.config.run import Plots
 from lengthlab.models.stopping import Stop
 from lengthlab.report.comparison import comparison_figure
-from lengthlab.report.drawing import line_panel
 from lengthlab.report.exhibits import Figure
-from lengthlab.report.layout import PRESETS, save_figure, sheets
+from lengthlab.report.figures import PRESETS, line_panel, save_figure, sheets
 from lengthlab.report.story import SentenceStory, Telling
 
 

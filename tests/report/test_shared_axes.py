@@ -6,8 +6,8 @@ import pytest
 from matplotlib.figure import Figure as Canvas
 
 from lengthlab.config.corpora import Corpus
-from lengthlab.studies.buckets.figures import _Grid
-from lengthlab.studies.probe import figures
+from lengthlab.studies.buckets.exhibits import _Grid
+from lengthlab.studies.probe import exhibits as figures
 
 
 def test_the_models_of_one_corpus_share_each_y_axis():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support.planted import planted_results
 
-from lengthlab.results.tables import where
-from lengthlab.studies.judging import judge_study
+from lengthlab.results.scores import where
+from lengthlab.studies.claims import judge_study
 
 BOTH = {"recipe": ["cured", "fairseq"], "plain": "fairseq", "seeds": [1, 2]}
 STRINGS = [f"length-{each}" for each in ("0-10", "11-15", "16-20", "28-32", "56-60")]
@@ -61,7 +61,7 @@ def test_c2(log_ratio, quality, expected, monkeypatch):
             return {"quality": 0.4}
         return {"ratio": min(9, np.exp(log_ratio * side)), "quality": quality}
 
-    monkeypatch.setattr("lengthlab.studies.judging.claims_of", lambda design: [])
+    monkeypatch.setattr("lengthlab.studies.claims.claims_of", lambda design: [])
     study = {"kind": "buckets", "experiments": "target", "edges": [10, 20, 30], **BOTH}
     results = planted_results(study, world, BUCKETS, noise=0.01)
     for statistics in results.statistics.values():
@@ -70,7 +70,7 @@ def test_c2(log_ratio, quality, expected, monkeypatch):
 
 
 def test_c2_needs_a_model_for_every_bucket(monkeypatch):
-    monkeypatch.setattr("lengthlab.studies.judging.claims_of", lambda design: [])
+    monkeypatch.setattr("lengthlab.studies.claims.claims_of", lambda design: [])
     joins = {"experiments": "joined", "join_from": 10, "join_to": 30}
     study = {"kind": "buckets", "edges": [10, 20, 30], **joins, **BOTH}
     assert verdict(planted_results(study, lambda *_: {}, BUCKETS), "C2") == "not run"
@@ -102,7 +102,7 @@ def test_c3(kind, changes, expected, monkeypatch):
             {"ratio": given["ratio"]} if key.decoder == "exact" else {"quality": given["quality"]}
         )
 
-    monkeypatch.setattr("lengthlab.studies.judging.claims_of", lambda design: [])
+    monkeypatch.setattr("lengthlab.studies.claims.claims_of", lambda design: [])
     grid = {"percents": [10, 100], "samples": 0} if kind == "truncation" else {}
     study = {"kind": kind, "beams": [4], "exact": {"limit": given["limit"]}, **grid, **BOTH}
     results = planted_results(study, world, sentences=400, noise=0.01)

@@ -5,14 +5,14 @@ import pytest
 import sacrebleu
 from support.planted import planted_results
 
-from lengthlab.corpus.language import generated_pairs
+from lengthlab.corpus.generated import generated_pairs
 from lengthlab.measures.quality import overlap_counts, scorers
 from lengthlab.results.intervals import resampling_weights
-from lengthlab.results.tables import where
+from lengthlab.results.scores import where
 from lengthlab.results.verdicts import judge
 from lengthlab.studies.buckets import claims as varis_bojar
-from lengthlab.studies.estimates import estimate_columns
-from lengthlab.studies.judging import judge_study
+from lengthlab.studies.claims import judge_study
+from lengthlab.studies.results import estimate_columns
 from lengthlab.studies.truncation import claims as riley_chiang
 
 ONE_SYSTEM = {"kind": "truncation", "percents": [100], "beams": [4], "samples": 0}

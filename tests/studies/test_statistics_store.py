@@ -2,7 +2,7 @@ import weakref
 
 import numpy as np
 
-from lengthlab.studies.statistics_store import StatisticsStore
+from lengthlab.studies.results import StatisticsStore
 
 
 def test_it_holds_few_of_a_large_grids_systems_at_once():

@@ -8,11 +8,10 @@ import tokenizers
 import torch
 import transformers as hf
 
-from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import PretrainedRecipe
 from lengthlab.config.tokenisation import Tokenisation
-from lengthlab.corpus.language import generated_pairs
-from lengthlab.corpus.views.full import Full
-from lengthlab.corpus.views.stored import describe_view
+from lengthlab.corpus.generated import generated_pairs
+from lengthlab.corpus.views.full import Full, describe_view
 from lengthlab.models.opening import ModelFiles, pretrained_settings
 
 FAMILIES = ["t5", "marian", "m2m100", "bart", "gpt2", "llama"]

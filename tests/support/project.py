@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from lengthlab.corpus.language import generated_pairs
+from lengthlab.corpus.generated import generated_pairs
 
 REPOSITORY = Path(__file__).parents[2]
 COSTLY = {"train", "decode", "decode_shard"}

@@ -7,8 +7,8 @@ import yaml
 from safetensors.torch import load_file
 from snakemake.utils import update_config
 
+from lengthlab.commands.translate import translate_lines
 from lengthlab.corpus.lines import file_lines
-from lengthlab.translation import translate_lines
 from support.project import REPOSITORY, Project
 
 

@@ -3,9 +3,9 @@ import torch
 from support.models import random_pairs, tiny_model
 from torch.profiler import profile
 
-from lengthlab.training.compiled import compile_layers
 from lengthlab.training.gradient import set_gradient
 from lengthlab.training.losses.cross_entropy import CrossEntropy
+from lengthlab.training.trainer import compile_layers
 
 
 @pytest.mark.slow

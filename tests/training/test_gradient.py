@@ -6,7 +6,7 @@ from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 from lengthlab.models.transformer.network import Padded
 from lengthlab.training import gradient, output_layer
 from lengthlab.training.losses import cross_entropy
-from lengthlab.training.losses.function import loss_from
+from lengthlab.training.losses.registry import loss_from
 
 
 def smoothed(log_probs, targets, label_smoothing):

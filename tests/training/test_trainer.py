@@ -13,9 +13,8 @@ from lengthlab import LengthlabError
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.training import trainer as trainer_module
-from lengthlab.training.checkpoint import Checkpoint
+from lengthlab.training.checkpoint import Checkpoint, save_optimiser
 from lengthlab.training.losses.registry import loss as loss_role
-from lengthlab.training.moments import save_optimiser
 from lengthlab.training.sizes import rows_within, warn_of_long_pair
 from lengthlab.training.trainer import Trainer
 

@@ -7,7 +7,7 @@ import yaml
 from support.project import REPOSITORY, TINY, Project
 
 import lengthlab
-from lengthlab.config.builtin import BUILTIN_CORPORA
+from lengthlab.config.corpora import BUILTIN_CORPORA
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.outputs import first_outputs
 

@@ -12,7 +12,7 @@ from support.project import REPOSITORY, TINY, Project
 from support.server import serving
 
 import lengthlab
-from lengthlab.corpus.language import generated_pairs
+from lengthlab.corpus.generated import generated_pairs
 
 TEST = list(generated_pairs(40, seed=2))
 

@@ -13,8 +13,8 @@ from support.pretrained import save_tiny
 from support.project import Project
 
 import lengthlab
-from lengthlab.probing.project import Request
-from lengthlab.results.tables import where
+from lengthlab.commands.probe import Request
+from lengthlab.results.scores import where
 
 pytestmark = pytest.mark.slow
 PROMPT = "translate: {source}"

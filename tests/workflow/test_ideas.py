@@ -15,7 +15,7 @@ from support.project import REPOSITORY, TINY, Project
 
 import lengthlab
 from lengthlab import LengthlabError
-from lengthlab.corpus.language import generated_pairs
+from lengthlab.corpus.generated import generated_pairs
 
 pytestmark = pytest.mark.slow
 

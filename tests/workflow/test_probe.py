@@ -17,10 +17,10 @@ from support.hub import local_hub
 from support.pretrained import save_tiny
 
 import lengthlab
-from lengthlab.corpus.language import generated_pairs
-from lengthlab.measures.statistics import select
+from lengthlab.corpus.generated import generated_pairs
+from lengthlab.measures.interface import select
 from lengthlab.pipeline.plan import Plan
-from lengthlab.results.tables import where
+from lengthlab.results.scores import where
 from lengthlab.studies.probe.findings import findings
 from lengthlab.studies.results import Results
 

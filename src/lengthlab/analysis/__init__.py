@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from lengthlab.analysis.inputs import Input, Text, Texts, inputs_of
-from lengthlab.analysis.reader import MAX_SAMPLED_LINES, Reader
-from lengthlab.analysis.summary import Resampled, summary
+from lengthlab.analysis.inputs import MAX_SAMPLED_LINES, Input, Reader, Text, Texts, inputs_of
+from lengthlab.analysis.summary import Resampled, summary, worst_cases
 from lengthlab.analysis.test_set import MEASURES, TestSet, tokeniser_for
-from lengthlab.analysis.worst import worst_cases
-from lengthlab.config import bleu
+from lengthlab.config import tokenisation as bleu
 from lengthlab.config.languages import doubt_about, language_code
 from lengthlab.corpus.letters import is_unspaced_script, lacks_spaces
 from lengthlab.corpus.lines import STANDARD_INPUT
 from lengthlab.errors import LengthlabError
+from lengthlab.measures.interface import select
 from lengthlab.measures.quality import signatures
-from lengthlab.measures.statistics import select
 
 __all__ = ["analyze"]
 

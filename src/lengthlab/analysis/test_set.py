@@ -9,10 +9,9 @@ import numpy as np
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.sequences import numbered, within
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.measures.interface import Outputs, Sentence
+from lengthlab.measures.interface import Outputs, Sentence, Statistics
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.repetition import unique_shares
-from lengthlab.measures.statistics import Statistics
 
 MEASURES = Measures()
 _CHUNK_LINES = 1_000  # sacreBLEU keeps some 40 KB of n-grams for each reference that it is given.

@@ -18,8 +18,8 @@ from lengthlab.artifacts.preparation import (
     TrainingArrays,
     ViewArrays,
 )
-from lengthlab.config.bleu import bleu_tokeniser
 from lengthlab.config.corpora import PLAIN_TEST, Corpus, Split
+from lengthlab.config.tokenisation import bleu_tokeniser
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair, in_joins, read_pairs
 from lengthlab.corpus.tokeniser import Tokeniser

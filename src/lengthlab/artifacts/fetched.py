@@ -9,7 +9,7 @@ from lengthlab.artifacts.artifact import Artifact, fingerprint_of
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.digests import content_digest
 from lengthlab.artifacts.preparation import RESULTS
-from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import PretrainedRecipe
 from lengthlab.errors import LengthlabError
 from lengthlab.models.pretrained.files import local_folder, model_files
 from lengthlab.storage import read_json

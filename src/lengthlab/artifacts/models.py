@@ -12,11 +12,9 @@ from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.fetched import Fetched, start_key
 from lengthlab.artifacts.preparation import LearnedSpacing, TrainingArrays, ViewArrays
 from lengthlab.config.base import describe_faults
-from lengthlab.config.pretrained import PretrainedRecipe
-from lengthlab.config.recipes import CommonRecipe
-from lengthlab.corpus.views.full import Full
+from lengthlab.config.recipes import CommonRecipe, PretrainedRecipe
+from lengthlab.corpus.views.full import Full, describe_view
 from lengthlab.corpus.views.interface import View
-from lengthlab.corpus.views.stored import describe_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import ModelFiles, pretrained_settings, stored_files
 from lengthlab.models.pretrained.files import is_own_transformer

@@ -7,8 +7,7 @@ from typing import Any
 from lengthlab.config.languages import language_code
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.letters import WholeLetters, folded
-from lengthlab.corpus.spacing import Spacing, spaces_before, spelling
-from lengthlab.corpus.typography import Typography
+from lengthlab.corpus.spacing import Spacing, Typography, spaces_before, spelling
 
 # Where characters are counted, nothing shows where a space belongs, so a model must write it.
 # This starts each word that follows one.

@@ -1,7 +1,8 @@
-"""What a decoder is."""
+"""What a decoder is, the cap on its outputs, and the blocks in which it works."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,11 +10,28 @@ from pydantic import Field
 
 from lengthlab.config.base import Positive
 from lengthlab.config.recipes import CommonRecipe
+from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.decoders.cap import LONGEST_OUTPUT
 from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
 from lengthlab.models.interface import Model, Predictor
-from lengthlab.plugins.component import Component
+from lengthlab.plugins.components import Component
+
+LONGEST_OUTPUT = 10_000
+_OVER_REFERENCES = 3
+# A tokeniser made for the source's script can need five times as many tokens for another.
+_OVER_FOREIGN_SOURCES = 8
+
+
+def cap_for_references(longest: int) -> int:
+    """One cap for the whole test set, so that it tells nothing of any one sentence's length."""
+    return min(LONGEST_OUTPUT, _OVER_REFERENCES * longest)
+
+
+def cap_for_sources(longest: int, is_translation: bool) -> int:
+    """The same where there are no references."""
+    factor = _OVER_FOREIGN_SOURCES if is_translation else _OVER_REFERENCES
+    return min(LONGEST_OUTPUT, factor * longest)
+
 
 # An output for joined sentences may have this many tokens for each of the longest source's.
 _JOINED_LENGTH_FACTOR = 3
@@ -159,3 +177,24 @@ class Decoder(Component):
         """Take the search settings that were left out from the recipe."""
         left_out = set(self.from_recipe) - self.model_fields_set
         return self.model_copy(update={key: getattr(recipe, key) for key in left_out})
+
+
+# As many as one batch takes on a GPU.
+_BLOCK_SOURCE_TOKENS = 16_000
+
+
+def blocks_of(decoder: Decoder, sources: Sequences) -> list[np.ndarray]:
+    """The sentences of each block, from the shortest sources to the longest."""
+    if (most := decoder.block_size) is None:
+        return [np.arange(len(sources))]
+    # A search runs once for equal sources, so they stay together and count as one.
+    equal: dict[object, list[int]] = {}
+    for index, source in enumerate(sources):
+        equal.setdefault(index if decoder.uses_seed else tuple(source), []).append(index)
+    groups = list(equal.values())
+    lengths = sources.lengths[[group[0] for group in groups]]
+    return [
+        np.sort(list(chain.from_iterable(groups[each] for each in block)))
+        for similar in sorted_batches(lengths + 1, _BLOCK_SOURCE_TOKENS)
+        for block in np.array_split(similar, -(-len(similar) // most))
+    ]

@@ -1,7 +1,118 @@
-"""The decorator that registers a decoder."""
+"""The decorator `decoder`, and a decoder written as a function of one source."""
 
-from lengthlab.decoders.function import decoder_from
-from lengthlab.decoders.interface import Decoder
-from lengthlab.plugins.roles import Role
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lengthlab.corpus.sequences import Sequences, in_chunks
+from lengthlab.decoders.interface import Decoder, DecodeTask
+from lengthlab.decoders.outputs import Decoded, Hypothesis
+from lengthlab.lazy import torch
+from lengthlab.models.interface import Model, Predictor, Prefixes
+from lengthlab.plugins.components import FromFunction, Role, class_for, shown
+from lengthlab.plugins.seeding import seed_global_generators
+
+
+class NextLogProbs:
+    """Call it with the ids so far, for the next token's log-probabilities, [vocabulary].
+
+    A prefix that continues the last one costs a step for each new token. Any other starts afresh.
+    """
+
+    def __init__(self, predictor: Predictor, source: list[int]) -> None:
+        self.predictor, self.source = predictor, source
+        self.prefixes: Prefixes | None = None
+        self.prefix: list[int] = []
+
+    def __call__(self, ids: Iterable[int]) -> torch.Tensor:
+        wanted = list(map(int, ids))
+        if self.prefixes is None or wanted[: len(self.prefix)] != self.prefix:
+            self.prefixes, self.prefix = self.predictor.start(Sequences.of([self.source])), []
+        only_row = torch.zeros(1, dtype=torch.int64, device=self.predictor.device)
+        for token in wanted[len(self.prefix) :]:
+            self.prefixes.extend(only_row, only_row + token)
+        self.prefix = wanted
+        return self.prefixes.log_probs(slice(0, 1))[0].cpu()
+
+
+# Outputs are scored, and so reported as progress, this many at a time.
+_CHUNK_SENTENCES = 100
+
+
+class _FunctionDecoder(Decoder, FromFunction):
+    offered = ("model", "source_ids", "max_length", "next_log_probs", "decode")
+
+    @property
+    def block_size(self) -> int:
+        return _CHUNK_SENTENCES
+
+    def run(self, task: DecodeTask) -> Iterator[Decoded]:
+        from lengthlab.models.teacher_forcing import teacher_forced
+
+        for chunk in in_chunks(np.arange(len(task.sources)), _CHUNK_SENTENCES):
+            written = [self._write(task, index) for index in chunk.tolist()]
+            # The model scores the outputs itself, so a plug-in cannot store a wrong probability.
+            pairs = task.sources.take(chunk), Sequences.of([each.tokens for each in written])
+            scores = teacher_forced(task.model.predictor, *pairs)
+            for index, output, own in zip(chunk.tolist(), written, scores, strict=True):
+                counted = own[:-1] if output.capped else own  # The last row is the end token's.
+                yield index, [output._replace(log_prob=float(counted[:, 0].sum()))]
+
+    def _write(self, task: DecodeTask, index: int) -> Hypothesis:
+
+        model, source = task.model, task.sources[index]
+        seeds = np.random.default_rng([task.seed, task.place(index)])
+        seed_global_generators(int(seeds.integers(2**31)))
+        with torch.inference_mode():
+            result = self.call(
+                model=model,
+                source_ids=list(source),
+                max_length=self.max_length,
+                next_log_probs=NextLogProbs(model.predictor, source),
+                decode=partial(self._decode, model, source, seeds),
+            )
+        output = self._as_output(result, model.end_token)
+        self.check([output], model.predictor)
+        return output
+
+    def _decode(
+        self,
+        model: Model,
+        source: list[int],
+        seeds: np.random.Generator,
+        kind: str,
+        **settings: Any,
+    ) -> list[Hypothesis]:
+        """A built-in decoder's outputs for this source. Each call draws samples of its own."""
+
+        built_in = decoder.parse({"kind": kind, "max_length": self.max_length, **settings})
+        task = DecodeTask(model, Sequences.of([source]), int(seeds.integers(2**31)))
+        [(_, outputs)] = built_in.run(task)
+        return outputs
+
+    def _as_output(self, result: Any, end_token: int) -> Hypothesis:
+        """It has no log-probability yet."""
+        if isinstance(result, Hypothesis):
+            return Hypothesis(tuple(result.tokens), 0.0, result.capped)
+        try:
+            ids = tuple(map(operator.index, result))
+        except TypeError:
+            raise self.fault(
+                f"returned {shown(result)}, not a list of ids or one of decode's outputs"
+            ) from None
+        if ids[-1:] == (end_token,):
+            return Hypothesis(ids[:-1], 0.0)
+        return Hypothesis(ids, 0.0, capped=len(ids) == self.max_length)
+
+
+def decoder_from(function: Callable[..., Any]) -> type[Decoder]:
+    """The decoder that calls this function once for each test sentence."""
+    return class_for(function, _FunctionDecoder)
+
 
 decoder = Role("decoder", Decoder, decoder_from, "lengthlab.decoders")

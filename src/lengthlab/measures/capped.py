@@ -8,9 +8,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from lengthlab.decoders.outputs import OutputChunk
-from lengthlab.measures.interface import Metric, Outputs, divided
+from lengthlab.measures.interface import Metric, Outputs, Statistics, divided
 from lengthlab.measures.repetition import unique_shares
-from lengthlab.measures.statistics import Statistics
 from lengthlab.models.interface import Codec
 
 # An output loops if under this share of its 4-grams of tokens are distinct.

@@ -6,14 +6,38 @@ Slices, routed systems and the bootstrap therefore need no text.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from lengthlab.corpus.sequences import Sequences, numbered
 from lengthlab.decoders.outputs import mean_over_draws
-from lengthlab.measures.statistics import Statistics
-from lengthlab.plugins.component import Component
+from lengthlab.plugins.components import Component
+
+# Each array has one row for each sentence.
+Statistics = dict[str, np.ndarray]
+
+
+def select(statistics: Statistics, rows: np.ndarray) -> Statistics:
+    """The statistics of just these sentences."""
+    return {name: values[rows] for name, values in statistics.items()}
+
+
+def size(statistics: Statistics) -> int:
+    """How many sentences they cover."""
+    return len(next(iter(statistics.values()), []))
+
+
+def save_statistics(path: Path, statistics: Statistics) -> None:
+    """Write an .npz file, with nothing pickled."""
+    np.savez_compressed(path, allow_pickle=False, **statistics)
+
+
+def load_statistics(path: Path) -> Statistics:
+    """Read what `save_statistics` wrote."""
+    with np.load(path) as archive:
+        return dict(archive)
 
 
 class Sentence(NamedTuple):

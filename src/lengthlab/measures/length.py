@@ -4,9 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from lengthlab.measures.interface import Measure, Metric, Outputs
+from lengthlab.measures.interface import Measure, Metric, Outputs, Statistics
 from lengthlab.measures.registry import measure
-from lengthlab.measures.statistics import Statistics
 
 
 @measure

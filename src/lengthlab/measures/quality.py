@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from lengthlab.config.bleu import bleu_tokeniser
+from lengthlab.config.tokenisation import bleu_tokeniser
 from lengthlab.errors import LengthlabError
-from lengthlab.measures.interface import Measure, Metric, Outputs, Sentence
+from lengthlab.measures.interface import Measure, Metric, Outputs, Sentence, Statistics
 from lengthlab.measures.registry import measure
-from lengthlab.measures.statistics import Statistics
 
 if TYPE_CHECKING:
     from sacrebleu.metrics import BLEU, CHRF

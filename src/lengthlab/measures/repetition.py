@@ -5,9 +5,8 @@ from typing import Literal
 import numpy as np
 
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.measures.interface import Measure, Metric, Outputs, divided
+from lengthlab.measures.interface import Measure, Metric, Outputs, Statistics, divided
 from lengthlab.measures.registry import measure
-from lengthlab.measures.statistics import Statistics
 
 ORDERS = range(1, 7)
 

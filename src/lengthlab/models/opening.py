@@ -5,20 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lengthlab.config.pretrained import PretrainedRecipe, Prompting
-from lengthlab.config.recipes import CommonRecipe, Recipe
+from lengthlab.config.recipes import CommonRecipe, PretrainedRecipe, Prompting, Recipe
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.spacing import SPACING_FILE, Spacing
-from lengthlab.corpus.views.full import Full
+from lengthlab.corpus.views.full import Full, restore_view
 from lengthlab.corpus.views.interface import View
-from lengthlab.corpus.views.stored import restore_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Codec, Model, Predictor
 from lengthlab.models.pretrained.files import require_extra
 from lengthlab.models.subwords import SubwordCodec
-from lengthlab.records import verify
-from lengthlab.storage import read_json
+from lengthlab.storage import read_json, verify
 
 if TYPE_CHECKING:
     from lengthlab.models.pretrained.codec import PretrainedCodec
@@ -154,7 +151,7 @@ def open_folder(folder: Path, device: str, trust_code: bool = False) -> Model:
 def _transformer(folder: Path, codec: SubwordCodec, device: str, precision: str) -> Predictor:
     import torch
 
-    from lengthlab.models.memory import once_it_fits
+    from lengthlab.models.devices import once_it_fits
     from lengthlab.models.transformer.predictor import TransformerPredictor
     from lengthlab.models.transformer.stored import load_transformer
 
@@ -163,13 +160,13 @@ def _transformer(folder: Path, codec: SubwordCodec, device: str, precision: str)
 
 
 def _truth(folder: Path, codec: SubwordCodec, device: str, precision: str) -> Predictor:
-    from lengthlab.models.baselines.truth import TruePredictor
+    from lengthlab.models.baselines import TruePredictor
 
     return TruePredictor.reading_as(codec)
 
 
 def _unigram(folder: Path, codec: SubwordCodec, device: str, precision: str) -> Predictor:
-    from lengthlab.models.baselines.unigram import UnigramPredictor
+    from lengthlab.models.baselines import UnigramPredictor
 
     return UnigramPredictor(codec.vocabulary, read_json(folder / "summary.json")["pairs"])
 

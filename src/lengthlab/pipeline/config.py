@@ -21,12 +21,9 @@ from lengthlab.config.base import (
     describe_faults,
     require_known,
 )
-from lengthlab.config.builtin import BUILTIN_CORPORA
-from lengthlab.config.corpora import Corpus
-from lengthlab.config.plots import Plots
-from lengthlab.config.pretrained import PretrainedRecipe
-from lengthlab.config.recipes import BASE_RECIPES, CommonRecipe, Recipe
-from lengthlab.config.resources import Resources
+from lengthlab.config.corpora import BUILTIN_CORPORA, Corpus
+from lengthlab.config.recipes import BASE_RECIPES, CommonRecipe, PretrainedRecipe, Recipe
+from lengthlab.config.run import Plots, Resources
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import BASELINES
 from lengthlab.pipeline.plugin_inputs import inputs_of

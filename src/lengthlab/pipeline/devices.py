@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from lengthlab.models.memory import card_share, share_card
+from lengthlab.models.devices import card_share, share_card
 from lengthlab.pipeline.runner import Job
 
 logger = logging.getLogger(__name__)

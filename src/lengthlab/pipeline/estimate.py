@@ -9,7 +9,7 @@ from lengthlab.artifacts.experiments import Decode
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.parts import EditingPart, GeneratedPart, Part, Remote
 from lengthlab.config.recipes import Recipe
-from lengthlab.corpus.editing import bucket_sizes
+from lengthlab.corpus.generated import bucket_sizes
 from lengthlab.pipeline.changes import retraining_notes
 from lengthlab.pipeline.plan import Plan
 

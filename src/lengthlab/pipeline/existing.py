@@ -6,10 +6,9 @@ from pathlib import Path
 from lengthlab.artifacts.fetched import start_pin, weights_digest
 from lengthlab.artifacts.preparation import DIGEST_CACHE
 from lengthlab.config.corpora import Corpus
-from lengthlab.config.pretrained import PretrainedRecipe
-from lengthlab.config.recipes import Architecture, Recipe
+from lengthlab.config.recipes import Architecture, PretrainedRecipe, Recipe
 from lengthlab.config.tokenisation import Tokenisation
-from lengthlab.corpus.views.stored import restore_view
+from lengthlab.corpus.views.full import restore_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import read_description, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import is_own_transformer, local_folder

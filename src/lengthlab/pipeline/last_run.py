@@ -8,8 +8,7 @@ from typing import Any
 from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.upgrade import LAST_RUN
-from lengthlab.records import checksum
-from lengthlab.storage import read_json
+from lengthlab.storage import checksum, read_json
 
 
 def own_folders(plan: Plan) -> list[Path]:

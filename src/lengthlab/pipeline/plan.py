@@ -20,14 +20,13 @@ from lengthlab.artifacts.mirror import Mirrored, mirrored_files, require_not_los
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.artifacts.preparation import DIGEST_CACHE, MIRROR_PINS, RESULTS, Download, ViewArrays
 from lengthlab.artifacts.summaries import Summary
-from lengthlab.config.bleu import require_bleu_tokeniser
 from lengthlab.config.corpora import PLAIN_TEST
-from lengthlab.config.pretrained import PretrainedRecipe
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import PretrainedRecipe, Recipe
+from lengthlab.config.tokenisation import require_bleu_tokeniser
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.config import load_config, read_plugins
 from lengthlab.pipeline.existing import check_existing, start_digest
-from lengthlab.plugins.component import Component
+from lengthlab.plugins.components import Component
 from lengthlab.plugins.files import Plugin, Plugins
 from lengthlab.studies.design import Design
 from lengthlab.studies.kinds import STUDY_KINDS

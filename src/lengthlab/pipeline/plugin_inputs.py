@@ -23,9 +23,8 @@ from filelock import FileLock
 from lengthlab.artifacts.digests import content_digest
 from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
 from lengthlab.errors import LengthlabError
-from lengthlab.plugins.code import Code, plugin_path
-from lengthlab.plugins.component import Component
-from lengthlab.plugins.files import Plugin, Plugins
+from lengthlab.plugins.components import Component
+from lengthlab.plugins.files import Code, Plugin, Plugins, plugin_path
 from lengthlab.storage import read_json, write_json
 
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/etc")

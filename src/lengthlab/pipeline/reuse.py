@@ -14,8 +14,7 @@ from lengthlab.config.recipes import EARLY_STOPS
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.unmixed import precision_in_use, trained_precision, training_record
-from lengthlab.records import read_record
-from lengthlab.storage import read_json
+from lengthlab.storage import read_json, read_record
 from lengthlab.studies.design import Design
 
 # Finished folders, by their fingerprints.

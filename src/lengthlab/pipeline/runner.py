@@ -20,9 +20,8 @@ from lengthlab.pipeline.job_state import DISK_IS_FULL, JobState, ProgressHandler
 from lengthlab.pipeline.run import Run
 from lengthlab.pipeline.spares import drop_spares, keep_spares, restore_spares
 from lengthlab.pipeline.versions import versions_in_use
-from lengthlab.plugins.code import place_in_plugin
-from lengthlab.records import checksum, verify, write_record
-from lengthlab.storage import fresh_folder, write_json, write_text
+from lengthlab.plugins.files import place_in_plugin
+from lengthlab.storage import checksum, fresh_folder, verify, write_json, write_record, write_text
 
 logger = logging.getLogger("lengthlab")
 

@@ -17,8 +17,7 @@ from lengthlab.artifacts.models import TrainedModel, UntrainedModel
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.upgrade import checkpoint_metadata
-from lengthlab.records import read_record
-from lengthlab.storage import read_json, write_json
+from lengthlab.storage import read_json, read_record, write_json
 
 
 def precision_in_use(plan: Plan, reusable: Mapping[str, str]) -> str | None:

@@ -9,8 +9,7 @@ from safetensors import SafetensorError, safe_open
 
 from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.migration.slicing import leaves_out_a_call
-from lengthlab.plugins.code import digest_of
-from lengthlab.plugins.files import Plugin, Plugins
+from lengthlab.plugins.files import Plugin, Plugins, digest_of
 from lengthlab.storage import read_json, write_json
 
 _PINS = RESULTS / ".upgraded"

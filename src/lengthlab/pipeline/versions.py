@@ -10,7 +10,7 @@ from typing import Any
 
 import lengthlab
 from lengthlab.artifacts.artifact import Artifact
-from lengthlab.records import read_record
+from lengthlab.storage import read_record
 
 UNRECORDED = "unrecorded"
 # The packages that can change a number, by the names that they are imported under.

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from lengthlab.report.drawing import (
+from lengthlab.report.exhibits import Figure, Panel, in_rows
+from lengthlab.report.figures import (
     MARKERS,
     axis_limits,
     band_note,
@@ -15,9 +16,8 @@ from lengthlab.report.drawing import (
     draw_reference,
     mean_and_band,
 )
-from lengthlab.report.exhibits import Figure, Panel, in_rows
 from lengthlab.report.titles import METRIC_TITLES, decoder_title
-from lengthlab.results.tables import where
+from lengthlab.results.scores import where
 
 _SYSTEM = ["corpus", "view", "recipe", "label_smoothing", "decoder"]
 # A panel with more points than this grows taller.

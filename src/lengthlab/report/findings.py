@@ -7,8 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from lengthlab.report.glossary import Glossary
-from lengthlab.results.scores import section_name
-from lengthlab.results.tables import read_csv, where
+from lengthlab.results.scores import read_csv, section_name, where
 from lengthlab.results.verdicts import is_condition, unmet_conditions
 
 OVERVIEW = "_run"  # the folder of the tables that no study owns; no study can have this name

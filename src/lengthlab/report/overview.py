@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.models import TrainedModel
-from lengthlab.corpus.cleaning import REASONS
 from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.pairs import REASONS
 from lengthlab.report.exhibits import Figure, Panel, Table
 from lengthlab.results.scores import Key
 from lengthlab.storage import read_json

@@ -11,14 +11,14 @@ import pandas as pd
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.recipes import Recipe
-from lengthlab.report.cells import for_readers
 from lengthlab.report.exhibits import Table
 from lengthlab.report.findings import OVERVIEW, by_model
 from lengthlab.report.glossary import Glossary
 from lengthlab.report.html import render
 from lengthlab.report.story import SentenceStory
+from lengthlab.report.tables import for_readers
 from lengthlab.report.titles import corpus_title, listed
-from lengthlab.results.tables import read_csv, where
+from lengthlab.results.scores import read_csv, where
 from lengthlab.results.verdicts import Claim, unmet_conditions
 from lengthlab.storage import read_json
 

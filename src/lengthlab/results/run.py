@@ -1,6 +1,6 @@
 """`lengthlab.load`: a finished run, read from its folder alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from math import nan
 from os import PathLike
@@ -11,14 +11,13 @@ import pandas as pd
 
 from lengthlab.config.base import unknown
 from lengthlab.config.corpora import PLAIN_TEST
-from lengthlab.corpus.pairs import in_joins, read_pairs
+from lengthlab.corpus.pairs import TextPair, in_joins, read_pairs
+from lengthlab.decoders.outputs import read_outputs
 from lengthlab.errors import LengthlabError
-from lengthlab.models.interface import Model
-from lengthlab.records import verify
-from lengthlab.results.filters import as_list, differences, matching
-from lengthlab.results.manifest import Manifest, StoredTest, System
-from lengthlab.results.outputs import OUTPUT_COLUMNS, output_frames
-from lengthlab.results.tables import read_csv
+from lengthlab.models.interface import Codec, Model
+from lengthlab.results.manifest import Manifest, StoredTest, System, as_list, differences, matching
+from lengthlab.results.scores import read_csv
+from lengthlab.storage import verify
 
 _MODEL_COLUMNS = ("study", "corpus", "view", "recipe", "label_smoothing", "seed")
 
@@ -149,3 +148,35 @@ def _both(first: Iterable[int] | None, second: set[int] | None) -> set[int] | No
     if first is None:
         return second
     return set(first) if second is None else second.intersection(first)
+
+
+OUTPUT_COLUMNS = [
+    "sentence",
+    "source",
+    "reference",
+    "text",
+    "log_prob",
+    "draws",
+    "capped",
+    "length",
+]
+
+
+def output_frames(
+    path: Path, codec: Codec, pairs: list[TextPair], sentences: Collection[int] | None
+) -> Iterator[pd.DataFrame]:
+    """A table for each stored chunk. Only the sentences asked for are detokenised."""
+    for chunk in read_outputs(path, sentences):
+        ids = chunk.sequences
+        sources, references = zip(*(pairs[index] for index in chunk.sentence), strict=True)
+        columns = (
+            chunk.sentence,
+            sources,
+            references,
+            [codec.text(row) for row in ids],
+            chunk.log_prob,
+            chunk.draws,
+            chunk.capped,
+            codec.word_ids(ids).lengths,
+        )
+        yield pd.DataFrame(dict(zip(OUTPUT_COLUMNS, columns, strict=True)))

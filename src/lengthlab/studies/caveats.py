@@ -6,11 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from lengthlab.config.bleu import CUT_AT_SPACES
 from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.config.tokenisation import CUT_AT_SPACES
 from lengthlab.corpus.letters import lacks_spaces
-from lengthlab.results.scores import Key
-from lengthlab.results.tables import where
+from lengthlab.results.scores import Key, where
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
 from lengthlab.studies.results import Results

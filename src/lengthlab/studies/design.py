@@ -13,8 +13,7 @@ from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.experiments import Decode, Score, Story
 from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.models import PlannedModel, TrainedModel
-from lengthlab.config.pretrained import PretrainedRecipe
-from lengthlab.config.recipes import CommonRecipe, Recipe
+from lengthlab.config.recipes import CommonRecipe, PretrainedRecipe, Recipe
 from lengthlab.corpus.views.full import Full
 from lengthlab.decoders.interface import Decoder
 from lengthlab.errors import LengthlabError

@@ -9,13 +9,11 @@ import pandas as pd
 from lengthlab.measures.metrics import METRICS
 from lengthlab.report.comparison import comparison_figure, comparison_table
 from lengthlab.report.exhibits import Figure, Table
-from lengthlab.results.scores import Key
-from lengthlab.results.tables import where
+from lengthlab.results.scores import Key, where
 from lengthlab.studies.design import Design
-from lengthlab.studies.estimates import INTERVALS, estimate_columns, with_intervals
 from lengthlab.studies.findings import Finding
 from lengthlab.studies.kinds import part_of
-from lengthlab.studies.results import Results
+from lengthlab.studies.results import INTERVALS, Results, estimate_columns, with_intervals
 
 _DRAWN = ["bleu", "length_ratio", "unique_1"]
 _TABULATED = ["bleu", "bleu_raw", "chrf", "accuracy", "length_ratio", "unique_1", "empty"]
@@ -31,7 +29,7 @@ def study_tables(results: Results) -> list[Table]:
         found.append(_compared(results, "decoders", _DECODERS, _TABULATED))
     if own := _own_metrics(scores):
         found.append(_compared(results, "measures", _MEASURES, own))
-    if tables := part_of(design, "tables", "tables"):
+    if tables := part_of(design, "exhibits", "tables"):
         found += tables(results)
     found = [table for table in found if len(table.frame)]
     if found and not any(table.is_main for table in found):
@@ -56,7 +54,7 @@ def _compared(results: Results, name: str, what: str, metrics: list[str]) -> Tab
 
 def study_figures(design: Design[Any], scores: pd.DataFrame) -> Iterator[Figure]:
     """The figures of a study on one test set, those numbered as in a paper first."""
-    if figures := part_of(design, "figures", "figures"):
+    if figures := part_of(design, "exhibits", "figures"):
         yield from sorted(figures(design, scores), key=_numbered_first)
     scores, seeds = where(scores, join=1), len(design.study.seeds)
     titles = {name: test.title for name, test in design.tests.items()}

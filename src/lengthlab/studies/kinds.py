@@ -29,7 +29,7 @@ def parse_study(data: Any, info: ValidationInfo) -> Study:
 
 
 def part_of(design: Design[Any], module: str, name: str) -> Any:
-    """A name from `figures`, `tables`, `claims` or `findings` in the design's folder, or None.
+    """A name from `exhibits`, `claims` or `findings` in the design's folder, or None.
 
     Those need pandas and seaborn, which are slow to import, so the DAG is built without them.
     """

@@ -1,7 +1,8 @@
 """A finished study on one test set: the statistics of its systems, and the scores from them."""
 
-from collections.abc import Iterator, Mapping
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lengthlab.measures.interface import Outputs
+from lengthlab.measures.interface import Outputs, Statistics, load_statistics, select, size
 from lengthlab.measures.metrics import Measures
-from lengthlab.measures.statistics import Statistics, load_statistics, select, size
 from lengthlab.models.opening import PRETRAINED
 from lengthlab.results.intervals import (
     LEAST_INPUTS,
@@ -21,8 +21,32 @@ from lengthlab.results.intervals import (
     without_resamples,
 )
 from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
+from lengthlab.results.verdicts import Part
 from lengthlab.studies.design import Design, Route
-from lengthlab.studies.statistics_store import StatisticsStore
+
+# On the paper's test sets one system's take 4 MB, and its grid has 1,056.
+_KEPT = 48
+
+
+class StatisticsStore(Mapping[Key, Statistics]):
+    """Each system's are made when they are asked for. Callers must not change them."""
+
+    def __init__(self, makers: Mapping[Key, Callable[[], Statistics]]) -> None:
+        self._keys = makers.keys()
+        self._made = lru_cache(_KEPT)(lambda key: makers[key]())
+
+    def __getitem__(self, key: Key) -> Statistics:
+        return self._made(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
 
 # Two searches may add up the same output's log-probability this differently.
 _ROUNDING = 1e-3
@@ -187,3 +211,23 @@ def _routed(route: Route, decoded: Mapping[Key, Statistics]) -> Statistics:
         for name, values in routed.items():
             values[rows] = decoded[key][name][rows]
     return routed
+
+
+INTERVALS = "Under each value is its 95% interval, from resampling the test sentences."
+
+
+def estimate_columns(
+    results: Results, name: str, key: Key, metric: str, slice_name: str = "all"
+) -> dict[str, float]:
+    """The columns `name`, `name_low` and `name_high`, or none if the study lacks that score."""
+    with suppress(MissingResultError):
+        mean = Part(name, results.resampled(key, metric, slice_name))
+        low, high = mean.interval
+        return {name: mean.estimate, f"{name}_low": low, f"{name}_high": high}
+    return {}
+
+
+def with_intervals(frame: pd.DataFrame, estimates: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    """The table, and after its own columns the intervals among each row's estimates."""
+    found = pd.DataFrame(list(estimates), index=frame.index)
+    return frame.join(found.drop(columns=frame.columns, errors="ignore"))

@@ -16,7 +16,7 @@ from lengthlab.decoders.sample import Sample, SampleCount
 from lengthlab.measures.interface import Measure
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.registry import measure
-from lengthlab.plugins.component import Component
+from lengthlab.plugins.components import Component
 
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 AnyDecoder = Annotated[SerializeAsAny[Decoder], BeforeValidator(decoder.validate)]

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lengthlab.models.stopping import Stop
-from lengthlab.report.examples import Examples, Output
-from lengthlab.report.story import SentenceStory, Telling
+from lengthlab.report.story import Examples, Output, SentenceStory, Telling
 from lengthlab.report.titles import decoder_title
 from lengthlab.results.scores import Key
 from lengthlab.storage import read_json

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.encoded import Encoded
+from lengthlab.models.devices import sent_to
 from lengthlab.models.torch_internals import cpu_has_bfloat16
 from lengthlab.models.trainable import Trainable
-from lengthlab.models.transfers import sent_to
 from lengthlab.training.losses.interface import Batch, Loss
 
 

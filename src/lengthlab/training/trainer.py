@@ -5,24 +5,26 @@ import math
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lengthlab.corpus.batches import epoch_batches, pair_sizes, sorted_batches
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
-from lengthlab.models.memory import Splitter, once_it_fits
+from lengthlab.models.devices import Splitter, once_it_fits
 from lengthlab.models.trainable import Trainable
+from lengthlab.models.transformer.layers import Dropout, Layer, dropout_mask
 from lengthlab.models.transformer.network import Transformer
 from lengthlab.plugins.seeding import seed_global_generators
-from lengthlab.training.checkpoint import Checkpoint, Weights
+from lengthlab.training.checkpoint import Checkpoint, Weights, load_optimiser
 from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
 from lengthlab.training.losses.interface import Loss
-from lengthlab.training.moments import load_optimiser
 from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason
 from lengthlab.training.sizes import rows_within
 
@@ -53,8 +55,6 @@ class Trainer:
         self.loss, self.checkpoint = loss, checkpoint
         self.dtype = dtype or compute_dtype(self.recipe, model.device)
         if isinstance(model, Transformer) and model.recipe.compile:
-            from lengthlab.training.compiled import compile_layers  # slow to import
-
             compile_layers(model)
         self.optimiser = torch.optim.AdamW(
             model.parameters(),
@@ -261,3 +261,30 @@ class Trainer:
             left,
             extra={"console": True, "seconds_left": seconds_left},
         )
+
+
+# Hidden from the compiler, whose own random numbers are slow on a CPU.
+@torch.library.custom_op(
+    "lengthlab::dropout_mask", mutates_args=(), tags=(torch.Tag.nondeterministic_seeded,)
+)
+def _opaque_mask(like: Tensor, rate: float) -> Tensor:
+    # The compiler vectorises bytes, but not 16-bit integers.
+    return dropout_mask(like, rate).to(torch.uint8)
+
+
+_opaque_mask.register_fake(lambda like, rate: like.new_empty(like.shape, dtype=torch.uint8))
+_compiled_forward = torch.compile(Layer.forward, dynamic=True)
+
+
+def _forward(layer: Layer, *inputs: Any) -> Tensor:
+    # Dev checks are too short to repay a compilation of their own.
+    return (_compiled_forward if torch.is_grad_enabled() else Layer.forward)(layer, *inputs)
+
+
+def compile_layers(model: Transformer) -> None:
+    """Make the model's layers train through torch.compile, in place."""
+    for module in model.modules():
+        if isinstance(module, Dropout):
+            module.make_mask = _opaque_mask
+        elif isinstance(module, Layer):
+            module.forward = partial(_forward, module)  # type: ignore[method-assign]

@@ -10,7 +10,7 @@ from lengthlab.corpus.pairs import TextPair
 from lengthlab.corpus.sequences import in_chunks
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.vocabulary import Vocabulary
-from lengthlab.plugins.component import Component
+from lengthlab.plugins.components import Component
 from lengthlab.plugins.seeding import restoring_global_generators
 
 Words = list[str]

@@ -1,7 +1,58 @@
-"""The decorator that registers a view."""
+"""The decorator `view`, and a view written as a function of words."""
 
-from lengthlab.corpus.views.function import view_from
-from lengthlab.corpus.views.interface import View
-from lengthlab.plugins.roles import Role
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+from zlib import crc32
+
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.pairs import TextPair
+from lengthlab.corpus.views.interface import View, Words
+from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.plugins.components import FromFunction, Role, class_for, shown
+from lengthlab.plugins.seeding import restoring_global_generators, seed_global_generators
+
+
+class _WordFunction(View, FromFunction):
+    offered = ("source", "target")
+
+    def _called_on(self, source: Words, target: Words) -> Any:
+        # Seeded by the text, so that the same pair always gets the same change.
+        seed_global_generators(crc32(" ".join([*source, *target]).encode()))
+        return self.call(source=source, target=target)
+
+
+class _SourceFunction(_WordFunction):
+    def held_out(self, pairs: Iterable[TextPair], vocabulary: Vocabulary) -> Encoded:
+        with restoring_global_generators():
+            return super().held_out(pairs, vocabulary)
+
+    def change_source(self, source: Words) -> Words:
+        changed = self._called_on(source, [])
+        if not _is_words(changed):
+            raise self.fault(f"returned {shown(changed)}, not a list of words")
+        return list(changed)
+
+
+class _PairFunction(_WordFunction):
+    def change_pair(self, source: Words, target: Words) -> tuple[Words, Words] | None:
+        pair = self._called_on(source, target)
+        if pair is None:
+            return None
+        if not (isinstance(pair, list | tuple) and len(pair) == 2 and all(map(_is_words, pair))):
+            raise self.fault(f"returned {shown(pair)}, not two lists of words or None")
+        return list(pair[0]), list(pair[1])
+
+
+def _is_words(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(word, str) for word in value)
+
+
+def view_from(function: Callable[..., Any]) -> type[View]:
+    """A function that reads the target changes only training, so no reference can leak."""
+    if "target" in inspect.signature(function).parameters:
+        return class_for(function, _PairFunction)
+    return class_for(function, _SourceFunction)
+
 
 view = Role("view", View, view_from, "lengthlab.corpus.views")

@@ -8,8 +8,8 @@ import torch
 from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.outputs import Decoded, Hypothesis
+from lengthlab.models.devices import Splitter
 from lengthlab.models.interface import Predictor, most_rows
-from lengthlab.models.memory import Splitter
 
 _MOST_ROWS = {"cpu": 2_000, "cuda": 8_000}
 _SOURCE_TOKENS = {"cpu": 4_000, "cuda": 16_000}

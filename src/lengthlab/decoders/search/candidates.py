@@ -16,8 +16,8 @@ from torch import Tensor
 
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.search.frontier import Frontier, ranks_within
+from lengthlab.models.devices import on_host, sent_to
 from lengthlab.models.interface import Predictor, row_blocks
-from lengthlab.models.transfers import on_host, sent_to
 
 # A CPU takes the maxima of this many groups at once.
 _VECTOR_WIDTH = 16

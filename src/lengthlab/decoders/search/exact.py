@@ -16,8 +16,8 @@ from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.decoders.search.beam import beam_search
 from lengthlab.decoders.search.frontier import Frontier, ranks_within
+from lengthlab.models.devices import on_host, sent_to
 from lengthlab.models.interface import Predictor, row_blocks
-from lengthlab.models.transfers import on_host, sent_to
 
 # One length may take this share of what is left of a sentence's budget. Keeping some back lets
 # the search reach the lengths at which outputs end, and so raise its bound.

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.outputs import Hypothesis
+from lengthlab.models.devices import sent_to
 from lengthlab.models.interface import Predictor
-from lengthlab.models.transfers import sent_to
 
 
 class Frontier:

@@ -16,8 +16,8 @@ from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.decoders.sample import Sample
 from lengthlab.decoders.search.frontier import Frontier
+from lengthlab.models.devices import on_host, sent_to
 from lengthlab.models.interface import Predictor, row_blocks
-from lengthlab.models.transfers import on_host, sent_to
 
 
 def sample(

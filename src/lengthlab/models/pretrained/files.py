@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from lengthlab.errors import LengthlabError
-from lengthlab.records import RECORD_FILE
+from lengthlab.storage import RECORD_FILE
 
 # All but the weights: the config and the tokeniser. They go by name, so that notes or scores
 # saved beside a model do not make it a new one.

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from lengthlab.config.languages import language_of
-from lengthlab.config.pretrained import SOURCE_SLOT, Prompting
+from lengthlab.config.recipes import SOURCE_SLOT, Prompting
 from lengthlab.errors import LengthlabError
 
 # Some chat templates write today's date into the prompt, so that no two days would agree.

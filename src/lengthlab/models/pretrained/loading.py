@@ -5,14 +5,18 @@ from pathlib import Path
 from pickle import UnpicklingError
 from typing import TYPE_CHECKING, Any
 
+import torch
 import transformers
 from safetensors import SafetensorError
+from torch import nn
 from transformers.models.auto import configuration_auto, modeling_auto
 
 from lengthlab.errors import LengthlabError
+from lengthlab.models.projection import Projection
 
 if TYPE_CHECKING:
     import torch
+
 
 transformers.logging.disable_progress_bar()
 
@@ -110,3 +114,26 @@ def load_network(folder: Path, config: Any, dtype: "torch.dtype", trust_code: bo
 
 def _local(trust_code: bool) -> dict[str, Any]:
     return {"local_files_only": True, "trust_remote_code": trust_code}
+
+
+# Packed weights are a second copy, so a large model goes without.
+_MOST_PACKED_BYTES = 2**30
+_LEAST_LAYER_WEIGHTS = 2**16
+
+
+@torch.no_grad()
+def pack_linear_layers(network: Any) -> None:
+    """In place, so the network can no longer be trained."""
+    # A subclass may compute something else from its weight.
+    layers = [
+        each
+        for each in network.modules()
+        if type(each) is nn.Linear and each.weight.numel() >= _LEAST_LAYER_WEIGHTS
+    ]
+    if sum(each.weight.nbytes for each in layers) > _MOST_PACKED_BYTES:
+        return
+    for layer in layers:
+        bias = None if layer.bias is None else layer.bias.detach()
+        projection = Projection(layer.weight.detach(), bias)
+        if projection.packed is not None:
+            layer.forward = projection.forward  # type: ignore[assignment]

@@ -5,21 +5,21 @@ from typing import Any
 
 import torch
 
-from lengthlab.config.pretrained import Prompting
+from lengthlab.config.recipes import Prompting
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
-from lengthlab.models.memory import once_it_fits
-from lengthlab.models.pretrained.forced import at_places, forced_inputs
+from lengthlab.models.devices import once_it_fits
 from lengthlab.models.pretrained.framing import Framing
+from lengthlab.models.pretrained.inputs import at_places, forced_inputs
 from lengthlab.models.pretrained.loading import (
     load_config,
     load_generation_config,
     load_network,
     load_tokeniser,
+    pack_linear_layers,
     unsupported,
 )
-from lengthlab.models.pretrained.packing import pack_linear_layers
 from lengthlab.models.pretrained.predictor import PretrainedPredictor
 from lengthlab.models.teacher_forcing import along_targets
 

@@ -15,12 +15,11 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
+from lengthlab.models.devices import cache_share, sent_to
 from lengthlab.models.interface import encoder_batches
-from lengthlab.models.memory import cache_share
 from lengthlab.models.pretrained.cache import NodePool
 from lengthlab.models.pretrained.framing import Framing
 from lengthlab.models.pretrained.inputs import cache_argument, padded, where_accepted
-from lengthlab.models.transfers import sent_to
 
 _CPU_CACHE_BYTES = 2**30
 # The rows of one call of `forward` may copy this share of the cache's capacity.

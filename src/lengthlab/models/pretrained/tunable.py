@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from lengthlab.config.pretrained import PretrainedRecipe
+from lengthlab.config.recipes import PretrainedRecipe
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.models.pretrained.forced import at_places, forced_inputs
 from lengthlab.models.pretrained.framing import Framing
+from lengthlab.models.pretrained.inputs import at_places, forced_inputs
 from lengthlab.models.pretrained.loading import load_network, unsupported
 from lengthlab.models.pretrained.opening import checked_predictor
 from lengthlab.models.trainable import Prediction

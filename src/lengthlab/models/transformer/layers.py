@@ -9,9 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lengthlab.config.recipes import Recipe
-from lengthlab.models.transformer.distances import SOURCE_ANCHORS, DistanceBias
 from lengthlab.models.transformer.layout import Layout
-from lengthlab.models.transformer.positions import alibi_bias, rotated
+from lengthlab.models.transformer.positions import SOURCE_ANCHORS, DistanceBias, alibi_bias, rotated
 
 # A softmax over fewer values than this leaves the processor's vectors mostly empty.
 _SHORT_AXIS = 48 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8

@@ -12,13 +12,11 @@ from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.models.devices import sent_to
 from lengthlab.models.trainable import Prediction
-from lengthlab.models.transfers import sent_to
-from lengthlab.models.transformer.countdown import Countdown
-from lengthlab.models.transformer.distances import Lengths, source_distances
 from lengthlab.models.transformer.layers import Context, Dropout, Layer, ScaleNorm, scaled_to
 from lengthlab.models.transformer.layout import Layout
-from lengthlab.models.transformer.positions import sinusoids
+from lengthlab.models.transformer.positions import Countdown, Lengths, sinusoids, source_distances
 
 SOURCE, TARGET = 0, 1
 EOS, UNK = Vocabulary.end_token, Vocabulary.unknown_token

@@ -12,11 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.models.devices import cache_share, sent_to
 from lengthlab.models.interface import encoder_batches
-from lengthlab.models.memory import cache_share
 from lengthlab.models.paths import GatheredPaths, Paths, SparsePaths
 from lengthlab.models.projection import Projection, padded_rows, with_projections
-from lengthlab.models.transfers import sent_to
 from lengthlab.models.transformer.layers import Attention, Layer
 from lengthlab.models.transformer.network import EOS, TARGET, Padded, Transformer
 

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save
 
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.spacing import SPACING_FILE
-from lengthlab.corpus.views.stored import describe_view
+from lengthlab.corpus.views.full import describe_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.subwords import SubwordCodec
 from lengthlab.models.transformer.network import Transformer

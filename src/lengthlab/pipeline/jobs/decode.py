@@ -14,9 +14,13 @@ from lengthlab.artifacts.artifact import fingerprint_of
 from lengthlab.artifacts.experiments import Decode, DecodeShard
 from lengthlab.artifacts.models import TrainedModel, UntrainedModel
 from lengthlab.decoders.beam import Beam
-from lengthlab.decoders.blocks import blocks_of
-from lengthlab.decoders.cap import cap_for_references, cap_for_sources
-from lengthlab.decoders.interface import Decoder, DecodeTask
+from lengthlab.decoders.interface import (
+    Decoder,
+    DecodeTask,
+    blocks_of,
+    cap_for_references,
+    cap_for_sources,
+)
 from lengthlab.decoders.outputs import Decoded, in_output_chunks, read_outputs, write_outputs
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Codec

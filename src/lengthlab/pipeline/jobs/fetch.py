@@ -13,8 +13,7 @@ from lengthlab.models.opening import stored_files
 from lengthlab.models.pretrained.files import is_own_transformer, model_files, require_extra
 from lengthlab.pipeline.runner import Job
 from lengthlab.pipeline.unmixed import revision_in_use
-from lengthlab.records import verify
-from lengthlab.storage import write_json
+from lengthlab.storage import verify, write_json
 
 logger = logging.getLogger(__name__)
 

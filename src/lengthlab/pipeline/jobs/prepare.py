@@ -14,10 +14,9 @@ from lengthlab.artifacts import preparation as plan
 from lengthlab.artifacts.digests import content_digest, own_digests
 from lengthlab.artifacts.mirror import mirrored_file
 from lengthlab.config.parts import Remote
-from lengthlab.corpus.cleaning import REASONS, kept_pairs
 from lengthlab.corpus.encoded import Encoded, encode_pairs, write_encoded
 from lengthlab.corpus.lines import normalise
-from lengthlab.corpus.pairs import TextPair, read_pairs, write_pairs
+from lengthlab.corpus.pairs import REASONS, TextPair, kept_pairs, read_pairs, write_pairs
 from lengthlab.corpus.readers import read_split
 from lengthlab.corpus.sequences import in_chunks
 from lengthlab.corpus.spacing import SPACING_FILE

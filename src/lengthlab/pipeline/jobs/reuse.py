@@ -9,8 +9,7 @@ from lengthlab.artifacts.experiments import Decode
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.recipes import EARLY_STOPS
 from lengthlab.pipeline.runner import Job
-from lengthlab.records import verify
-from lengthlab.storage import read_json, write_json
+from lengthlab.storage import read_json, verify, write_json
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,8 @@ from lengthlab.artifacts.experiments import Score
 from lengthlab.corpus.pairs import in_joins, read_pairs
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.decoders.outputs import read_outputs
-from lengthlab.measures.decodes import decode_statistics
-from lengthlab.measures.metrics import Measures
-from lengthlab.measures.statistics import save_statistics
+from lengthlab.measures.interface import save_statistics
+from lengthlab.measures.metrics import Measures, decode_statistics
 from lengthlab.models.opening import PRETRAINED
 from lengthlab.pipeline.runner import Job
 from lengthlab.storage import write_text

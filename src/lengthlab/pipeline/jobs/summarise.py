@@ -14,24 +14,23 @@ from lengthlab.pipeline.provenance import provenance, signatures
 from lengthlab.pipeline.reuse import lost_weights_caveats
 from lengthlab.pipeline.runner import Job
 from lengthlab.report import overview
-from lengthlab.report.cells import for_readers
 from lengthlab.report.exhibits import Figure, Table
+from lengthlab.report.figures import save_figure, save_for_a_phone
 from lengthlab.report.findings import OVERVIEW, findings_text
-from lengthlab.report.latex import latex_table
-from lengthlab.report.layout import save_figure, save_for_a_phone
 from lengthlab.report.page import FOR_PHONES, Section, report_page
+from lengthlab.report.tables import for_readers, latex_table
 from lengthlab.results.manifest import StoredTest
-from lengthlab.results.tables import read_csv, where, write_csv
+from lengthlab.results.scores import read_csv, where, write_csv
 from lengthlab.storage import write_json, write_text
 from lengthlab.studies.caveats import caveats
 from lengthlab.studies.ceilings import ceiling_caveats, ceiling_table, ceilings
+from lengthlab.studies.claims import claims_of, cures_of, judge_study
 from lengthlab.studies.exhibits import (
     study_description,
     study_figures,
     study_findings,
     study_tables,
 )
-from lengthlab.studies.judging import claims_of, cures_of, judge_study
 from lengthlab.studies.results import Results
 from lengthlab.studies.stories import sentence_stories
 

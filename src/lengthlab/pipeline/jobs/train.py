@@ -9,19 +9,17 @@ from typing import Any
 import torch
 
 from lengthlab.artifacts.models import TrainedModel
-from lengthlab.config.pretrained import PretrainedRecipe
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import PretrainedRecipe, Recipe
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.models.memory import once_it_fits
+from lengthlab.models.devices import once_it_fits
 from lengthlab.pipeline.devices import device_for, memory_of
 from lengthlab.pipeline.jobs.dev_set import DevSet
 from lengthlab.pipeline.jobs.trainees import new_trainee, pretrained_trainee
 from lengthlab.pipeline.runner import Job
 from lengthlab.pipeline.unmixed import settle_precision
 from lengthlab.storage import write_json
-from lengthlab.training.checkpoint import Checkpoint
+from lengthlab.training.checkpoint import OPTIMISER_FILE, Checkpoint, save_optimiser
 from lengthlab.training.gradient import compute_dtype
-from lengthlab.training.moments import OPTIMISER_FILE, save_optimiser
 from lengthlab.training.schedule import stop_reason
 from lengthlab.training.sizes import warn_of_long_pair
 from lengthlab.training.trainer import Trainer

@@ -13,13 +13,12 @@ import numpy as np
 from lengthlab.artifacts.fetched import start_pin, weights_digest
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.artifacts.preparation import DIGEST_CACHE
-from lengthlab.config.pretrained import PretrainedRecipe
-from lengthlab.config.recipes import Recipe
+from lengthlab.config.recipes import PretrainedRecipe, Recipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.spacing import Spacing
-from lengthlab.corpus.views.stored import describe_view
+from lengthlab.corpus.views.full import describe_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Model
@@ -31,8 +30,7 @@ from lengthlab.models.transformer.network import Transformer
 from lengthlab.models.transformer.predictor import TransformerPredictor
 from lengthlab.models.transformer.stored import load_transformer, new_transformer, save_transformer
 from lengthlab.models.transformer.warm_start import start_from
-from lengthlab.records import verify
-from lengthlab.storage import write_json
+from lengthlab.storage import verify, write_json
 from lengthlab.training.checkpoint import Checkpoint
 
 if TYPE_CHECKING:

@@ -1,18 +1,70 @@
-"""The models and test slices of a probe."""
+"""A probe: its settings, its models and its test slices."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise, product
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import PlannedModel, TrainedModel, UntrainedModel
+from lengthlab.config.base import Positive, SomeOf
+from lengthlab.config.corpora import Corpus
+from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.views.full import canonical
+from lengthlab.corpus.views.full import Full, canonical
+from lengthlab.corpus.views.interface import View
+from lengthlab.corpus.views.registry import view
+from lengthlab.plugins.components import Component
 from lengthlab.studies.design import Design
-from lengthlab.studies.probe.settings import ProbeStudy
+from lengthlab.studies.settings import Study, require_distinct_labels
+
+
+def _from_label(value: Any) -> Any:
+    """A prefix or a bucket may be written as scores.csv names it."""
+    if match := re.fullmatch(r"prefix-(\d+)", str(value)):
+        return {"kind": "prefix", "percent": match[1]}
+    if match := re.fullmatch(r"(source|target)-(\d+)-(\d+)", str(value)):
+        return {"kind": "bucket", "side": match[1], "span": match.group(2, 3)}
+    return value
+
+
+# pydantic applies these from the last to the first.
+AnyView = Annotated[
+    SerializeAsAny[View], BeforeValidator(view.validate), BeforeValidator(_from_label)
+]
+
+
+class ProbeStudy(Study):
+    """A model for each recipe and view."""
+
+    kind: Literal["probe"]
+    beams: SomeOf[BeamSize] = (1, 4)
+    views: SomeOf[AnyView] = (Full(),)
+    joins: SomeOf[Annotated[int, Field(ge=1, le=1_000)]] = (1,)
+    edges: SomeOf[Positive] = (10, 20, 40, 80)
+    min_pairs: Positive = 100
+    min_sentences: Positive = 10
+
+    is_about_training = False
+
+    @field_validator("views")
+    @classmethod
+    def _views_differ(cls, views: tuple[View, ...]) -> tuple[View, ...]:
+        require_distinct_labels(views)
+        return views
+
+    def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
+        if not any(recipe.trains for recipe in recipes.values()):
+            for key in {"views", "label_smoothing"} & set(self.departures()):
+                raise ValueError(f"{key}: it changes training, and no recipe here has a budget")
+
+    def components(self) -> list[Component]:
+        return [*super().components(), *self.views]
+
 
 SLICE_PREFIX = "source-words-"
 _LEAST_SHARE = 0.1
@@ -41,8 +93,8 @@ class ProbeDesign(Design[ProbeStudy]):
         for test, name, seed in product(self.tests.values(), as_they_are, sorted(self.study.seeds)):
             if not as_they_are[name].trains:
                 yield "full", UntrainedModel(test.corpus, name, as_they_are[name], seed)
-        for full, view in product(self.full_models(), self.study.views):
-            yield view.label, replace(full, view=canonical(view))
+        for full, change in product(self.full_models(), self.study.views):
+            yield change.label, replace(full, view=canonical(change))
 
     @property
     def joins_tested(self) -> list[int]:

@@ -24,15 +24,15 @@ from lengthlab.studies.findings import (
     side,
 )
 from lengthlab.studies.probe.design import ProbeDesign, source_lengths
-from lengthlab.studies.probe.joins import (
+from lengthlab.studies.probe.diagnosis import (
     NOT_JUDGED,
     SOUND_RATIOS,
     TOLERANCE,
     Join,
     SafeLength,
     judged_joins,
+    off_task,
 )
-from lengthlab.studies.probe.task import off_task
 from lengthlab.studies.results import Results
 
 _JOINED_BLEU = " BLEU on joined text does not compare with BLEU on single sentences."

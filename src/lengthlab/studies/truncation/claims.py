@@ -8,7 +8,7 @@ from lengthlab.measures.repetition import ORDERS
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Claim, Part, require
 from lengthlab.studies.results import Results
-from lengthlab.studies.truncation.settings import TruncationStudy
+from lengthlab.studies.truncation.design import TruncationStudy
 
 SEARCH = "beam-4"
 # The units of effects.

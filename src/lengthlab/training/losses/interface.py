@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from lengthlab.plugins.component import Component
-from lengthlab.plugins.functions import shown
+from lengthlab.plugins.components import Component, shown
 
 if TYPE_CHECKING:
     import torch

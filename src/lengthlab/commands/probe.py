@@ -1,0 +1,219 @@
+"""`lengthlab probe`: write a small project for one model, and run the workflow in it."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TextIO
+
+import yaml
+from filelock import FileLock, Timeout
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from lengthlab.artifacts.preparation import RESULTS
+from lengthlab.config.recipes import BASE_RECIPES
+from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.errors import LengthlabError
+from lengthlab.installed import SNAKEFILE, copy_profiles
+from lengthlab.models.opening import BASELINES, read_description, stored_prompting, stored_recipe
+from lengthlab.models.pretrained.files import is_own_transformer, local_folder, require_extra
+from lengthlab.pipeline.plan import Plan
+from lengthlab.report.findings import findings_text
+from lengthlab.storage import write_text
+
+NAME = "probe"
+# With these, t5-small takes minutes on two cores. The longest join still has ten inputs.
+LIMIT = 160
+JOINS = (1, 2, 4, 8, 16)
+_STUDY = {
+    "beams": [1, 4],
+    "samples": 10,
+    "sample_limit": 20,
+    "exact": {"limit": 20, "budget": 500},
+    "remedies": {"split": {"kind": "beam", "split": True}},
+}
+_HEADER = (
+    "# Written by `lengthlab probe` ({seal}).\n"
+    "# You may edit it. After that, run `snakemake --cores 2` here instead of that command.\n"
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to probe."""
+
+    model: str
+    recipe: Mapping[str, Any]  # its other keys, such as the prompt
+    source: Path
+    reference: Path | None
+    languages: tuple[str, str]
+    limit: int = LIMIT
+    joins: tuple[int, ...] = JOINS
+    bleu_tokeniser: str | None = None
+    as_is: bool = False
+
+    def config(self) -> dict[str, Any]:
+        """Its paths are absolute, as the workflow runs in another folder."""
+        recipe: dict[str, Any] = {"pretrained": self.model}
+        corpus: dict[str, Any] = {}
+        folder = local_folder(self.model)
+        if not (folder and is_own_transformer(folder)):
+            require_extra()
+        if folder:
+            recipe["pretrained"] = str(folder.resolve())
+            if (folder / "model.json").is_file():  # lengthlab trained or tuned it.
+                stored = stored_recipe(folder)
+                recipe |= {key: getattr(stored, key) for key in stored.search_keys}
+                if not stored.written_max_length:
+                    del recipe["max_length"]
+                recipe |= stored_prompting(folder)
+                corpus |= Tokenisation.stored(read_description(folder)["tokenisation"]).model_dump()
+        files = {"source": self.source, "target": self.reference}
+        test = {side: str(path.expanduser().absolute()) for side, path in files.items() if path}
+        corpus |= dict(zip(files, self.languages, strict=True))
+        corpus |= {"bleu_tokeniser": self.bleu_tokeniser} if self.bleu_tokeniser else {}
+        reading = {"limit": self.limit, **({"as_is": True} if self.as_is else {})}
+        name = _recipe_name(recipe["pretrained"])
+        study = {"kind": "probe", "corpora": ["text"], "recipe": name}
+        return {
+            "name": NAME,
+            "corpora": {"text": {**corpus, "test": {**test, **reading}}},
+            "recipes": {name: {**recipe, **self.recipe}},
+            "studies": {NAME: {**study, "joins": sorted(set(self.joins)), **_STUDY}},
+        }
+
+
+def _recipe_name(model: str) -> str:
+    """What tables and figures call the model."""
+    name = re.sub(r"[^\w.-]", "-", Path(model).name, flags=re.ASCII).strip("._-")[:40]
+    return "model" if name in ("", *BASE_RECIPES, *BASELINES) else name
+
+
+def write_project(folder: Path, config: Mapping[str, Any]) -> None:
+    """It replaces no file but a config that it wrote itself, and that nobody has edited."""
+    config_file, snakefile = folder / "config.yaml", folder / "Snakefile"
+    if config_file.exists():
+        text = config_file.read_text(encoding="utf-8", errors="replace")
+        if text != _sealed(text.split("\n", 2)[-1]):
+            raise LengthlabError(
+                f"{config_file} was written or edited by hand, and is left as it is; "
+                f"run `snakemake --cores 2` in {folder}, or choose another --out"
+            )
+    elif snakefile.exists():
+        raise LengthlabError(f"{folder} already holds a Snakefile; choose another --out")
+    body = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True, width=100)
+    write_text(config_file, _sealed(body))
+    if not snakefile.exists():
+        write_text(snakefile, SNAKEFILE)
+    if not (folder / "profiles").exists():
+        copy_profiles(folder)
+
+
+def _sealed(body: str) -> str:
+    """The header holds a hash of the rest, which shows whether that has been edited."""
+    return _HEADER.format(seal=sha256(body.encode()).hexdigest()[:12]) + body
+
+
+_STEPS = re.compile(r"(\d+) of (\d+) steps .* done")
+_OWN_LINE = "lengthlab: "
+_FAULT = re.compile(r" failed: | was killed")
+
+
+def run_workflow(folder: Path, cores: int) -> None:
+    """Run the project in this folder. Snakemake's own output goes to snakemake.log there."""
+    log = folder / "snakemake.log"
+    # Snakemake's own lock would outlive a killed run, and block the next. This one does not.
+    command = [sys.executable, "-m", "snakemake", "--cores", str(cores), "--nolock"]
+    command.append("--printshellcmds")  # The progress bar needs every step.
+    (folder / ".snakemake").mkdir(exist_ok=True)
+    try:
+        with (
+            FileLock(folder / ".snakemake" / "probe.lock", timeout=0),
+            log.open("w", encoding="utf-8", buffering=1) as file,
+            _group_that_ends_with_us() as group,
+            subprocess.Popen(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+                process_group=group,
+            ) as process,
+        ):
+            assert process.stdout
+            # Stop as at Ctrl-C, with the same last line.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            try:
+                faults = _follow(_logged(process.stdout, file))
+            except KeyboardInterrupt:
+                os.killpg(group, signal.SIGKILL)  # Each job's finished blocks are on disk.
+                process.communicate()
+                raise LengthlabError("stopped; the same command goes on from here") from None
+    except Timeout:
+        raise LengthlabError(f"another probe is running in {folder}") from None
+    if process.returncode:
+        cause = faults[0].replace("(log: ", f"(log: {folder}/") if faults else None
+        raise LengthlabError(cause or f"the workflow failed; see {log}")
+
+
+@contextmanager
+def _group_that_ends_with_us() -> Iterator[int]:
+    """A new process group. Its leader kills it when this process ends, even by `kill -9`."""
+    # `read` returns when the pipe closes, which the system sees to.
+    watch = ["sh", "-c", "read _; kill -KILL 0"]
+    with subprocess.Popen(watch, stdin=subprocess.PIPE, process_group=0) as leader:
+        yield leader.pid
+
+
+def _logged(lines: Iterable[str], file: TextIO) -> Iterator[str]:
+    for line in lines:
+        file.write(line)
+        yield line.rstrip()
+
+
+def _follow(lines: Iterable[str]) -> list[str]:
+    """Show the progress, and return the causes of the jobs that failed."""
+    console = Console(stderr=True)
+    columns = ("Probing", BarColumn(), MofNCompleteColumn(), "steps", TimeElapsedColumn())
+    faults, tenths, previous = [], 0, ""
+    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("", total=None)
+        for line in lines:
+            if steps := _STEPS.fullmatch(line):
+                done, total = map(int, steps.groups())
+                progress.update(bar, completed=done, total=total)
+                # A file or a pipe gets a line for each tenth of the steps instead.
+                if not console.is_terminal and 10 * done // total > tenths:
+                    tenths = 10 * done // total
+                    print(f"Probing: {done} of {total} steps done", file=sys.stderr)
+            elif line.startswith(_OWN_LINE) and _FAULT.search(line):
+                faults.append(line.removeprefix(_OWN_LINE))
+            elif previous.startswith("WorkflowError in file"):  # The plan itself was refused.
+                faults.append(line)
+            previous = line
+    return faults
+
+
+def probe(request: Request, folder: Path, cores: int) -> str:
+    """Run the probe in this folder, and return its findings as text."""
+    if folder.resolve() == Path(request.model).expanduser().resolve():
+        raise LengthlabError(f"{folder} would then be taken for the model; choose another --out")
+    config = request.config()
+    # A mistake is found before anything is written. Planning caches hashes where it runs.
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        Plan(config)
+    write_project(folder, config)
+    run_workflow(folder, cores)
+
+    results = folder / RESULTS / NAME
+    return f"{findings_text(results)}Report: {results / 'report.html'}"

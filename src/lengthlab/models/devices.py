@@ -1,0 +1,88 @@
+"""A job's share of a GPU: its memory, smaller batches when that runs out, and copies to it."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from lengthlab.errors import LengthlabError
+
+Result = TypeVar("Result")
+logger = logging.getLogger(__name__)
+_PAUSE_SECONDS = (5, 30, 120)
+_jobs_on_card = 1
+
+
+def share_card(jobs: int) -> None:
+    """Say how many jobs use this process's card, itself among them."""
+    global _jobs_on_card
+    _jobs_on_card = jobs
+
+
+def card_share(device: torch.device) -> int:
+    """This job's bytes on the card. What is free now would change batches from run to run."""
+    return int(torch.cuda.get_device_properties(device).total_memory) // _jobs_on_card
+
+
+def cache_share(device: torch.device) -> int:
+    """The bytes for keys and values. The rest is for the weights, and for the cache's growing."""
+    return card_share(device) // 4
+
+
+def once_it_fits(attempt: Callable[[], Result], what: str) -> Result:
+    """For what cannot be cut into parts. The other jobs on the card may soon free some memory."""
+    for pause in _PAUSE_SECONDS if _jobs_on_card > 1 else (0,):
+        with suppress(torch.OutOfMemoryError):
+            return attempt()
+        torch.cuda.empty_cache()
+        logger.info("Out of GPU memory for %s; trying again in %d s", what, pause)
+        time.sleep(pause)
+    try:
+        return attempt()
+    except torch.OutOfMemoryError:
+        raise LengthlabError(
+            f"out of GPU memory for {what}; lower jobs_per_gpu, or use a smaller model"
+        ) from None
+
+
+class Splitter:
+    """Remembers into how many parts a batch had to be cut."""
+
+    def __init__(self) -> None:
+        self.parts = 1
+
+    def run(self, attempt: Callable[[int], Result], most_parts: int) -> Result:
+        """Call `attempt(parts)`, which must start afresh each time, until it fits."""
+        while True:
+            parts = min(self.parts, most_parts)
+            try:
+                return attempt(parts)
+            except torch.OutOfMemoryError:
+                if parts == most_parts:
+                    raise LengthlabError(
+                        "out of GPU memory on a single sentence; "
+                        "lower jobs_per_gpu or max_pieces, or use a smaller model"
+                    ) from None
+            # Outside the handler, so that the failed attempt's tensors are already free.
+            torch.cuda.empty_cache()
+            self.parts = 2 * parts
+            logger.info("Out of GPU memory; going on with batches cut in %d", self.parts)
+
+
+def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
+    """From pinned memory the copy is queued, so the host goes on ahead of a GPU."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def on_host(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """These tensors of one device, fetched with a single wait."""
+    device = tensors[0].device
+    if device.type != "cuda":
+        return tensors
+    copies = tuple(each.to("cpu", non_blocking=True) for each in tensors)
+    torch.cuda.synchronize(device)
+    return copies

@@ -1,1 +1,0 @@
-"""`lengthlab probe`: from two text files to findings, through the ordinary workflow."""

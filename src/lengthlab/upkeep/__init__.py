@@ -1,1 +1,0 @@
-"""The commands `status` and `clean`, which look at a run from outside Snakemake."""
