@@ -7,3 +7,5 @@ rerun-triggers: [mtime]
 rerun-incomplete: true
 # The default scheduler solves an integer program for each job, which costs more than many take.
 scheduler: greedy
+# Each job's block goes to the log file alone. `quiet` would hide it there too, and in a dry run.
+logger: [lengthlab]

@@ -1,7 +1,6 @@
-"""lengthlab without the private names of Snakemake and torch."""
+"""The private names of Snakemake and torch."""
 
 import re
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -11,19 +10,7 @@ from support.project import REPOSITORY
 
 from lengthlab.config.recipes import Recipe
 from lengthlab.models.transformer.predictor import TransformerPredictor
-from lengthlab.pipeline import snakemake_internals as internals
 from lengthlab.training.gradient import compute_dtype
-
-
-@pytest.mark.parametrize(("more", "is_main"), [([], True), (["--target-jobs", "train:"], False)])
-def test_a_snakemake_with_none_of_them(monkeypatch, more, is_main):
-    arguments = ["snakemake", "--resources", "gpu=2", "--configfile", "mine.yaml", *more]
-    monkeypatch.setattr(sys, "argv", arguments)
-    bare = object()
-    internals.set_gpu_slots(bare, 4)
-    internals.lift_local_rate_limit(bare)
-    assert internals.is_main_process(bare) == is_main
-    assert (internals.gpu_limit(bare), internals.config_files(bare)) == (2, ["mine.yaml"])
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")

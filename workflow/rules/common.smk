@@ -7,9 +7,7 @@ from lengthlab.artifacts.preparation import Download, Prepared
 from lengthlab.errors import printable
 from lengthlab.pipeline import slurm
 from lengthlab.pipeline import snakemake_internals as internals
-from lengthlab.pipeline.console import Calm, Outcome
 from lengthlab.pipeline.estimate import describe
-from lengthlab.pipeline.interpreter import make_python_safe_for_a_shell
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
 
 
@@ -21,12 +19,10 @@ def start_run():
         return Run.current()
     gpus, files = internals.gpu_limit(workflow), internals.config_files(workflow)
     started = Run.new(config, gpus, files, internals.is_dry_run(workflow))
-    outcome = Outcome()
-    atexit.register(started.end, Path.cwd(), outcome)
+    outcome, workdir = internals.Outcome(), Path.cwd()
+    atexit.register(lambda: started.end(workdir, outcome.is_success))
     if internals.wants_findings(workflow):
-        internals.watch_log(outcome)
-    if not internals.wants_job_blocks(workflow):
-        internals.filter_console(Calm())
+        logger.addFilter(outcome)
     slurm.fail_lost_jobs()
     if started.gpus:
         internals.set_gpu_slots(workflow, started.gpus * started.plan.config.jobs_per_gpu)
@@ -38,7 +34,7 @@ try:
     RUN = start_run()
 except (lengthlab.LengthlabError, OSError) as error:
     raise WorkflowError(printable(str(error))) from None
-make_python_safe_for_a_shell()
+internals.make_python_safe_for_a_shell()
 PLAN = RUN.plan
 OUT = str(PLAN.root)
 DEMAND = PLAN.config.resources

@@ -19,7 +19,6 @@ from lengthlab.artifacts.summaries import FINDINGS_FILE
 from lengthlab.config.files import check_config_files
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.pipeline.config import load_config, read_plugins
-from lengthlab.pipeline.console import Outcome
 from lengthlab.pipeline.job_state import DISK_IS_FULL, is_locked
 from lengthlab.pipeline.last_run import needs_of
 from lengthlab.pipeline.plan import Plan
@@ -160,7 +159,7 @@ class Run:
         names = (each.removeprefix(stem) for each in self.reusable if each.startswith(stem))
         return "|".join(map(re.escape, names)) or "(?!)"
 
-    def end(self, workdir: Path, outcome: Outcome) -> None:
+    def end(self, workdir: Path, is_success: bool) -> None:
         """Tidy up. The last words on the console are the findings, or each failed job's cause."""
         folder, report = workdir / self.folder, self.plan.summaries["report"]
         page, findings = (
@@ -168,7 +167,7 @@ class Run:
             workdir / report.folder / FINDINGS_FILE,
         )
         # Without its marker, the page is that of other settings.
-        if outcome.is_success and all(map(Path.exists, (workdir / report.marker, page, findings))):
+        if is_success and all(map(Path.exists, (workdir / report.marker, page, findings))):
             text = f"\n{findings.read_text(encoding='utf-8')}Report: {page}"
             print(printable(text), file=sys.stderr)
         for failure in sorted(folder.glob("*.failure")):

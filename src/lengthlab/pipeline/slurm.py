@@ -13,17 +13,17 @@ _CHECKS_UNTIL_LOST = 2
 
 
 def outlive_the_warning() -> None:
-    """SLURM warns of a time limit by sending USR1 to all of a job's processes.
+    """Ignore USR1, which SLURM sends to all of a job's processes to warn of its time limit.
 
-    If that ended the Snakemake inside the job, SLURM would kill the rest before training saved.
+    If it ended the Snakemake inside the job, SLURM would kill the rest before training saved.
     """
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 
 
 def fail_lost_jobs() -> None:
-    """The plugin waits for ever on a job that was preempted, or that SLURM has forgotten.
+    """Count a job as failed once it has left the queue, so that it is submitted again and resumes.
 
-    This makes it count as failed, so that it is submitted again and resumes.
+    The plugin would wait for ever on a job that was preempted, or that SLURM has forgotten.
     """
     plugin = sys.modules.get("snakemake_executor_plugin_slurm")
     if plugin is None:

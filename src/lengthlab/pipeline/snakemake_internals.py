@@ -1,87 +1,92 @@
-"""The only private names of Snakemake that lengthlab uses: on its `workflow` object and logger.
+"""What the workflow needs from Snakemake, and no directive of a Snakefile gives.
 
-Each has a way on without it, so that a new Snakemake costs at most some speed or some quiet.
+Only this file reads or sets attributes of Snakemake's `workflow` object.
 """
 
 import logging
+import shlex
 import sys
-from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
+
+from lengthlab.storage import replacing
+
+# Jobs start in the working directory, so this relative path serves whatever that is called.
+_PYTHON_WRAPPERS = Path(".snakemake/lengthlab-python")
 
 
 def is_main_process(workflow: Any) -> bool:
     """False in a cluster job, which reads the Snakefile again."""
-    return bool(getattr(workflow, "is_main_process", "--target-jobs" not in sys.argv))
+    return workflow.is_main_process
 
 
 def config_files(workflow: Any) -> list[str]:
     """The paths that the config came from."""
-    try:
-        return list(map(str, workflow.configfiles))
-    except AttributeError:
-        return [word for word in sys.argv if word.endswith((".yaml", ".yml"))]
+    return list(map(str, workflow.configfiles))
+
+
+def is_dry_run(workflow: Any) -> bool:
+    """Whether this call of Snakemake only shows its plan."""
+    return workflow.output_settings.dryrun
+
+
+def wants_findings(workflow: Any) -> bool:
+    """Whether a run that succeeds is to print its findings: not if it is dry, or --quiet all."""
+    quiet_about = {topic.name for topic in workflow.output_settings.quiet or ()}
+    return not is_dry_run(workflow) and "ALL" not in quiet_about
 
 
 def gpu_limit(workflow: Any) -> int | None:
     """The N of --resources gpu=N."""
-    try:
-        resources = workflow.global_resources
-        return int(resources["gpu"].value) if "gpu" in resources else None
-    except AttributeError:
-        given = [word.removeprefix("gpu=") for word in sys.argv if word.startswith("gpu=")]
-        return int(given[-1]) if given else None
-
-
-def is_dry_run(workflow: Any) -> bool:
-    """Whether this call only shows its plan."""
-    try:
-        return bool(workflow.output_settings.dryrun)
-    except AttributeError:
-        return bool({"-n", "--dry-run", "--dryrun"} & set(sys.argv))
-
-
-def wants_job_blocks(workflow: Any) -> bool:
-    """Whether this is a dry run, or has --printshellcmds or --verbose."""
-    try:
-        settings = workflow.output_settings
-        return bool(settings.dryrun or settings.printshellcmds or settings.verbose)
-    except AttributeError:
-        return True
-
-
-def wants_findings(workflow: Any) -> bool:
-    """False in a dry run, and with --quiet all."""
-    try:
-        settings = workflow.output_settings
-        return not (settings.dryrun or "ALL" in (each.name for each in settings.quiet or ()))
-    except AttributeError:
-        return False
-
-
-def watch_log(watcher: logging.Filter) -> None:
-    """Show it each line that Snakemake logs, even those that --quiet hides."""
-    logging.getLogger("snakemake.logging").addFilter(watcher)
-
-
-def filter_console(console_filter: logging.Filter) -> None:
-    """The log file, and any logger plug-in, still get every line."""
-    for handler in logging.getLogger("snakemake.logging").handlers:
-        if handler.name == "DefaultStreamHandler":
-            handler.addFilter(console_filter)
+    resources = workflow.global_resources
+    return int(resources["gpu"].value) if "gpu" in resources else None
 
 
 def set_gpu_slots(workflow: Any, slots: int) -> None:
     """Let this many GPU jobs run at once. Otherwise each card runs one."""
-    with suppress(AttributeError):
-        workflow.register_resource("gpu", slots)
+    workflow.register_resource("gpu", slots)
 
 
 def lift_local_rate_limit(workflow: Any) -> None:
-    """It takes effect while the DAG is built, as the scheduler is made after that.
+    """Drop the limit on jobs per second in a local run. Call it while the DAG is built.
 
     The limit is meant for clusters. With it, each finished job leaves a timer that wakes the
     scheduler every second, and a few hundred of those take a fifth of a core.
     """
-    with suppress(AttributeError):
-        if workflow.local_exec:
-            workflow.scheduling_settings.max_jobs_per_timespan = None
+    if workflow.local_exec:
+        workflow.scheduling_settings.max_jobs_per_timespan = None
+
+
+class Outcome(logging.Filter):
+    """A filter for Snakemake's logger that hides nothing, and notes whether the run succeeded.
+
+    `onsuccess` cannot tell: it is skipped when there is nothing to do, and the user's own would
+    replace it. Nor can the logger plug-in, which a project's profile need not ask for.
+    """
+
+    is_success = False
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if getattr(record, "event", None) == "progress":
+            self.is_success = vars(record)["done"] == vars(record)["total"]
+        elif str(record.msg).startswith("Nothing to be done"):
+            self.is_success = True
+        return True
+
+
+def make_python_safe_for_a_shell() -> None:
+    """If Python's path needs quotes, point Snakemake at a script that supplies them.
+
+    Snakemake starts each job with that path unquoted, which fails under `my projects/`.
+    """
+    quoted = shlex.quote(sys.executable)
+    if quoted == sys.executable:
+        return
+    # Two environments may share a working directory.
+    wrapper = _PYTHON_WRAPPERS / sha256(quoted.encode()).hexdigest()[:12]
+    if not wrapper.exists():
+        with replacing(wrapper) as scratch:
+            scratch.write_text(f'#!/bin/sh\nexec {quoted} "$@"\n', encoding="utf-8")
+            scratch.chmod(0o755)
+    sys.executable = str(wrapper)
