@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 
@@ -23,10 +25,10 @@ def test_a_study_with_two_precisions_is_named(histories, warned, tmp_path, monke
     plan = Plan({"name": "x", "studies": {"s": {**study, "percents": [50, 100]}}})
     remaining = {"without-tears": [[HALF], [HALF]], "fairseq": list(histories)}
     for model in plan.models:
-        platforms = [{"precision": each} for each in remaining[model.recipe_name].pop()]
+        platforms = [{"precision": name} for name in remaining[model.recipe_name].pop()]
         model.folder.mkdir(parents=True)
         write_json(model.folder / "model.json", {"training": {"platforms": platforms}})
-    notes = caveats.mixed_precisions(plan.designs[0])
+    notes = caveats.mixed_precisions(SimpleNamespace(design=plan.designs[0]))
     assert ["float32 (fairseq)" in note for note in notes] == [True] * warned
 
 
@@ -39,9 +41,9 @@ def test_a_cure_that_trained_for_longer_is_named(updates, warned, tmp_path, monk
     )
     for model in plan.models:
         model.folder.mkdir(parents=True)
-        own = updates if (model.recipe_name, model.label_smoothing) == ("cured", 0) else 1_000
-        write_json(model.folder / "model.json", {"training": {"updates": own}})
-    notes = list(caveats.unequal_updates(plan.designs[0]))
+        made = updates if (model.recipe_name, model.label_smoothing) == ("cured", 0) else 1_000
+        write_json(model.folder / "model.json", {"training": {"updates": made}})
+    notes = list(caveats.unequal_updates(SimpleNamespace(design=plan.designs[0])))
     assert ["1,200 against 1,000" in note for note in notes] == [True] * warned
 
 
@@ -49,7 +51,9 @@ def test_a_cure_that_trained_for_longer_is_named(updates, warned, tmp_path, monk
 def test_a_cure_that_searches_otherwise_is_named(plain, warned):
     study = {"kind": "probe", "corpora": "generated", "recipe": [plain, "cured"], "plain": plain}
     [design] = Plan({"name": "x", "studies": {"s": study}}).designs
-    assert ["stop_rule" in note for note in caveats.unequal_search(design)] == [True] * warned
+    assert [
+        "stop_rule" in note for note in caveats.unequal_search(SimpleNamespace(design=design))
+    ] == [True] * warned
 
 
 @pytest.mark.parametrize(
@@ -65,7 +69,7 @@ def test_scores_on_dev_are_called_so(base, test, warned):
     study = {"kind": "probe", "corpora": "c", "recipe": "fairseq"}
     corpora = {"c": {"base": base, "test": test}}
     [design] = Plan({"name": "x", "corpora": corpora, "studies": {"s": study}}).designs
-    assert len(list(caveats.tested_on_dev(design))) == warned
+    assert len(list(caveats.tested_on_dev(SimpleNamespace(design=design)))) == warned
 
 
 @pytest.mark.parametrize(("seen", "warned"), [([], False), ([7, 8], False), ([7, 8, 9], True)])
@@ -77,7 +81,7 @@ def test_a_test_set_that_training_saw_is_named(seen, warned, tmp_path, monkeypat
     monkeypatch.setattr(type(test), "pairs", lambda _: [("a", "b")] * 200)
     test.overlap.folder.mkdir(parents=True)
     write_json(test.overlap.folder / "overlap.json", {"test_sentences": seen})
-    notes = caveats.seen_in_training(design)
+    notes = caveats.seen_in_training(SimpleNamespace(design=design))
     said = "3 of its 200 test sources (the first: number 7)"
     assert [said in note for note in notes] == [True] * warned
 
@@ -96,5 +100,5 @@ def test_a_model_that_cannot_translate_whole_sources_is_named(bleu, warned):
     scores = pd.DataFrame(bleu, columns=["view", "value"]).assign(
         corpus="generated", recipe="fairseq", metric="bleu", slice="all", join=1
     )
-    notes = caveats.hardly_trained(design, scores)
+    notes = caveats.hardly_trained(SimpleNamespace(design=design, scores=scores))
     assert ["at most 0.4" in note for note in notes] == [True] * warned

@@ -1,10 +1,15 @@
-"""What every kind of study must say: its models, and the slices that they are tested on."""
+"""A study's design: its models, its test slices, and the systems that follow from them.
+
+A kind of study subclasses `Design`. It must give `settings_class` and `models`, and may override
+whatever stands above `full_models`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from math import ceil
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -35,7 +40,7 @@ class Design(ABC, Generic[StudySettings]):
 
     settings_class: ClassVar[type[Study]]
     paper: ClassVar[str] = ""  # whose claims it tests
-    cures: ClassVar[tuple[str, ...]] = ()  # those of studies/cures.py that it can judge
+    cures: ClassVar[tuple[str, ...]] = ()  # those of `claims.CURES` that it can judge
     unchanged_view: ClassVar[str] = "full"  # the name of the view that keeps the pairs as they are
 
     name: str
@@ -74,7 +79,7 @@ class Design(ABC, Generic[StudySettings]):
         return None
 
     def told(self, models: list[Key]) -> list[Key]:
-        """Of those that did, and are no gap, the ones that a story shows."""
+        """Which of the models that followed an example sentence are shown in its story."""
         return models
 
     def examples(self, test: TestSet) -> tuple[int, ...]:
@@ -83,7 +88,7 @@ class Design(ABC, Generic[StudySettings]):
 
     def model_title(self, key: Key) -> str:
         """What sets a model apart from the others of its corpus and recipe, for a reader."""
-        return key.recipe + ("" if key.view == "full" else f" ({key.view})")
+        return key.recipe if key.view == "full" else f"{key.recipe} ({key.view})"
 
     def gap(self, model: PlannedModel) -> str | None:
         """Why a model is left out of the results, if it is."""
@@ -93,10 +98,6 @@ class Design(ABC, Generic[StudySettings]):
         """Why the run must not train this model, given the summary of its view's pairs."""
         return None
 
-    def caveats(self) -> Iterator[str]:
-        """Warnings that only this kind of study needs."""
-        return iter(())
-
     def routes(self, decoded: Collection[Key]) -> dict[Key, Route]:
         """Systems put together from the decodes of others."""
         return {}
@@ -104,9 +105,10 @@ class Design(ABC, Generic[StudySettings]):
     def decoders(self, model: PlannedModel) -> dict[str, Decoder]:
         """What a model is decoded with. Remedies run on the lowest seed and least smoothing."""
         study = self.study
-        least_smoothed = model.label_smoothing <= min(study.label_smoothing, default=1)
-        is_first = least_smoothed and model.seed == min(study.seeds)
-        return study.plain_decoders() | (dict(sorted(study.remedies.items())) if is_first else {})
+        is_least_smoothed = model.label_smoothing <= min(study.label_smoothing, default=1)
+        if is_least_smoothed and model.seed == min(study.seeds):
+            return study.plain_decoders() | dict(sorted(study.remedies.items()))
+        return study.plain_decoders()
 
     def full_models(self) -> Iterator[TrainedModel]:
         """The all-data model for each corpus, recipe that trains, smoothing and seed."""
@@ -120,59 +122,64 @@ class Design(ABC, Generic[StudySettings]):
     @cached_property
     def systems(self) -> dict[Key, Score]:
         """Every model with each of its decoders."""
-        study = self.study
-        found: dict[Key, Score] = {}
+        systems: dict[Key, Score] = {}
         for view, model in self.models():
-            if len(found) > _MAX_DECODES:
+            if len(systems) > _MAX_DECODES:
                 raise LengthlabError(
                     f"config: studies.{self.name}: its models and decoders make more than the "
                     f"limit of {_MAX_DECODES:,} decodes; list fewer, or make several studies"
                 )
-            written_cap = study.max_length or model.recipe.written_max_length
-            max_length = written_cap or model.recipe.max_length
-            search = model.recipe.model_copy(update={"max_length": max_length})
-            corpus, test = model.corpus.name, self.tests[model.corpus.name]
-            setup = (corpus, view, model.recipe_name, model.label_smoothing, model.seed)
-            for join in self.joins_tested:
-                for name, decoder in self._decoders_at(join, model).items():
-                    complete = decoder.completed_by(search)
-                    has_cap = bool(written_cap) or "max_length" in decoder.model_fields_set
-                    fits_cap = decoder.writes_outputs and not has_cap
-                    how = (study.decode_precision, study.decode_shards, fits_cap)
-                    decode = Decode(model, test.joined(join), name, complete, *how)
-                    found[Key(*setup, name, join)] = Score(decode, study.measures)
-        return found
+            setup = (model.corpus.name, view, model.recipe_name, model.label_smoothing, model.seed)
+            for join, name, decode in self._decodes(model):
+                systems[Key(*setup, name, join)] = Score(decode, self.study.measures)
+        return systems
+
+    def _decodes(self, model: PlannedModel) -> Iterator[tuple[int, str, Decode]]:
+        """Each decode of a model, after its join and its decoder's name."""
+        study, test = self.study, self.tests[model.corpus.name]
+        written_cap = study.max_length or model.recipe.written_max_length
+        max_length = written_cap or model.recipe.max_length
+        search = model.recipe.model_copy(update={"max_length": max_length})
+        for join in self.joins_tested:
+            for name, decoder in self._decoders_at(join, model).items():
+                complete = decoder.completed_by(search)
+                has_cap = bool(written_cap) or "max_length" in decoder.model_fields_set
+                fits_cap = decoder.writes_outputs and not has_cap
+                how = (study.decode_precision, study.decode_shards, fits_cap)
+                yield join, name, Decode(model, test.joined(join), name, complete, *how)
 
     def _decoders_at(self, join: int, model: PlannedModel) -> dict[str, Decoder]:
-        """Samples and exact search cost too much on long inputs. A limit counts sentences."""
+        """A model's decoders for inputs of `join` sentences."""
         if join == 1:
             return self.decoders(model)
-        return {
-            name: each.model_copy(update={"limit": each.limit and -(-each.limit // join)})
-            for name, each in self.decoders(model).items()
-            if name not in ("sample", "exact")
-        }
+        decoders = {}
+        for name, decoder in self.decoders(model).items():
+            if name not in ("sample", "exact"):  # These cost too much on long inputs.
+                # The config's limit counts sentences, and a decoder's counts inputs.
+                limit = ceil(decoder.limit / join) if decoder.limit else None
+                decoders[name] = decoder.model_copy(update={"limit": limit})
+        return decoders
 
     @cached_property
     def setups(self) -> list[Key]:
         """One key for each corpus and recipe: its least smoothing, first seed and main beam."""
-        found: dict[tuple[str, str], Key] = {}
+        setups: dict[tuple[str, str], Key] = {}
         for key in self.systems:  # They come in that order.
             if key.recipe in self.recipes:
                 setup = key._replace(view="full", decoder=self.study.main_beam, join=1)
-                found.setdefault((key.corpus, key.recipe), setup)
-        return list(found.values())
+                setups.setdefault((key.corpus, key.recipe), setup)
+        return list(setups.values())
 
     @cached_property
     def stories(self) -> dict[Key, Story]:
-        """For each setup in turn, those of its models in `story_views`."""
-        found, views = {}, self.story_views
+        """The story of each model in `story_views`, for each setup in turn."""
+        stories, views = {}, self.story_views
         for setup, (key, score) in product(self.setups, self.systems.items()):
             if key._replace(view="full") == setup and (views is None or key.view in views):
                 model, test = score.decode.model, self.tests[key.corpus]
                 if numbers := self.examples(test):
-                    found[key] = Story(model, test, numbers, self.study.decode_precision)
-        return found
+                    stories[key] = Story(model, test, numbers, self.study.decode_precision)
+        return stories
 
     @cached_property
     def fetched(self) -> dict[str, Fetched]:
@@ -193,7 +200,7 @@ class Design(ABC, Generic[StudySettings]):
     @property
     def hint_note(self) -> str:
         """What to say beside entropy if a recipe has a countdown, which changes its meaning."""
-        folders = {name: each.folder for name, each in self.fetched.items()}
+        folders = {name: fetched.folder for name, fetched in self.fetched.items()}
         stored = {name: stored_recipe(at) for name, at in folders.items() if is_own_transformer(at)}
         recipes = (self.recipes | stored).items()
         names = [name for name, each in recipes if isinstance(each, Recipe) and each.countdown]

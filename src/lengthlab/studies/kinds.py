@@ -1,37 +1,74 @@
-"""Every kind of study. This table is the one place where a kind is registered."""
+"""Finding each kind of study by its name, which is that of a module or a package in this folder.
 
+A small kind is one module, `<kind>.py`, with a subclass of `Study` and one of `Design`. It may also
+define any of these names. A big kind is a package, which holds the two classes in `design.py`, and
+these names in the files below, so that the DAG is built without importing them.
+
+    findings.py   description(design), findings(results), CLAIMS, EVIDENCE, CAVEATS
+    exhibits.py   tables(results), figures(design, scores)
+"""
+
+import pkgutil
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 from pydantic import ValidationInfo
 
+from lengthlab import studies
 from lengthlab.config.base import kind_of
-from lengthlab.studies.buckets.design import BucketDesign
 from lengthlab.studies.design import Design
-from lengthlab.studies.editing.design import EditingDesign
-from lengthlab.studies.probe.design import ProbeDesign
 from lengthlab.studies.settings import Study
-from lengthlab.studies.truncation.design import TruncationDesign
 
-STUDY_KINDS: dict[str, type[Design[Any]]] = {
-    "truncation": TruncationDesign,
-    "editing": EditingDesign,
-    "buckets": BucketDesign,
-    "probe": ProbeDesign,
-}
+# Messages list the papers' studies in the manual's order. Any other kind follows them.
+_LISTED_FIRST = ("truncation", "editing", "buckets")
+
+
+def _module_of(kind: str, part: str) -> ModuleType | None:
+    """The module that holds a part of a kind: its only one, or that file of its package."""
+    module = import_module(f"{studies.__name__}.{kind}")
+    if not hasattr(module, "__path__"):
+        return module
+    path = f"{module.__name__}.{part}"
+    return import_module(path) if find_spec(path) else None
+
+
+def _module_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(studies.__path__)]
+
+
+class _Kinds(Mapping[str, type[Design[Any]]]):
+    """Each kind's design, by the kind's name. Looking one up imports no other."""
+
+    def __getitem__(self, kind: str) -> type[Design[Any]]:
+        if kind in _module_names() and (module := _module_of(kind, "design")):
+            for value in vars(module).values():
+                is_design = isinstance(value, type) and issubclass(value, Design)
+                if is_design and value is not Design and value.__module__ == module.__name__:
+                    return value  # type: ignore[no-any-return]
+        raise KeyError(kind)
+
+    def __iter__(self) -> Iterator[str]:
+        names = dict.fromkeys([*_LISTED_FIRST, *_module_names()])
+        return (name for name in names if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+STUDY_KINDS = _Kinds()
 
 
 def parse_study(data: Any, info: ValidationInfo) -> Study:
     """A pydantic validator: the settings of the study's kind."""
-    settings_class = STUDY_KINDS[kind_of(data, list(STUDY_KINDS))].settings_class
-    return settings_class.model_validate(data, context=info.context)
+    kind = str(data.get("kind")) if isinstance(data, Mapping) else ""
+    if kind not in STUDY_KINDS:  # Listing the kinds imports every module, so only an error does.
+        kind = kind_of(data, list(STUDY_KINDS))
+    return STUDY_KINDS[kind].settings_class.model_validate(data, context=info.context)
 
 
 def part_of(design: Design[Any], module: str, name: str) -> Any:
-    """A name from `exhibits`, `claims` or `findings` in the design's folder, or None.
-
-    Those need pandas and seaborn, which are slow to import, so the DAG is built without them.
-    """
-    path = f"{type(design).__module__.rpartition('.')[0]}.{module}"
-    return getattr(import_module(path), name) if find_spec(path) else None
+    """What the design's kind defines by this name, or None. A package has it in `module`."""
+    return getattr(_module_of(design.study.kind, module), name, None)

@@ -24,6 +24,7 @@ AnyMeasure = Annotated[SerializeAsAny[Measure], BeforeValidator(measure.validate
 
 
 def _exact(value: Any) -> Any:
+    """`exact: true` is the search with its defaults, and `exact: false` is none."""
     if isinstance(value, Mapping) or value is None:
         return value
     if str(value).lower() not in ("true", "false"):
@@ -32,8 +33,8 @@ def _exact(value: Any) -> Any:
 
 
 def require_distinct_labels(components: Sequence[Component]) -> None:
-    """Results are told apart by these labels alone."""
-    labels = [each.label for each in components]
+    """Refuse two components with one label, as the results could not tell them apart."""
+    labels = [component.label for component in components]
     for label in labels:
         if labels.count(label) > 1:
             raise ValueError(f"two of them would be named {label!r} in the results")
@@ -75,9 +76,9 @@ class Study(Settings):
     @field_validator("measures")
     @classmethod
     def _measures_are_new(cls, measures: tuple[Measure, ...]) -> tuple[Measure, ...]:
-        for each in measures:
-            if not each.plugin:
-                raise ValueError(f"{each.kind} is always measured; list only your own here")
+        for listed in measures:
+            if not listed.plugin:
+                raise ValueError(f"{listed.kind} is always measured; list only your own here")
         require_distinct_labels(measures)
         Measures(measures)  # It refuses a metric whose name is taken.
         return measures
@@ -110,20 +111,30 @@ class Study(Settings):
                     f"plain: the recipe {name} is the same as {self.plain}, so it can cure "
                     "nothing; for the built-in cure's settings, give it `base: cured`"
                 )
-        trained = [f"the recipe {name} trains" for name, each in recipes.items() if each.trains]
-        tuned = [f"{name} is tuned on it" for name, each in self.remedies.items() if each.needs_dev]
+        needs = self._splits_needed(recipes)
         for name, corpus in corpora.items():
-            for split, reasons in (("train", trained), ("dev", trained + tuned)):
-                if reasons and not getattr(corpus, split):
-                    raise ValueError(f"corpora: {name} needs the key {split!r}, as {reasons[0]}")
-            if self.is_about_training and not all(t.has_targets for t in corpus.test_sets.values()):
+            for split, reason in needs.items():
+                if not getattr(corpus, split):
+                    raise ValueError(f"corpora: {name} needs the key {split!r}, as {reason}")
+            has_references = all(test.has_targets for test in corpus.test_sets.values())
+            if self.is_about_training and not has_references:
                 raise ValueError(
                     f"corpora: a test set of {name} needs the key 'target'; "
                     "only a probe can do without references"
                 )
 
+    def _splits_needed(self, recipes: Mapping[str, CommonRecipe]) -> dict[str, str]:
+        """The splits that each corpus needs besides a test set, each with a reason."""
+        for name, recipe in recipes.items():
+            if recipe.trains:
+                return dict.fromkeys(("train", "dev"), f"the recipe {name} trains")
+        for name, remedy in self.remedies.items():
+            if remedy.needs_dev:
+                return {"dev": f"{name} is tuned on it"}
+        return {}
+
     def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
-        """Raise a ValueError, starting with the key at fault, if the study cannot use these."""
+        """The further checks of one kind of study, which raise as `check_data` does."""
 
     def components(self) -> list[Component]:
         """The decoders, measures and views that the config gives it."""

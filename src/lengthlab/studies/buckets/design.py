@@ -45,23 +45,24 @@ class BucketStudy(Study):
         if list(self.edges) != sorted(self.edges):
             raise ValueError("edges: allowed: each bucket's greatest length, in rising order")
         if "joined" in self.experiments:
-            shorter = [edge for edge in self.edges if edge < self.join_to]
-            if self.join_to not in self.edges[1:]:
-                raise ValueError(f"join_to is {self.join_to}; allowed: {list(self.edges[1:])}")
-            if not self.join_from or not set(self.join_from) <= set(shorter):
-                raise ValueError(f"join_from is {list(self.join_from)}; allowed: some of {shorter}")
-            long = self.spans[self.edges.index(self.join_to)]
-            for low, high in self.spans:
-                if high in self.join_from and (cause := why_unjoinable((low, high), long)):
-                    raise ValueError(
-                        f"join_from: {cause}; leave {high} out, or choose another join_to"
-                    )
+            self._check_joins()
         if fixed := sorted(set(self.tuning) & set(Architecture.model_fields)):
             raise ValueError(f"tuning cannot change the model's shape: {', '.join(fixed)}")
         for key in ("bucket_training", "tuning"):
             if fixed := sorted({"base", "pretrained", "label_smoothing"} & set(getattr(self, key))):
                 raise ValueError(f"{key} cannot change {fixed[0]}, which labels the results")
         return self
+
+    def _check_joins(self) -> None:
+        if self.join_to not in self.edges[1:]:
+            raise ValueError(f"join_to is {self.join_to}; allowed: {list(self.edges[1:])}")
+        shorter = [edge for edge in self.edges if edge < self.join_to]
+        if not self.join_from or not set(self.join_from) <= set(shorter):
+            raise ValueError(f"join_from is {list(self.join_from)}; allowed: some of {shorter}")
+        long = self.spans[self.edges.index(self.join_to)]
+        for low, high in self.spans:
+            if high in self.join_from and (cause := why_unjoinable((low, high), long)):
+                raise ValueError(f"join_from: {cause}; leave {high} out, or choose another join_to")
 
     def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
         changes = {"bucket_training": self.bucket_changes, "tuning": self.tuning_changes}
@@ -72,8 +73,8 @@ class BucketStudy(Study):
                         raise ValueError(f"{key}: it leaves a recipe with no budget for training")
             except ValidationError as error:
                 raise ValueError(describe_faults(error, key)) from error
-        for name, recipe in recipes.items() if self.keeps_optimiser else ():
-            if recipe.keep != "last" and "keep" in recipe.model_fields_set:
+        for name, recipe in recipes.items():
+            if self.keeps_optimiser and recipe.keep != "last" and "keep" in recipe.model_fields_set:
                 raise ValueError(
                     "tuning_optimiser: the optimiser's state belongs to the last weights; "
                     f"give the recipe {name} `keep: last`"
@@ -95,16 +96,14 @@ class BucketStudy(Study):
 
     @property
     def bucket_changes(self) -> dict[str, Any]:
-        """A length in steps replaces one in epochs, and the other way round."""
-        limits = dict.fromkeys(("max_steps", "max_epochs"))
-        return {
-            **(limits if set(limits) & set(self.bucket_training) else {}),
-            **self.bucket_training,
-        }
+        """What `bucket_training` changes in a recipe. Steps replace epochs, and the reverse."""
+        if {"max_steps", "max_epochs"} & set(self.bucket_training):
+            return {"max_steps": None, "max_epochs": None, **self.bucket_training}
+        return self.bucket_training
 
     @property
     def tuning_changes(self) -> dict[str, Any]:
-        """Fine-tuning runs for a fixed time and keeps its last weights."""
+        """What fine-tuning changes in a recipe: a fixed time, and the last weights kept."""
         length = {"max_steps": None, "max_epochs": None if "max_steps" in self.tuning else 30}
         return {**length, "max_checks": None, "patience": None, "keep": "last", **self.tuning}
 
@@ -175,7 +174,7 @@ class BucketDesign(Design[BucketStudy]):
 
     @property
     def story_views(self) -> list[str]:
-        """Which buckets are gaps is not known until their data has been prepared."""
+        """The all-data model and every bucket, as gaps are known only once the data is ready."""
         side = "target" if {"target", "joined"} & set(self.study.experiments) else "source"
         return ["full", *(span_label(side, span) for span in self.study.spans)]
 
@@ -223,15 +222,17 @@ class BucketDesign(Design[BucketStudy]):
 
     def routes(self, decoded: Collection[Key]) -> dict[Key, Route]:
         """Each sentence goes to its source bucket's model, or else to the all-data model."""
+        if "systems" not in self.study.experiments:
+            return {}
         routes = {}
         all_data = [key for key in decoded if key.view == "full"]
-        routed = ROUTED_SYSTEMS if "systems" in self.study.experiments else {}
-        for key, (view, side) in product(all_data, routed.items()):
-            specialists = {
-                specialist: within(self.tests[key.corpus].arrays.source.lengths, span)
-                for span in self.study.spans
-                if (specialist := key._replace(view=span_label(side, span))) in decoded
-            }
+        for key, (view, side) in product(all_data, ROUTED_SYSTEMS.items()):
+            lengths = self.tests[key.corpus].arrays.source.lengths
+            specialists = {}
+            for span in self.study.spans:
+                specialist = key._replace(view=span_label(side, span))
+                if specialist in decoded:
+                    specialists[specialist] = within(lengths, span)
             if specialists:
                 left_over = ~np.any(list(specialists.values()), axis=0)
                 routes[key._replace(view=view)] = {key: left_over, **specialists}

@@ -21,7 +21,7 @@ from lengthlab.studies.settings import Study
 
 
 def buckets_of(test_set: Split) -> list[Span]:
-    """The buckets of its strings, the shortest first."""
+    """The buckets of a test set's strings, the shortest first."""
     parts = (part for part in test_set.parts if isinstance(part, EditingPart))
     return sorted({bucket for part in parts for bucket in part.buckets})
 
@@ -50,10 +50,12 @@ class EditingStudy(Study):
             if corpus.test_formats != {EditingPart} or corpus.merges:
                 raise ValueError(f"corpora: {name} is not a string-editing task")
         require_known("task_epochs", "task", self.task_epochs, list(corpora))
-        test_sets = (each for corpus in corpora.values() for each in corpus.test_sets.values())
-        longest = max(high for each in test_sets for _, high in buckets_of(each))
+        test_sets = (split for corpus in corpora.values() for split in corpus.test_sets.values())
+        longest = max(high for split in test_sets for _, high in buckets_of(split))
+        if longest <= LONGER[1]:
+            return
         needed = longest + 2  # for a pushed digit and the end token
-        for name, recipe in recipes.items() if longest > LONGER[1] else ():
+        for name, recipe in recipes.items():
             allowed = self.max_length or recipe.written_max_length
             if allowed and allowed < needed:
                 raise ValueError(
@@ -82,7 +84,7 @@ class EditingDesign(Design[EditingStudy]):
 
     @property
     def buckets(self) -> list[Span]:
-        """Those that any of its tasks is tested on, the shortest first."""
+        """The buckets that any of its tasks is tested on, the shortest first."""
         splits = (test.text.definition for test in self.tests.values())
         return sorted({bucket for split in splits for bucket in buckets_of(split)})
 
@@ -92,14 +94,6 @@ class EditingDesign(Design[EditingStudy]):
         if "examples" in self.study.model_fields_set or not isinstance(part, EditingPart):
             return self.study.examples
         return tuple(accumulate(bucket_sizes(part)[:-1], initial=1))
-
-    def caveats(self) -> Iterator[str]:
-        limited = {key.decoder for key, score in self.systems.items() if score.decode.decoder.limit}
-        if limited:
-            yield (
-                "The test strings come bucket by bucket, the shortest first. So with a limit, "
-                f"{', '.join(sorted(limited))} may miss the longer buckets; compare by slice."
-            )
 
     def slices(self, test: TestSet) -> dict[str, np.ndarray]:
         lengths = test.arrays.word_sizes.lengths - HEADER_WORDS

@@ -46,6 +46,18 @@ def findings(results: Results) -> Iterator[tuple[str, Finding]]:
         yield from ((title, each) for each in _Edited(results, setups).findings())
 
 
+def _limited_decoders(results: Results) -> Iterator[str]:
+    systems = results.design.systems
+    if limited := {key.decoder for key, score in systems.items() if score.decode.decoder.limit}:
+        yield (
+            "The test strings come bucket by bucket, the shortest first. So with a limit, "
+            f"{', '.join(sorted(limited))} may miss the longer buckets; compare by slice."
+        )
+
+
+CAVEATS = [_limited_decoders]
+
+
 def _digits(span: Span) -> str:
     return f"{span[0]} to {span[1]} digits"
 

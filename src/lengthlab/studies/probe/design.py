@@ -58,8 +58,9 @@ class ProbeStudy(Study):
         return views
 
     def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
-        if not any(recipe.trains for recipe in recipes.values()):
-            for key in {"views", "label_smoothing"} & set(self.departures()):
+        trains = any(recipe.trains for recipe in recipes.values())
+        for key in ("views", "label_smoothing"):
+            if key in self.departures() and not trains:
                 raise ValueError(f"{key}: it changes training, and no recipe here has a budget")
 
     def components(self) -> list[Component]:
@@ -71,12 +72,12 @@ _LEAST_SHARE = 0.1
 
 
 def source_lengths(test: TestSet) -> np.ndarray:
-    """The words in each of its inputs."""
-    return np.array([len(each.source_words) for each in test.sentences()])
+    """The number of source words in each input of a test set."""
+    return np.array([len(sentence.source_words) for sentence in test.sentences()])
 
 
 def mean_source_words(test: TestSet, join: int, sentences: int | None = None) -> float:
-    """In an input of `join` of its first sentences. A shorter last input is left out."""
+    """The mean words in an input that joins `join` sentences, leaving out a shorter last one."""
     lengths = source_lengths(test)[:sentences]
     inputs = len(lengths) // join
     return float(lengths[: inputs * join].sum() / inputs if inputs else lengths.sum())
@@ -89,7 +90,7 @@ class ProbeDesign(Design[ProbeStudy]):
     cures = ("C3",)
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
-        as_they_are = {name: each.recipe for name, each in self.fetched.items()}
+        as_they_are = {name: fetched.recipe for name, fetched in self.fetched.items()}
         for test, name, seed in product(self.tests.values(), as_they_are, sorted(self.study.seeds)):
             if not as_they_are[name].trains:
                 yield "full", UntrainedModel(test.corpus, name, as_they_are[name], seed)
@@ -98,11 +99,11 @@ class ProbeDesign(Design[ProbeStudy]):
 
     @property
     def joins_tested(self) -> list[int]:
-        """Single sentences are what each join is compared with."""
+        """The config's joins, and single sentences to compare them with."""
         return sorted({1, *self.study.joins})
 
     def slices(self, test: TestSet) -> dict[str, np.ndarray]:
-        """By the source's words, which are the same for every model."""
+        """Buckets of the source's length in words, which are the same for every model."""
         lengths, edges = source_lengths(test), sorted(self.study.edges)
         buckets = {
             f"{SLICE_PREFIX}{low + 1}-{high}": (lengths > low) & (lengths <= high)
@@ -112,7 +113,7 @@ class ProbeDesign(Design[ProbeStudy]):
         return super().slices(test) | buckets | longest
 
     def too_small(self, model: TrainedModel, summary: Mapping[str, Any]) -> str | None:
-        """A view that keeps much of a tiny corpus is not at fault."""
+        """A view needs `min_pairs`, unless it keeps a good share of a tiny corpus."""
         if not model.corpus.train.is_finished:  # Then the view was checked when it was made.
             return None
         pairs, in_corpus = summary["pairs"], len(Encoded.open(model.corpus.train.folder))
@@ -129,13 +130,5 @@ class ProbeDesign(Design[ProbeStudy]):
 
     @property
     def compares_decoders(self) -> bool:
-        """That comparison is its main result."""
+        """The comparison of decoders is a probe's main result."""
         return True
-
-    def caveats(self) -> Iterator[str]:
-        for test in self.tests.values():
-            if not test.has_references:
-                yield (
-                    f"{test.title} has no references, so its length ratios are to the source's "
-                    "length, and its quality is not measured."
-                )

@@ -61,6 +61,18 @@ def findings(results: Results) -> Iterator[tuple[str, Finding]]:
             yield from ((title, each) for each in _Probed(results, key).findings())
 
 
+def _without_references(results: Results) -> Iterator[str]:
+    for test in results.design.tests.values():
+        if not test.has_references:
+            yield (
+                f"{test.title} has no references, so its length ratios are to the source's "
+                "length, and its quality is not measured."
+            )
+
+
+CAVEATS = [_without_references]
+
+
 def _change(join: Join) -> str:
     return f"the length ratio changes by {shown(join.change.effect, '+.0%')}"
 

@@ -32,7 +32,9 @@ class TruncationStudy(Study):
     baselines: AnyOf[Literal["truth", "unigram"]] = ()
 
     def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
-        for name, corpus in corpora.items() if "truth" in self.baselines else ():
+        if "truth" not in self.baselines:
+            return
+        for name, corpus in corpora.items():
             whole_words = corpus.tokeniser == "spaces" and not corpus.merges
             if not (corpus.test_formats == {GeneratedPart} and whole_words):
                 raise ValueError(
@@ -72,7 +74,7 @@ class TruncationDesign(Design[TruncationStudy]):
 
     @property
     def main_decoders(self) -> list[str]:
-        """Those of the main figure and table: all the plain ones, but at most three beams."""
+        """The decoders of the main figure and table: the plain ones, with at most three beams."""
         beams = list(self.study.beam_decoders())
         left_out = set(beams[1:-1]) - {self.study.main_beam}
         return [name for name in self.study.plain_decoders() if name not in left_out]
