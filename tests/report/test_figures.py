@@ -11,8 +11,8 @@ from matplotlib.text import Text
 from lengthlab.config.run import Plots
 from lengthlab.models.stopping import Stop
 from lengthlab.report.comparison import comparison_figure
-from lengthlab.report.exhibits import Figure
-from lengthlab.report.figures import PRESETS, line_panel, save_figure, sheets
+from lengthlab.report.figures import Figure, line_panel
+from lengthlab.report.sheets import PRESETS, save_figure, sheets
 from lengthlab.report.story import SentenceStory, Telling
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from support.latex import compiled, needs_latex
 
-from lengthlab.report.exhibits import Table
-from lengthlab.report.tables import Cell, for_readers, latex_table
+from lengthlab.report.latex import latex_table
+from lengthlab.report.tables import Cell, Table, for_readers
 
 TYPED = [
     r"\input{secret}",

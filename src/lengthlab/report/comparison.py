@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from lengthlab.report.exhibits import Figure, Panel, in_rows
 from lengthlab.report.figures import (
     MARKERS,
+    Figure,
+    Panel,
     axis_limits,
     band_note,
     distinct_colours,
     draw_reference,
+    in_rows,
     mean_and_band,
 )
 from lengthlab.report.titles import METRIC_TITLES, decoder_title

@@ -13,7 +13,8 @@ from lengthlab.artifacts.fetched import Fetched
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import REASONS
-from lengthlab.report.exhibits import Figure, Panel, Table
+from lengthlab.report.figures import Figure, Panel
+from lengthlab.report.tables import Table
 from lengthlab.results.scores import Key
 from lengthlab.storage import read_json
 

@@ -11,19 +11,15 @@ import pandas as pd
 from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.recipes import Recipe
-from lengthlab.report.exhibits import Table
 from lengthlab.report.findings import OVERVIEW, by_model
 from lengthlab.report.glossary import Glossary
 from lengthlab.report.html import render
 from lengthlab.report.story import SentenceStory
-from lengthlab.report.tables import for_readers
+from lengthlab.report.tables import Table, for_readers
 from lengthlab.report.titles import corpus_title, listed
 from lengthlab.results.scores import read_csv, where
 from lengthlab.results.verdicts import Claim, unmet_conditions
 from lengthlab.storage import read_json
-
-# Beside figures/: the figures that the page also holds in a narrow form.
-FOR_PHONES = "figures-for-phones"
 
 
 @dataclass(frozen=True)
@@ -78,12 +74,8 @@ def report_page(name: str, sections: list[Section], with_tables: Path, with_figu
 
 
 def _images(folder: Path, figure: str) -> dict[str, str]:
-    usual, narrow = (folder / place / f"{figure}.png" for place in ("figures", FOR_PHONES))
-    return {
-        "id": figure,
-        "png": b64encode(usual.read_bytes()).decode(),
-        "narrow_png": b64encode(narrow.read_bytes()).decode() if narrow.exists() else "",
-    }
+    png = (folder / "figures" / f"{figure}.png").read_bytes()
+    return {"id": figure, "png": b64encode(png).decode()}
 
 
 def _scale(section: Section) -> Iterator[str]:

@@ -16,7 +16,7 @@ from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.decoders.outputs import read_outputs
 from lengthlab.models.interface import Codec
 from lengthlab.models.stopping import Stop
-from lengthlab.report.exhibits import Figure, Panel, in_rows
+from lengthlab.report.figures import Figure, Panel, in_rows
 
 
 class Output(NamedTuple):

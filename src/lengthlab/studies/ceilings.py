@@ -13,7 +13,7 @@ from lengthlab.artifacts.corpus import TestSet
 from lengthlab.artifacts.models import PlannedModel
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.quality import overlap_counts, scorers
-from lengthlab.report.exhibits import Table
+from lengthlab.report.tables import Table
 from lengthlab.studies.design import Design
 
 LEAST_CEILING = 99

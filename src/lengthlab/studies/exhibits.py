@@ -8,7 +8,8 @@ import pandas as pd
 
 from lengthlab.measures.metrics import METRICS
 from lengthlab.report.comparison import comparison_figure, comparison_table
-from lengthlab.report.exhibits import Figure, Table
+from lengthlab.report.figures import Figure
+from lengthlab.report.tables import Table
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.design import Design
 from lengthlab.studies.findings import Finding

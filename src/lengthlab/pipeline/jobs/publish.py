@@ -14,7 +14,7 @@ _EXACT_COLOURS = 96  # of a published figure's 256; enough for the cells of four
 
 
 def publish(job: Job) -> None:
-    """Replace results/published/<name>/."""
+    """Replace results/published/<name>/ with a copy of the run's summaries and config."""
     plan, folder = job.run.plan, fresh_folder(job.output)
     for name in ("scores.csv", "claims.csv", "provenance.json"):
         shutil.copyfile(plan.root / name, folder / name)
@@ -31,14 +31,14 @@ def publish(job: Job) -> None:
 
 
 def shrink(figure: Path) -> None:
-    """Published folders are for version control. 256 colours take about a third of the space."""
+    """Reduce a PNG to 256 colours, and so to about a third of its size, for version control."""
     with Image.open(figure) as image:
         whole = image.convert("RGB")
     # This method keeps the worst error small, so a thin line keeps its colour.
     rough = whole.quantize(256 - _EXACT_COLOURS, method=Image.Quantize.MAXCOVERAGE)
     indices, palette = np.array(rough), rough.getpalette() or []  # [height, width]; R, G, B, R, ...
     # But it merges pale blue with pale red, which in a heat map are too short and too long.
-    # So the colours that cover the most get entries of their own.
+    # So the colours that cover the most pixels are kept exactly.
     codes = np.asarray(whole) @ np.array([1 << 16, 1 << 8, 1])  # [height, width]; 0xRRGGBB
     colours, areas = np.unique(codes, return_counts=True)
     for colour in colours[np.argsort(-areas, kind="stable")[:_EXACT_COLOURS]]:
@@ -50,6 +50,6 @@ def shrink(figure: Path) -> None:
 
 
 def _left_out(folder: str, names: list[str]) -> set[str]:
-    """Only files: a study or a test set may have any name."""
+    """The files that are not published. No folder is left out, as a study may have any name."""
     matching = shutil.ignore_patterns("examples-*", "index.json", "*.pdf", ".*")(folder, names)
     return {name for name in matching if Path(folder, name).is_file()}

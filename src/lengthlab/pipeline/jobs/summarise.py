@@ -1,8 +1,9 @@
-"""The last three jobs that compute anything: tables, figures and the report."""
+"""The three jobs that summarise a run: its tables, its figures and its report."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,10 @@ from lengthlab.pipeline.provenance import provenance, signatures
 from lengthlab.pipeline.reuse import lost_weights_caveats
 from lengthlab.pipeline.runner import Job
 from lengthlab.report import overview
-from lengthlab.report.exhibits import Figure, Table
-from lengthlab.report.figures import save_figure, save_for_a_phone
 from lengthlab.report.findings import OVERVIEW, findings_text
-from lengthlab.report.page import FOR_PHONES, Section, report_page
-from lengthlab.report.tables import for_readers, latex_table
+from lengthlab.report.latex import latex_table
+from lengthlab.report.page import Section, report_page
+from lengthlab.report.tables import Table, for_readers
 from lengthlab.results.manifest import StoredTest
 from lengthlab.results.scores import read_csv, where, write_csv
 from lengthlab.storage import write_json, write_text
@@ -40,34 +40,38 @@ logger = logging.getLogger(__name__)
 def make_tables(summary: Summary, job: Job) -> None:
     """Write scores.csv, claims.csv, tables/ and manifest.json."""
     plan, folder = job.run.plan, job.output / "tables"
-    corpora = list(plan.corpora.values())
-    shared = overview.tables(corpora, plan.models, plan.fetched, signatures(plan))
-    tops = {design.section: ceilings(design) for design in plan.designs}
-    table = ceiling_table(each for found in tops.values() for each in found)
-    index = {OVERVIEW: _save_tables([table, *shared], folder / OVERVIEW)}
-    scores, judged = [], []
+    ceilings_of = {design.section: ceilings(design) for design in plan.designs}
+    shared_tables = [
+        ceiling_table(chain.from_iterable(ceilings_of.values())),
+        *overview.tables(list(plan.corpora.values()), plan.models, plan.fetched, signatures(plan)),
+    ]
+    index = {OVERVIEW: _save_tables(shared_tables, folder / OVERVIEW)}
+
+    scores, verdicts, parts = [], [], []
     notes: list[tuple[str, str]] = []
     findings: list[tuple[str, ...]] = []
     tests: list[StoredTest] = []
     for design in plan.designs:
         results = Results(design)
         scores.append(results.scores)
-        of_ceilings = ceiling_caveats(tops[design.section])
-        for note in (*of_ceilings, *caveats(results), *lost_weights_caveats(design)):
+        low_ceilings = ceiling_caveats(ceilings_of[design.section])
+        for note in (*low_ceilings, *caveats(results), *lost_weights_caveats(design)):
             if (design.name, note) not in notes:  # Test sets share their models' caveats.
                 notes.append((design.name, note))
                 logger.warning("warning: %s: %s", design.name, note)
         for model, (headline, evidence) in study_findings(results):
             findings.append((design.name, design.test_set, model, evidence, headline))
-        judged.append(judge_study(results))
+        study_verdicts, study_parts = judge_study(results)
+        verdicts.append(study_verdicts)
+        parts.append(study_parts)
         index[design.section] = _save_tables(study_tables(results), folder / design.section)
         tests += stored_tests(results)
-    verdicts, parts = (_stacked(frames) for frames in zip(*judged, strict=True))
+
     write_csv(_stacked(scores), job.output / "scores.csv")
-    write_csv(verdicts, job.output / "claims.csv")
+    write_csv(_stacked(verdicts), job.output / "claims.csv")
     columns = ["study", "test_set", "model", "finding", "headline"]
     for table in (
-        Table("claim-parts", "Each part of each claim, over its 95% interval", parts),
+        Table("claim-parts", "Each part of each claim, over its 95% interval", _stacked(parts)),
         Table("caveats", "Each study's caveats", pd.DataFrame(notes, columns=["study", "caveat"])),
         Table("findings", "Each study's findings", pd.DataFrame(findings, columns=columns)),
     ):
@@ -79,55 +83,52 @@ def make_tables(summary: Summary, job: Job) -> None:
     manifest_of(plan, tests).save(job.output / "manifest.json")
 
 
-def _stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """An empty table would turn the others' numbers into objects, which are written unrounded."""
+def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    # An empty frame turns the others' numbers into objects, which would be written unrounded.
     return pd.concat(frames).infer_objects()
 
 
 def _save_tables(tables: Iterable[Table], folder: Path) -> list[dict[str, Any]]:
+    """Write each table that has rows as CSV and LaTeX, and return their entries for index.json."""
     entries = []
     for table in tables:
         if len(table.frame):
+            shown = for_readers(table)
             write_csv(table.frame, folder / f"{table.name}.csv", from_corpus=True)
-            entry = for_readers(table)
-            write_text(folder / f"{table.name}.tex", latex_table(entry))
-            entries.append(asdict(entry))
+            write_text(folder / f"{table.name}.tex", latex_table(shown))
+            entries.append(asdict(shown))
     return entries
 
 
 def draw_figures(summary: Summary, job: Job) -> None:
     """Write figures/, from scores.csv and the stories."""
-    plan = job.run.plan
+    from lengthlab.report.sheets import save_figure  # The other two jobs need no Matplotlib.
+
+    plan, folder = job.run.plan, job.output / "figures"
     scores = read_csv(plan.summaries["tables"].folder / "scores.csv")
     index: dict[str, list[dict[str, Any]]] = {}
     with_curves: set[tuple[str, str]] = set()
     for design in plan.designs:
-        own = where(scores, study=design.name, test_set=design.test_set)
         # A model's learning curve is shown once, with the first of its test sets.
         models = {
-            k: m for k, m in design.trained.items() if (design.name, k.corpus) not in with_curves
+            key: model
+            for key, model in design.trained.items()
+            if (design.name, key.corpus) not in with_curves
         }
         with_curves |= {(design.name, corpus) for corpus in design.tests}
-        figures = list(
-            _with_panels([*study_figures(design, own), overview.learning_curves(models)])
-        )
-        stories = list(_with_panels(story.figure() for story in sentence_stories(design)))
+        figures = [
+            *study_figures(design, where(scores, study=design.name, test_set=design.test_set)),
+            overview.learning_curves(models),
+            *(story.figure() for story in sentence_stories(design)),
+        ]
+        figures = [figure for figure in figures if figure.rows]
         main = next((figure for figure in figures if figure.can_lead), None)
         index[design.section] = []
-        for figure in (*figures, *stories):
-            name = f"{design.section}/{figure.name}"
-            width = save_figure(figure, job.output / "figures" / name, plan.config.plots)
-            if figure in (main, *stories) and max(map(len, figure.rows)) > 1:
-                save_for_a_phone(figure, job.output / FOR_PHONES / f"{name}.png", plan.config.plots)
+        for figure in figures:
+            width = save_figure(figure, folder / design.section / figure.name, plan.config.plots)
             entry = {"name": figure.name, "caption": figure.caption, "width": width}
             index[design.section].append({**entry, "is_main": figure is main})
-    write_json(job.output / "figures" / "index.json", {"studies": index})
-
-
-def _with_panels(figures: Iterable[Figure]) -> Iterator[Figure]:
-    for figure in figures:
-        if rows := [row for row in figure.rows if row]:
-            yield replace(figure, rows=rows)
+    write_json(folder / "index.json", {"studies": index})
 
 
 def write_report(summary: Summary, job: Job) -> None:

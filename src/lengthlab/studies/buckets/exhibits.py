@@ -15,8 +15,9 @@ from matplotlib.colors import CenteredNorm
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import within
 from lengthlab.corpus.views.bucket import span_label
-from lengthlab.report.exhibits import Figure, Panel, Table
 from lengthlab.report.figures import (
+    Figure,
+    Panel,
     axis_limits,
     band_note,
     draw_line,
@@ -26,6 +27,7 @@ from lengthlab.report.figures import (
     span_also,
 )
 from lengthlab.report.story import Examples
+from lengthlab.report.tables import Table
 from lengthlab.report.titles import METRIC_TITLES, corpus_title, decoder_title
 from lengthlab.results.intervals import interval, p_value
 from lengthlab.results.scores import Key, MissingResultError, where

@@ -10,8 +10,8 @@ from matplotlib.ticker import MultipleLocator
 
 from lengthlab.config.base import Span
 from lengthlab.config.parts import LONGER, SHORTER, TRAINED
-from lengthlab.report.exhibits import Figure, Panel, Table, in_rows
-from lengthlab.report.figures import band_note, line_panel
+from lengthlab.report.figures import Figure, Panel, band_note, in_rows, line_panel
+from lengthlab.report.tables import Table
 from lengthlab.report.titles import decoder_title
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.editing.design import EditingDesign, slice_name

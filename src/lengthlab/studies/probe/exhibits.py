@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from lengthlab.artifacts.corpus import TestSet
-from lengthlab.report.exhibits import Figure, Panel, Table
 from lengthlab.report.figures import (
+    Figure,
+    Panel,
     axis_limits,
     band_note,
     distinct_colours,
@@ -20,6 +21,7 @@ from lengthlab.report.figures import (
     span_also,
 )
 from lengthlab.report.story import Examples
+from lengthlab.report.tables import Table
 from lengthlab.report.titles import METRIC_TITLES, decoder_title
 from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.results.scores import where

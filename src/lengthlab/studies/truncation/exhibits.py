@@ -9,9 +9,9 @@ import pandas as pd
 
 from lengthlab.corpus.views.prefix import kept_words
 from lengthlab.models.opening import BASELINES
-from lengthlab.report.exhibits import Figure, Panel, Table
-from lengthlab.report.figures import band_note, line_panel, shades
+from lengthlab.report.figures import Figure, Panel, band_note, line_panel, shades
 from lengthlab.report.story import Examples
+from lengthlab.report.tables import Table
 from lengthlab.report.titles import METRIC_TITLES, corpus_title, decoder_title, listed
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.results import INTERVALS, Results, estimate_columns
