@@ -1,4 +1,9 @@
-"""A user's folder, and Snakemake run in it."""
+"""A user's folder, and Snakemake run in it.
+
+A run is the real Snakemake with the real jobs, but on the warm Python of `support.warm`. Where the
+processes themselves are the point, as with kills, imports or an installation, pass `python=FRESH`
+or start `Project.command` yourself. A dry run always starts afresh.
+"""
 
 import re
 import shutil
@@ -11,8 +16,10 @@ import pandas as pd
 import yaml
 
 from lengthlab.corpus.generated import generated_pairs
+from support.warm import warm_python
 
 REPOSITORY = Path(__file__).parents[2]
+FRESH = sys.executable
 COSTLY = {"train", "decode", "decode_shard"}
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 TINY = {
@@ -67,15 +74,18 @@ class Project:
     def save(self):
         (self.folder / "mine.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
 
-    def command(self, *arguments):
+    def command(self, *arguments, python=FRESH):
         where = ["-s", REPOSITORY / "Snakefile", "-d", self.folder]
         config = ["--configfile", self.folder / "mine.yaml"]
-        return [sys.executable, "-m", "snakemake", *where, *config, "--cores", "2", *arguments]
+        return [python, "-m", "snakemake", *where, *config, "--cores", "2", *arguments]
 
-    def run(self, *arguments, succeeds=True, env=None, save=True):
+    def run(self, *arguments, succeeds=True, env=None, save=True, python=None):
+        """All that Snakemake prints."""
         if save:
             self.save()
-        command = self.command("--printshellcmds", *arguments)
+        if python is None:
+            python = FRESH if env else warm_python()
+        command = self.command("--printshellcmds", *arguments, python=python)
         done = subprocess.run(command, capture_output=True, text=True, env=env)
         output = done.stdout + done.stderr
         assert (done.returncode == 0) == succeeds, output
@@ -83,9 +93,8 @@ class Project:
 
     def planned(self, *arguments, save=True):
         """How many jobs of each rule a run would start."""
-        jobs = Counter(
-            re.findall(r"^(?:local)?rule (\w+):", self.run("-n", *arguments, save=save), re.M)
-        )
+        printed = self.run("-n", *arguments, save=save, python=FRESH)
+        jobs = Counter(re.findall(r"^(?:local)?rule (\w+):", printed, re.M))
         del jobs["all"]
         return dict(jobs)
 
@@ -102,11 +111,14 @@ def only(project, pattern):
     return path
 
 
+def lengthlab_command(*arguments, python=None):
+    return [python or warm_python(), "-c", "from lengthlab.cli import main; main()", *arguments]
+
+
 def lengthlab_says(project, *arguments, succeeds=True, save=True):
     if save:
         project.save()
-    program = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
-    command = [*program, *arguments, "--configfile", "mine.yaml"]
+    command = lengthlab_command(*arguments, "--configfile", "mine.yaml")
     done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
     assert (done.returncode == 0) == succeeds, done.stderr
     return done.stdout + done.stderr

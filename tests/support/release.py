@@ -15,8 +15,8 @@ from support.project import REPOSITORY, Project
 class ReleasedProject(Project):
     """It runs through its own Snakefile and profile, as `lengthlab init` wrote them."""
 
-    def command(self, *arguments):
-        return super().command("-s", self.folder / "Snakefile", *arguments)
+    def command(self, *arguments, **options):
+        return super().command("-s", self.folder / "Snakefile", *arguments, **options)
 
     def assert_translate_as_decoded(self, pattern, count, trust_code=False):
         models = list(self.results.glob(f"models/{pattern}"))

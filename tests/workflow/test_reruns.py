@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from support.project import REPOSITORY, TINY, Project
+from support.project import FRESH, REPOSITORY, TINY, Project
 
 from lengthlab.installed import init_project
 
@@ -25,7 +25,7 @@ def finished(tmp_path_factory):
     """Two models, each of its own recipe."""
     project = Project.with_own_files(tmp_path_factory.mktemp("first"), recipe=["tiny", "other"])
     project.config["recipes"]["other"] = {**TINY, "dropout": 0.2, "ff_dropout": 0.1}
-    project.console = project.run("--verbose")
+    project.console = project.run("--verbose", python=FRESH)
     return project
 
 
