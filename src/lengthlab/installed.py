@@ -29,7 +29,8 @@ def workflow_files() -> Path:
 def init_project(folder: Path) -> None:
     """Start a project that holds only what a user edits."""
     names = ("Snakefile", "config.yaml", "configs", "profiles")
-    if taken := [name for name in names if (folder / name).exists()]:
+    taken = [name for name in names if (folder / name).exists()]
+    if taken:
         raise LengthlabError(f"{folder} already holds {', '.join(taken)}; nothing was changed")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "Snakefile").write_text(SNAKEFILE)
@@ -40,5 +41,5 @@ def init_project(folder: Path) -> None:
 
 
 def copy_profiles(folder: Path) -> None:
-    """Snakemake takes a project's defaults from profiles/default."""
+    """Give a project the profiles. Snakemake takes its defaults from profiles/default."""
     shutil.copytree(workflow_files() / "profiles", folder / "profiles")

@@ -67,8 +67,8 @@ def test_a_number_that_yaml_misreads_is_refused_with_its_line(tmp_path, section,
 def test_what_has_one_meaning_is_accepted(tmp_path):
     recipe = "max_steps: 10_000, layers: 2.0, clip_norm: 1.000, compile: no, warmup_steps: 05"
     plan = planned(tmp_path, recipe=recipe, corpus="source: no, drop_copies: yes")
-    found = plan.config.recipe("r")
-    assert (found.max_steps, found.layers, found.clip_norm, found.warmup_steps) == (10_000, 2, 1, 5)
+    read = plan.config.recipe("r")
+    assert (read.max_steps, read.layers, read.clip_norm, read.warmup_steps) == (10_000, 2, 1, 5)
     assert plan.config.corpus("c").source == "no"
 
 
@@ -117,8 +117,8 @@ def folders(corpus):
     ],
 )
 def test_every_spelling_of_a_language_plans_the_same_run(plain, spellings):
-    for each in spellings.split():
-        assert folders(f"target: {each}") == folders(f"target: {plain}")
+    for spelling in spellings.split():
+        assert folders(f"target: {spelling}") == folders(f"target: {plain}")
 
 
 def test_a_languages_name_is_refused_with_its_code():
@@ -142,7 +142,7 @@ def test_a_countrys_code_is_pointed_out_before_anything_runs(tmp_path, slip, mea
 
 def test_another_bleu_tokeniser_only_scores_again():
     new = folders("target: th, bleu_tokeniser: intl") - folders("target: th")
-    assert {each.parts[2] for each in new} == {"scores"}
+    assert {folder.parts[2] for folder in new} == {"scores"}
 
 
 @pytest.mark.parametrize("language", ["en", *BLEU._TOKENIZER_MAP])

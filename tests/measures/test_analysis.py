@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import sacrebleu
@@ -41,7 +42,7 @@ def test_one_system_and_its_worst_cases():
 def test_too_few_sentences_get_no_interval_and_odd_text_a_warning(tmp_path):
     (tmp_path / "twin").write_text("The cat .\n" * 4)
     (tmp_path / "src").write_text("猫が今日はマットの上にずっと座っていました\n" * 4)
-    result = analyze(["hyp", "twin"], "ref", "en", src="src")
+    result = analyze([Path("hyp"), Path("twin")], "ref", "en", src="src")
     assert (result["systems"]["twin"]["intervals"], "paired" in result["systems"]["twin"]) == (
         {},
         False,
@@ -60,7 +61,7 @@ def test_an_unknown_word_counts_as_one_word(lang, tmp_path):
 def test_later_systems_are_tested_against_the_first(tmp_path):
     for path in tmp_path.iterdir():
         path.write_text(path.read_text() * 3)
-    systems = analyze(["hyp", "twin", "ref"], "ref", "en")["systems"]
+    systems = analyze(map(Path, ["hyp", "twin", "ref"]), "ref", "en")["systems"]
     assert systems["twin"]["paired"]["chrf"] == {"difference": 0, "interval": [0, 0], "p": 1}
     assert systems["ref"]["paired"]["chrf"]["p"] < 0.01
 
@@ -75,22 +76,17 @@ def test_unequal_line_counts_are_refused(tmp_path, lines):
 def test_the_command_gives_json_and_an_escaped_page_without_torch(tmp_path):
     (tmp_path / "hyp").write_text("<script>\n" * 4)
     program = "import sys; sys.modules['torch'] = None; from lengthlab.cli import main; main()"
-    arguments = [
-        "analyze",
-        "--hyp",
-        "hyp",
-        "--ref",
-        "ref",
-        "--lang",
-        "en",
-        "--json",
-        "--html",
-        "page",
-    ]
+    arguments = "analyze --hyp hyp --ref ref --lang en --json --html page"
     done = subprocess.run(
-        [sys.executable, "-c", program, *arguments], capture_output=True, check=True
+        [sys.executable, "-c", program, *arguments.split()], capture_output=True, check=True
     )
     assert json.loads(done.stdout)["length_ratio"] == pytest.approx(4 * 3 / (8 + 12 + 6 + 3))
     page = (tmp_path / "page").read_text()
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
+
+
+def test_the_list_of_commands_imports_none_of_them():
+    program = "import sys; sys.modules['numpy'] = None; from lengthlab.cli import main; main()"
+    printed = subprocess.check_output([sys.executable, "-c", program, "--help"], text=True)
+    assert {"init", "status", "clean", "translate", "probe", "analyze"} <= set(printed.split())

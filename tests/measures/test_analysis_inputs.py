@@ -96,7 +96,7 @@ def test_thai_is_counted_in_characters_and_so_is_its_bleu():
     assert (result["unit"], result["length_ratio"]) == ("characters", 47 / 41)
     assert (result["warnings"], "tok:char" in result["signatures"]["bleu"]) == ([], True)
     named = in_case("thai-words", "th", bleu_tokeniser="13a")
-    assert ["--bleu-tokeniser char" in each for each in named["warnings"]] == [True]
+    assert ["--bleu-tokeniser char" in text for text in named["warnings"]] == [True]
     slipped = in_case("ja-ko-bleu", "jp")["warnings"]
     assert ("is its language jp?" in slipped[0], slipped[-1][-8:]) == (True, "write ja")
 
@@ -115,16 +115,19 @@ def test_lists_give_what_files_do():
 
 
 @pytest.mark.parametrize("names", [["out/a.txt", "b.txt", "c.en"], ["hyp", "lost", "gone"], ["x*"]])
-def test_missing_files_are_never_scored_as_sentences(names):
-    with pytest.raises(FileNotFoundError):
+def test_names_of_files_are_never_scored_as_sentences(names):
+    with pytest.raises(LengthlabError, match=r"hyp is a list of strings.*pathlib\.Path"):
         analyze(names, "ref", "en")
+    with pytest.raises(FileNotFoundError):
+        analyze(map(Path, names), "ref", "en")
+    assert analyze({"hyp": names}, {"ref": names}, "en")["accuracy"] == 100
 
 
 def test_any_ordered_collection_will_do():
     groups = [[output, "a"] for output in OUTPUTS]
     lazily = analyze(map(iter, groups), iter(REFERENCES), "en", edges=np.array([4, 8]), samples=2)
     assert lazily == analyze(groups, REFERENCES, "en", edges=[4, 8], samples=2)
-    assert analyze(["h*"], "ref", "en") == analyze("hyp", "ref", "en")
+    assert analyze([Path("h*")], "ref", "en") == analyze("hyp", "ref", "en")
 
 
 @pytest.mark.parametrize(
@@ -132,8 +135,8 @@ def test_any_ordered_collection_will_do():
     [
         (set(OUTPUTS), REFERENCES, "hyp is a set"),
         (OUTPUTS, [], "ref is an empty list"),
-        (OUTPUTS, [[each] for each in REFERENCES], "a list for each reference, not"),
-        ([{"translation_text": each} for each in OUTPUTS], REFERENCES, "neither a file nor"),
+        (OUTPUTS, [[line] for line in REFERENCES], "a list for each reference, not"),
+        ([{"translation_text": line} for line in OUTPUTS], REFERENCES, "neither a file nor"),
     ],
 )
 def test_a_list_that_would_be_misread_is_refused(hyp, ref, message):
@@ -149,13 +152,13 @@ def test_blank_lines_that_end_a_reference_are_named_as_the_cause():
 def test_text_that_is_not_nfc_scores_as_if_it_were_and_says_so():
     result = analyze(["a b c cafe\u0301"], ["a b c caf\xe9"], "fr")
     assert result["bleu"] == 100
-    assert ["hyp is not in Unicode's form NFC" in each for each in result["warnings"]] == [True]
+    assert ["hyp is not in Unicode's form NFC" in text for text in result["warnings"]] == [True]
 
 
 def test_a_ratio_of_characters_to_words_is_called_that():
     result = analyze(["私は本を買った。"], None, "ja", src=["I bought a book."])
     assert (result["length_ratio"], result["source_unit"]) == (8 / 5, "words")
-    assert ["characters over the source's words" in each for each in result["warnings"]] == [True]
+    assert ["characters over the source's words" in text for text in result["warnings"]] == [True]
 
 
 def test_samples_count_their_mean_length_and_the_first_ones_bleu():
@@ -220,7 +223,7 @@ def test_what_cannot_be_sentences_is_refused_unless_the_user_insists(line, kind)
 )
 def test_what_may_not_be_sentences_gets_a_warning(line, kinds):
     warnings = analyze(write("odd", [line] * 3), "ref", "en")["warnings"]
-    assert [each.partition("if that is ")[2].partition(",")[0] for each in warnings] == kinds
+    assert [text.partition("if that is ")[2].partition(",")[0] for text in warnings] == kinds
 
 
 def test_one_stray_tag_in_real_text_is_no_markup():
@@ -265,12 +268,12 @@ def test_a_shells_expansion_gives_a_row_for_each_system_a_figure_and_a_page():
     files = ["--hyp", "hyp", "=$a_$", "--ref=ref", "ref2", "--src", "ref", "--lang", "eng"]
     printed, _ = command("analyze", *files, "--csv", "-", "--figure", "f.pdf", "--html", "page")
     table = pd.read_csv(io.StringIO(printed))
-    systems = analyze(["hyp", "=$a_$"], ["ref", "ref2"], "en", "ref")["systems"].values()
+    systems = analyze([Path("hyp"), Path("=$a_$")], "ref*", "en", "ref")["systems"].values()
     assert table["system"].tolist() == ["hyp", "'=$a_$"]
     assert table["chrf_low"].tolist() == pytest.approx([s["intervals"]["chrf"][0] for s in systems])
     assert Path("f.pdf").read_bytes().startswith(b"%PDF")
     page = Path("page").read_text()
-    assert all(each in page for each in ("nrefs:2", "image/png", "holds &#39;&lt;pad&gt;&#39;"))
+    assert all(part in page for part in ("nrefs:2", "image/png", "holds &#39;&lt;pad&gt;&#39;"))
 
 
 def test_sentences_are_printed_in_any_locale(monkeypatch):

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from lengthlab.analysis.inputs import MAX_SAMPLED_LINES, Input, Reader, Text, Texts, inputs_of
-from lengthlab.analysis.summary import Resampled, summary, worst_cases
-from lengthlab.analysis.test_set import MEASURES, TestSet, tokeniser_for
+from lengthlab.analysis.measuring import (
+    MEASURES,
+    Resampled,
+    TestSet,
+    summary,
+    tokeniser_for,
+    worst_cases,
+)
 from lengthlab.config import tokenisation as bleu
 from lengthlab.config.languages import doubt_about, language_code
 from lengthlab.corpus.letters import is_unspaced_script, lacks_spaces
@@ -16,8 +22,6 @@ from lengthlab.corpus.lines import STANDARD_INPUT
 from lengthlab.errors import LengthlabError
 from lengthlab.measures.interface import select
 from lengthlab.measures.quality import signatures
-
-__all__ = ["analyze"]
 
 EDGES = (10, 20, 30, 40, 50)
 
@@ -39,7 +43,8 @@ def analyze(
     One system gives its metrics as top-level keys. Several give `systems`, by name, and each after
     the first is tested against the first. docs/command-line.md lists all the keys.
     """
-    lang, src_lang = _language(lang), src_lang and _language(src_lang)
+    lang = _language(lang)
+    src_lang = _language(src_lang) if src_lang else None
     edges = list(map(int, edges))
     if not edges or any(low >= high for low, high in pairwise((0, *edges))):
         raise LengthlabError("bucket edges must be positive and rising")
@@ -61,30 +66,37 @@ def analyze(
     of_references = test.of_references() if references else None
     slices = {"all": np.arange(reader.count), **test.buckets(edges)}
     results: dict[str, dict[str, Any]] = {}
-    first: dict[str, Resampled] = {}
+    first: dict[str, Resampled] = {}  # the first system's, for each slice
     for system in systems:
         lines = reader.outputs(system)
-        own, of_lines = test.of_outputs(lines, samples)
+        statistics, of_lines = test.of_outputs(lines, samples)
         summaries = {}
         for name, rows in slices.items():
-            summaries[name], resampled = summary(select(own, rows), first.get(name))
+            summaries[name], resampled = summary(select(statistics, rows), first.get(name))
             first.setdefault(name, resampled)
         worst = worst_cases(test, lines, of_lines, of_references)
         results[system.name] = {**summaries.pop("all"), "buckets": summaries, "worst": worst}
 
+    ratio_to = None
+    if references:
+        ratio_to = "reference"
+    elif sources:
+        ratio_to = "source"
     shared = {
         "reference": MEASURES.scores(of_references) if of_references else {},
         "signatures": signatures(tokeniser, len(references)) if references else {},
         "unit": _unit(lang),
         "source_unit": _unit(src_lang) if sources else None,
-        "ratio_to": "reference" if references else "source" if sources else None,
+        "ratio_to": ratio_to,
         "warnings": [
-            *_about_spaces(reader, test, src_lang),
-            *_about_languages(test, src_lang),
+            *_warnings_about_spaces(reader, test, src_lang),
+            *_warnings_about_languages(test, src_lang),
             *reader.warnings,
         ],
     }
-    return {**(results[systems[0].name] if len(systems) == 1 else {"systems": results}), **shared}
+    if len(systems) == 1:
+        return {**results[systems[0].name], **shared}
+    return {"systems": results, **shared}
 
 
 def _language(tag: str | None) -> str:
@@ -99,15 +111,15 @@ def _unit(language: str | None) -> str:
 
 
 def _check_names(systems: list[Input], references: list[Input], sources: list[Input]) -> None:
-    if not systems or len({each.name for each in systems}) < len(systems):
+    if not systems or len({system.name for system in systems}) < len(systems):
         raise LengthlabError("give at least one hypothesis file, and each only once")
     if len(sources) > 1:
         raise LengthlabError(f"give one source, not {len(sources)}")
-    if sum(each.content == STANDARD_INPUT for each in (*systems, *references, *sources)) > 1:
+    if sum(text.content == STANDARD_INPUT for text in (*systems, *references, *sources)) > 1:
         raise LengthlabError("only one text can come from standard input")
 
 
-def _about_spaces(reader: Reader, test: TestSet, src_lang: str | None) -> Iterator[str]:
+def _warnings_about_spaces(reader: Reader, test: TestSet, src_lang: str | None) -> Iterator[str]:
     """Text with no spaces between its words needs the right language, and the right tokeniser."""
     language = test.tokeniser.language
     name, lines = reader.target_sample
@@ -123,7 +135,7 @@ def _about_spaces(reader: Reader, test: TestSet, src_lang: str | None) -> Iterat
         yield f"{reader.source_name} has few spaces, so word counts say little; set --src-lang"
 
 
-def _about_languages(test: TestSet, src_lang: str | None) -> Iterator[str]:
+def _warnings_about_languages(test: TestSet, src_lang: str | None) -> Iterator[str]:
     language = test.tokeniser.language
     codes = dict.fromkeys((language, src_lang or language))
     yield from filter(None, map(doubt_about, codes))

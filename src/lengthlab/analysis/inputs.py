@@ -1,4 +1,8 @@
-"""The texts that `analyze` is given: files, patterns of files, standard input, or lists."""
+"""The texts that `analyze` is given, and reading them line by line against one another.
+
+An argument's type says what it is. A string or a path names a file, and a list of strings holds
+sentences. A list of paths or of lists, or a mapping from names, gives several texts.
+"""
 
 import glob
 import os
@@ -6,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 from lengthlab.corpus.lines import STANDARD_INPUT, Line, file_lines, normalise
@@ -16,8 +21,11 @@ File = str | os.PathLike[str]
 Text = File | Iterable[str]  # a file, or the sentences themselves
 Texts = Text | Iterable[Text] | Mapping[str, Text]
 
-_LOOKS_LIKE_A_PATH = re.compile(r"\S*(/\S+|\.[a-z]\w*|\w\*|\.\*)")
+MAX_SENTENCES = 50_000
+MAX_SAMPLED_LINES = 1_000_000
 _LINES_TO_INSPECT = 50_000
+_LOOKS_LIKE_A_PATH = re.compile(r"\S*(/\S+|\.[a-z]\w*|\w\*|\.\*)")
+_LIST_FOR_EACH_REFERENCE = "be sure to give a list for each reference, not one for each sentence"
 
 
 @dataclass(frozen=True)
@@ -27,23 +35,11 @@ class Input:
     name: str
     content: str | list[str]  # a file's path, or the sentences
 
-    def read(self, limit: int, as_is: bool) -> tuple[list[str], list[str]]:
-        """Its normalised lines, and the warnings about them."""
-        lines = []
-        for line in self._lines():
-            if line.number <= limit:
-                lines.append(line)
-            elif line.text.strip():
-                raise line.fault(f"over the limit of {limit:,} lines")
-        warnings = inspect(lines[:_LINES_TO_INSPECT], "pass --as-is (as_is=True)", as_is)
-        if changed := [each for each in lines if not unicodedata.is_normalized("NFC", each.text)]:
-            warnings.append(
-                f"{self.name} is not in Unicode's form NFC, from line {changed[0].number}. It was "
-                "read as if it were, so sacreBLEU's command line may give that file other scores"
-            )
-        return [normalise(line.text) for line in lines], [] if as_is else warnings
+    @property
+    def is_a_list(self) -> bool:
+        return isinstance(self.content, list)
 
-    def _lines(self) -> Iterator[Line]:
+    def lines(self) -> Iterator[Line]:
         if isinstance(self.content, str):
             yield from file_lines(self.content)
             return
@@ -52,118 +48,121 @@ class Input:
                 raise LengthlabError(f"{self.name}, item {number}: {text!r:.40} is not a string")
             yield Line(text, self.name, number)
 
-    @property
-    def is_a_list(self) -> bool:
-        return isinstance(self.content, list)
-
 
 def inputs_of(given: Texts | None, role: str, samples: int = 1) -> list[Input]:
-    """`role` names a list of sentences. docs/command-line.md says how a list is understood."""
+    """The texts in one argument of `analyze`. A list of sentences is named after its `role`."""
     if given is None:
         return []
     if isinstance(given, str | os.PathLike):
         return _files(given)
     if isinstance(given, Mapping):
-        return [_one(str(name), text, samples) for name, text in given.items()]
-    items = _in_order(role, given)
+        return [_one_input(str(name), text, samples) for name, text in given.items()]
+    items = _as_lists(role, given)
     if not items:
         raise LengthlabError(f"{role} is an empty list")
-    if _are_files(items):
-        return [each for item in items for each in _files(item)]
-    if not any(map(_is_a_list, items)) or _are_samples(items, samples):
-        return [_one(role, items, samples)]
-    return [_one(f"{role} {number}", text, samples) for number, text in enumerate(items, 1)]
-
-
-def _in_order(name: str, given: Iterable[Any]) -> list[Any]:
-    """A list, in which any other collection is a list too."""
-    if isinstance(given, Set):
-        raise LengthlabError(f"{name} is a set, which has no order; give a list")
-    return [
-        _in_order(name, each) if _is_a_list(each) and not isinstance(each, Mapping) else each
-        for each in given
-    ]
-
-
-def _is_a_list(item: Any) -> bool:
-    return isinstance(item, Iterable) and not isinstance(item, str | bytes)
-
-
-def _are_files(items: list[Any]) -> bool:
-    """When in doubt they are, as a missing file is an error, and a name read as text is not."""
-    if not all(isinstance(each, str | os.PathLike) for each in items):
-        return False
-    return all(_LOOKS_LIKE_A_PATH.fullmatch(str(each)) for each in items) or any(
-        isinstance(each, os.PathLike) or os.path.isfile(each)  # noqa: PTH113  It takes any text.
-        for each in items
-    )
-
-
-def _are_samples(items: list[Any], samples: int) -> bool:
-    """Whether they are a list of samples for each source."""
-    return samples > 1 and all(_is_a_list(each) and len(each) == samples for each in items)
-
-
-def _one(name: str, text: Text, samples: int) -> Input:
-    if isinstance(text, str | os.PathLike):
-        return Input(name, os.fspath(text))
-    if isinstance(text, Mapping | bytes) or not isinstance(text, Iterable):
-        raise LengthlabError(f"{name}: {text!r:.40} is neither a file nor a list of sentences")
-    items = _in_order(name, text)
-    if _are_samples(items, samples):
-        items = [sample for each in items for sample in each]
-    return Input(name, items)
+    if all(isinstance(item, str) for item in items):
+        _refuse_file_names(role, items)
+        return [Input(role, items)]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        return [file for item in items for file in _files(item)]
+    if not any(map(_is_a_collection, items)) or _are_samples(items, samples):
+        return [_one_input(role, items, samples)]
+    return [_one_input(f"{role} {number}", text, samples) for number, text in enumerate(items, 1)]
 
 
 def _files(file: File) -> list[Input]:
-    """A pattern that no shell has expanded stands for its files, in order of their names."""
+    """The file; or for a pattern that no shell has expanded, its files in order of their names."""
     path = os.fspath(file)
     if path == STANDARD_INPUT:
         return [Input("standard input", path)]
-    matching = [] if os.path.lexists(path) else sorted(glob.glob(path))  # noqa: PTH207
-    return [Input(each, each) for each in matching or [path]]
+    matches = [] if os.path.lexists(path) else sorted(glob.glob(path))  # noqa: PTH207
+    return [Input(match, match) for match in matches or [path]]
 
 
-MAX_SENTENCES = 50_000
-MAX_SAMPLED_LINES = 1_000_000
-_LIST_FOR_EACH_REFERENCE = "be sure to give a list for each reference, not one for each sentence"
+def _one_input(name: str, text: Text, samples: int) -> Input:
+    if isinstance(text, str | os.PathLike):
+        return Input(name, os.fspath(text))
+    if isinstance(text, Mapping) or not _is_a_collection(text):
+        raise LengthlabError(f"{name}: {text!r:.40} is neither a file nor a list of sentences")
+    items = _as_lists(name, text)
+    if _are_samples(items, samples):
+        items = [sample for group in items for sample in group]
+    return Input(name, items)
+
+
+def _refuse_file_names(role: str, sentences: list[str]) -> None:
+    """Names of files would be scored as sentences, and give numbers that mean nothing."""
+    # os.path.isfile takes text of any length, and Path.is_file does not.
+    if all(map(_LOOKS_LIKE_A_PATH.fullmatch, sentences)) or any(map(os.path.isfile, sentences)):
+        raise LengthlabError(
+            f"{role} is a list of strings, so it holds sentences, but some look like names of "
+            f"files. Give each file as a pathlib.Path, or these sentences as {{{role!r}: [...]}}"
+        )
+
+
+def _as_lists(name: str, given: Iterable[Any]) -> list[Any]:
+    """The collection as a list, with each collection in it as a list too."""
+    if isinstance(given, Set):
+        raise LengthlabError(f"{name} is a set, which has no order; give a list")
+    return [
+        _as_lists(name, item) if _is_a_collection(item) and not isinstance(item, Mapping) else item
+        for item in given
+    ]
+
+
+def _is_a_collection(item: Any) -> bool:
+    return isinstance(item, Iterable) and not isinstance(item, str | bytes)
+
+
+def _are_samples(items: list[Any], samples: int) -> bool:
+    """Whether each item is the list of one source's samples."""
+    return samples > 1 and all(_is_a_collection(item) and len(item) == samples for item in items)
 
 
 class Reader:
-    """The references set the count. Without them the source does, or else the first system."""
+    """Reads the texts, refuses any whose lines do not match the sentences, and keeps the warnings.
+
+    The references set the number of sentences. Without them the source does, or else the first
+    system. The other systems are read one at a time, by `outputs`.
+    """
 
     def __init__(
         self, references: list[Input], sources: list[Input], first: Input, samples: int, as_is: bool
     ) -> None:
         self.samples, self.as_is = samples, as_is
         self.warnings: list[str] = []
-        self._ends_in_blanks = False
-        given = [(each, self._read(each, MAX_SENTENCES)) for each in (*references, *sources)]
-        self._first, self._first_lines = first, self._read_outputs(first)
-        if counted := given[: len(references)] or given:
-            setter, lines = max(counted, key=lambda each: _sentences_in(*each))
-            self.count, self._counted = _sentences_in(setter, lines), setter.name
+        reference_lines = [(text, self._read(text)) for text in references]
+        source_lines = [(text, self._read(text)) for text in sources]
+        self._first, self._first_lines = first, self._read(first, samples)
+
+        if references or sources:
+            candidates = reference_lines or source_lines
+            longest, lines = max(candidates, key=lambda pair: _count_sentences(*pair))
+            self.count, self._counted_in = _count_sentences(longest, lines), longest.name
             self._ends_in_blanks = len(lines) > self.count
         else:  # Every blank line is then an empty output.
-            self.count, self._counted = -(-len(self._first_lines) // samples), first.name
+            self.count, self._counted_in = ceil(len(self._first_lines) / samples), first.name
+            self._ends_in_blanks = False
         if not self.count:
-            raise LengthlabError(f"{self._counted} holds no text")
-        texts = [self._aligned(each, lines, 1) for each, lines in given]
-        self.references, self.sources = texts[: len(references)], texts[-1] if sources else None
+            raise LengthlabError(f"{self._counted_in} holds no text")
+
+        self.references = [self._aligned(text, lines) for text, lines in reference_lines]
+        self.sources = self._aligned(*source_lines[0]) if sources else None
+        self.source_name = sources[0].name if sources else None
+        # The name and the lines of some text in the output's language.
+        if references:
+            self.target_sample = references[0].name, self.references[0]
+        else:
+            self.target_sample = first.name, self._first_lines
         self._references_are_lists = len(references) > 1 and references[0].is_a_list
         if self._references_are_lists and len(references) == self.count and not as_is:
             self.warnings.append(
                 f"there are as many references as sentences; {_LIST_FOR_EACH_REFERENCE}"
             )
-        self.source_name = sources[0].name if sources else None
-        # Some text in the output's language, after its name.
-        self.target_sample = (
-            (references[0].name, texts[0]) if references else (first.name, self._first_lines)
-        )
 
     def outputs(self, system: Input) -> list[str]:
-        """Its lines: `samples` in a row for each sentence."""
-        lines = self._first_lines if system is self._first else self._read_outputs(system)
+        """A system's lines: `samples` in a row for each sentence."""
+        lines = self._first_lines if system is self._first else self._read(system, self.samples)
         multiple, rest = divmod(len(lines), self.count)
         advice = ""
         if self._references_are_lists and len(self.references) * self.samples == len(lines):
@@ -172,32 +171,47 @@ class Reader:
             advice = f"; for several outputs of each source, pass --samples {multiple}"
         return self._aligned(system, lines, self.samples, advice)
 
-    def _read_outputs(self, system: Input) -> list[str]:
-        return self._read(system, min(MAX_SENTENCES * self.samples, MAX_SAMPLED_LINES))
+    def _read(self, text: Input, samples: int = 1) -> list[str]:
+        """A text's normalised lines. What is doubtful about them joins the warnings."""
+        limit = min(MAX_SENTENCES * samples, MAX_SAMPLED_LINES)
+        lines = []
+        for line in text.lines():
+            if line.number <= limit:
+                lines.append(line)
+            elif line.text.strip():
+                raise line.fault(f"over the limit of {limit:,} lines")
+        if not self.as_is:
+            warnings = inspect(lines[:_LINES_TO_INSPECT], "pass --as-is (as_is=True)")
+            not_nfc = [line for line in lines if not unicodedata.is_normalized("NFC", line.text)]
+            if not_nfc:
+                warnings.append(
+                    f"{text.name} is not in Unicode's form NFC, from line {not_nfc[0].number}. "
+                    "It was read as if it were, so sacreBLEU's command line may give that file "
+                    "other scores"
+                )
+            self.warnings += [warning for warning in warnings if warning not in self.warnings]
+        return [normalise(line.text) for line in lines]
 
-    def _read(self, given: Input, limit: int) -> list[str]:
-        lines, warnings = given.read(limit, self.as_is)
-        self.warnings += [each for each in warnings if each not in self.warnings]
-        return lines
-
-    def _aligned(self, given: Input, lines: list[str], each: int, advice: str = "") -> list[str]:
-        """`each` lines for each sentence. A blank one within those counts, and none after them."""
-        wanted = self.count * each
+    def _aligned(
+        self, text: Input, lines: list[str], samples: int = 1, advice: str = ""
+    ) -> list[str]:
+        """`samples` lines for each sentence. Only blank lines may follow those, and are dropped."""
+        wanted = self.count * samples
         if len(lines) >= wanted and not any(lines[wanted:]):
             return lines[:wanted]
-        if each > 1:
-            advice = f" sentences, which need {wanted} lines for {each} samples each{advice}"
+        if samples > 1:
+            advice = f" sentences, which need {wanted} lines for {samples} samples each{advice}"
         if self._ends_in_blanks:
-            advice += f"; blank lines at the end of {self._counted} do not count"
-        if given.is_a_list:
-            advice += "; a list is read as sentences unless it names files"
+            advice += f"; blank lines at the end of {self._counted_in} do not count"
+        if text.is_a_list:
+            advice += "; a list of strings is read as sentences"
         raise LengthlabError(
-            f"unequal line counts: {given.name} has {len(lines)} lines "
-            f"and {self._counted} has {self.count}{advice}"
+            f"unequal line counts: {text.name} has {len(lines)} lines "
+            f"and {self._counted_in} has {self.count}{advice}"
         )
 
 
-def _sentences_in(given: Input, lines: list[str]) -> int:
-    """Blank lines at the end of a file are no sentences. Those in a list are."""
-    last = max((number for number, line in enumerate(lines, 1) if line), default=0)
-    return len(lines) if given.is_a_list and last else last
+def _count_sentences(text: Input, lines: list[str]) -> int:
+    """The number of sentences. Blank lines at the end count in a list, but not in a file."""
+    last_with_text = max((number for number, line in enumerate(lines, 1) if line), default=0)
+    return len(lines) if text.is_a_list and last_with_text else last_with_text

@@ -1,20 +1,30 @@
-"""The result of `analyze`, as text, as a table of systems or as a page.
+"""The result of `analyze`, as text, a table of systems, a figure or a page.
 
 Each function takes a result with `systems`, however many there are.
 """
 
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BytesIO
-from typing import Any
+from itertools import cycle
+from math import nan
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from lengthlab.measures.metrics import METRICS
 from lengthlab.report.html import cell_text, render
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MAIN_METRICS = ("bleu", "chrf", "length_ratio", "length", "unique_1", "empty")
 _BY_BUCKET = ("bleu", "chrf", "length_ratio", "unique_1", "empty")
+_CAPTION = (
+    "Length ratio against length, a line for each system. Under the dotted line, outputs are too "
+    "short. A band is a 95% interval from resampling sentences, in ranges that have at least ten."
+)
+_MARKERS = "osD^v<>P"
 
 
 def system_rows(result: dict[str, Any]) -> pd.DataFrame:
@@ -22,7 +32,9 @@ def system_rows(result: dict[str, Any]) -> pd.DataFrame:
     rows = []
     for name, system in result["systems"].items():
         row = {"system": name, "n": system["n"], "unit": result["unit"]}
-        for metric in (metric for metric in METRICS if metric in system):
+        for metric in METRICS:
+            if metric not in system:
+                continue
             low, high = system["intervals"].get(metric, (None, None))
             p = system.get("paired", {}).get(metric, {}).get("p")
             row |= {metric: system[metric], f"{metric}_low": low, f"{metric}_high": high}
@@ -32,12 +44,16 @@ def system_rows(result: dict[str, Any]) -> pd.DataFrame:
 
 
 def _with_interval(value: float | None, interval: list[float] | None) -> str:
-    return cell_text(value) + (f" [{', '.join(map(cell_text, interval))}]" if interval else "")
+    if not interval:
+        return cell_text(value)
+    return f"{cell_text(value)} [{', '.join(map(cell_text, interval))}]"
 
 
 def _cells(scores: dict[str, Any], metrics: tuple[str, ...]) -> dict[str, str]:
     return {
-        m: _with_interval(scores[m], scores["intervals"].get(m)) for m in metrics if m in scores
+        metric: _with_interval(scores[metric], scores["intervals"].get(metric))
+        for metric in metrics
+        if metric in scores
     }
 
 
@@ -52,14 +68,17 @@ def _notes(result: dict[str, Any]) -> list[str]:
 
 def _comparison(result: dict[str, Any]) -> list[tuple[str, pd.DataFrame]]:
     """The table of systems, if there are several."""
+    if len(result["systems"]) == 1:
+        return []
     rows = [
         {"system": name, **_cells(system, _MAIN_METRICS)}
         for name, system in result["systems"].items()
     ]
-    return [("All systems, with 95% intervals", pd.DataFrame(rows).fillna(""))] if rows[1:] else []
+    return [("All systems, with 95% intervals", pd.DataFrame(rows).fillna(""))]
 
 
 def _tables(result: dict[str, Any]) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each system's metrics, buckets and worst cases, as tables with their titles."""
     first = next(iter(result["systems"]))
     for name, system in result["systems"].items():
         rows = []
@@ -89,7 +108,7 @@ def analysis_text(result: dict[str, Any]) -> str:
     """The tables as plain text. In a terminal the end is seen first, so the comparison is last."""
     blocks = []
     for title, frame in (*_tables(result), *_comparison(result)):
-        if "line" in frame:
+        if "line" in frame:  # Worst cases hold whole sentences, which are too wide for columns.
             cases = frame.to_dict("records")
             body = "\n".join(f"{key:>10}  {value}" for case in cases for key, value in case.items())
         else:
@@ -98,11 +117,50 @@ def analysis_text(result: dict[str, Any]) -> str:
     return "\n\n".join([*blocks, " ".join(_notes(result))])
 
 
+def length_figure(result: dict[str, Any]) -> "Figure | None":
+    """Length ratio by the source's length, or else the reference's. None if there is neither."""
+    from matplotlib import style  # It is slow to load, and most calls draw nothing.
+    from matplotlib.figure import Figure
+
+    if result["source_unit"]:
+        side, x_label = "source", f"Source {result['source_unit']}"
+    else:
+        side, x_label = "target", f"Reference {result['unit']}"
+    systems = {
+        name: {
+            bucket.removeprefix(f"{side}-"): scores
+            for bucket, scores in system["buckets"].items()
+            if bucket.startswith(side) and "length_ratio" in scores
+        }
+        for name, system in result["systems"].items()
+    }
+    if not any(systems.values()):
+        return None
+    # A file's name may hold a dollar sign, which must not start a formula.
+    settings = {"pdf.fonttype": 42, "text.parse_math": False}
+    style.use(["seaborn-v0_8-whitegrid", "seaborn-v0_8-paper", "tableau-colorblind10", settings])
+    figure = Figure((5.5, 3.2))
+    ax = figure.subplots()
+    lines = []
+    for buckets, marker in zip(systems.values(), cycle(_MARKERS)):
+        ratios = [scores["length_ratio"] for scores in buckets.values()]
+        ticks = [f"{bucket}\nn = {scores['n']:,}" for bucket, scores in buckets.items()]
+        lines += ax.plot(ticks, ratios, marker=marker, markersize=4)
+        bounds = [
+            scores["intervals"].get("length_ratio", (nan, nan)) for scores in buckets.values()
+        ]
+        low, high = zip(*bounds, strict=True)
+        ax.fill_between(ticks, low, high, color=lines[-1].get_color(), alpha=0.15, linewidth=0)
+    ax.axhline(1, color="0.25", linestyle=":", linewidth=1.4)
+    ax.set(xlabel=x_label, ylabel=f"Output length over the {result['ratio_to']}'s")
+    ax.legend(lines, list(systems), loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+    return figure
+
+
 def analysis_page(result: dict[str, Any]) -> str:
     """The warnings, the figure and the tables as one HTML page."""
-    from lengthlab.analysis.figure import CAPTION, length_figure  # Plotting is slow to load.
 
-    def split(tables: Any) -> list[tuple[str, Any]]:
+    def split(tables: Iterable[tuple[str, pd.DataFrame]]) -> list[tuple[str, Any]]:
         return [(title, frame.to_dict("split")) for title, frame in tables]
 
     image = BytesIO()
@@ -114,6 +172,6 @@ def analysis_page(result: dict[str, Any]) -> str:
         notes=_notes(result),
         comparison=split(_comparison(result)),
         png=b64encode(image.getvalue()).decode(),
-        caption=CAPTION,
+        caption=_CAPTION,
         tables=split(_tables(result)),
     )

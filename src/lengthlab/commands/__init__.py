@@ -1,1 +1,1 @@
-"""A file for each command of `lengthlab`."""
+"""A file for each command of `lengthlab`. Its function `command` has the options."""

@@ -1,71 +1,105 @@
-"""What `lengthlab analyze` prints and writes."""
+"""`lengthlab analyze`: measure any toolkit's output, and print or write the result."""
 
 import json
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from lengthlab.analysis.inputs import inputs_of
-from lengthlab.analysis.report import analysis_page, analysis_text, system_rows
+from typer import Option
+
+from lengthlab.analysis import EDGES, analyze
+from lengthlab.analysis.inputs import Input, inputs_of
+from lengthlab.analysis.report import analysis_page, analysis_text, length_figure, system_rows
+from lengthlab.commands.options import AsIs, BleuTokeniser
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.results.scores import csv_text
 from lengthlab.storage import replacing, write_text
 
 _FIGURE_FORMATS = (".png", ".pdf", ".svg")
-_STANDARD_OUTPUT = Path("-")
+_STANDARD_STREAM = Path("-")
 
 
-@dataclass(frozen=True)
-class Destinations:
-    """The forms of the result that were asked for."""
+def command(
+    lang: Annotated[str, Option(help="The output's language, such as en.")],
+    hyp: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE...", help="Each system's output. Default: standard input."),
+    ] = None,
+    ref: Annotated[
+        list[Path] | None, Option(metavar="FILE...", help="The references, if there are any.")
+    ] = None,
+    src: Annotated[
+        str | None, Option(metavar="FILE", help="The source, to bucket by its length.")
+    ] = None,
+    src_lang: Annotated[str | None, Option(help="Tokenise the source as this.")] = None,
+    samples: Annotated[
+        int, Option(min=1, help="Each source has this many lines of output, in a row.")
+    ] = 1,
+    bleu_tokeniser: BleuTokeniser = None,
+    edge: Annotated[list[int] | None, Option(help="A bucket's greatest length; repeat.")] = None,
+    as_is: AsIs = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, not tables.")] = False,
+    html: Annotated[Path | None, Option(help="Also write a page to this file.")] = None,
+    csv: Annotated[
+        Path | None, Option(help="Also write a row for each system; - prints just that.")
+    ] = None,
+    figure: Annotated[
+        Path | None, Option(help="Also draw length ratio against length: .png, .pdf or .svg.")
+    ] = None,
+) -> None:
+    """Measure quality, length and repetition in the output of any toolkit."""
+    if not hyp and sys.stdin.isatty():
+        raise LengthlabError("give the output to measure with --hyp, or on standard input")
+    if figure and figure.suffix.lower() not in _FIGURE_FORMATS:
+        raise LengthlabError(f"--figure must end in one of {', '.join(_FIGURE_FORMATS)}")
+    if html == _STANDARD_STREAM:
+        raise LengthlabError("--html needs a file; only --csv can be printed")
+    if as_json and csv == _STANDARD_STREAM:
+        raise LengthlabError("--json and `--csv -` would both be printed; give --csv a file")
+    hyp, ref = hyp or [_STANDARD_STREAM], ref or None
+    inputs = [*inputs_of(hyp, "hyp"), *inputs_of(ref, "ref"), *inputs_of(src, "src")]
+    _refuse_to_overwrite(inputs, {"--html": html, "--csv": csv, "--figure": figure})
 
-    as_json: bool
-    html: Path | None
-    csv: Path | None
-    figure: Path | None
-
-    def check(self, inputs: Iterable[str]) -> None:
-        """Before any work, and before any file is touched."""
-        files = (each for name in inputs for each in inputs_of(name, ""))
-        taken = {Path(str(each.content)).resolve(): "the input" for each in files}
-        for option in ("html", "csv", "figure"):
-            if (path := getattr(self, option)) and path != _STANDARD_OUTPUT:
-                if holder := taken.get(path.resolve()):
-                    raise LengthlabError(f"--{option} would overwrite {holder} {path}")
-                taken[path.resolve()] = f"the output of --{option},"
-        if self.figure and self.figure.suffix.lower() not in _FIGURE_FORMATS:
-            raise LengthlabError(f"--figure must end in one of {', '.join(_FIGURE_FORMATS)}")
-        if self.html == _STANDARD_OUTPUT:
-            raise LengthlabError("--html needs a file; only --csv can be printed")
-        if self.as_json and self.csv == _STANDARD_OUTPUT:
-            raise LengthlabError("--json and `--csv -` would both be printed; give --csv a file")
-
-    def write(self, as_given: dict[str, Any], first_file: str) -> None:
-        """`as_given` is `analyze`'s result, which does not name a system that is alone."""
-        result = {"systems": {inputs_of(first_file, "")[0].name: as_given}, **as_given}
-        for warning in result["warnings"]:
-            print(f"lengthlab: warning: {printable(warning)}", file=sys.stderr)
-        if self.figure:
-            _save_figure(result, self.figure)
-        if self.html:
-            write_text(self.html, analysis_page(result))
-        table = csv_text(system_rows(result), from_corpus=True)
-        if self.csv and self.csv != _STANDARD_OUTPUT:
-            write_text(self.csv, table)
-        if self.csv == _STANDARD_OUTPUT:
+    result = analyze(
+        hyp,
+        ref,
+        lang,
+        src,
+        edge or EDGES,
+        src_lang,
+        samples=samples,
+        bleu_tokeniser=bleu_tokeniser,
+        as_is=as_is,
+    )
+    for warning in result["warnings"]:
+        print(f"lengthlab: warning: {printable(warning)}", file=sys.stderr)
+    # A result with one system has no `systems`, which the tables and the figure need.
+    named = {"systems": {inputs[0].name: result}, **result}
+    if figure:
+        drawn = length_figure(named)
+        if not drawn:
+            raise LengthlabError("--figure shows length ratios, so it needs --ref or --src")
+        with replacing(figure) as scratch:
+            drawn.savefig(scratch, format=figure.suffix.lower()[1:], dpi=200, bbox_inches="tight")
+    if html:
+        write_text(html, analysis_page(named))
+    if csv:
+        table = csv_text(system_rows(named), from_corpus=True)
+        if csv == _STANDARD_STREAM:
             print(printable(table), end="")
-        elif self.as_json:
-            print(json.dumps(as_given, indent=1, allow_nan=False))
-        else:
-            print(printable(analysis_text(result)))
+            return
+        write_text(csv, table)
+    if as_json:
+        print(json.dumps(result, indent=1, allow_nan=False))
+    else:
+        print(printable(analysis_text(named)))
 
 
-def _save_figure(result: dict[str, Any], path: Path) -> None:
-    from lengthlab.analysis.figure import length_figure
-
-    if not (figure := length_figure(result)):
-        raise LengthlabError("--figure shows length ratios, so it needs --ref or --src")
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format=path.suffix.lower()[1:], dpi=200, bbox_inches="tight")
+def _refuse_to_overwrite(inputs: list[Input], outputs: dict[str, Path | None]) -> None:
+    """No option may write over an input, or over what another option writes."""
+    holders = {Path(str(text.content)).resolve(): "the input" for text in inputs}
+    for option, path in outputs.items():
+        if path and path != _STANDARD_STREAM:
+            if path.resolve() in holders:
+                raise LengthlabError(f"{option} would overwrite {holders[path.resolve()]} {path}")
+            holders[path.resolve()] = f"the output of {option},"

@@ -5,11 +5,15 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from lengthlab.artifacts.mirror import require_not_lost
 from lengthlab.artifacts.preparation import MIRROR_PINS
-from lengthlab.commands.configs import read_config, standing_alone
-from lengthlab.errors import LengthlabError
+from lengthlab.commands.configs import is_whole, read_config, read_config_file
+from lengthlab.commands.options import ConfigFiles
+from lengthlab.errors import LengthlabError, printable
 from lengthlab.pipeline.job_state import JobState
 from lengthlab.pipeline.last_run import named_paths, needed_by_last_runs, own_folders
 from lengthlab.pipeline.plan import Plan
@@ -26,41 +30,65 @@ _PLACES = (
 _MODEL_PLACES = ("models/*", "pretrained/*", "resume/*")
 
 
+def command(
+    configfile: ConfigFiles = None,
+    models: Annotated[
+        bool, Option("--models", help="Take unneeded models and checkpoints too.")
+    ] = False,
+    yes: Annotated[bool, Option("--yes", help="Remove what is listed.")] = False,
+) -> None:
+    """List the folders of a run that its config no longer needs."""
+    for line in clean(configfile or [], models, yes):
+        print(printable(line))
+
+
 def clean(files: Sequence[Path], with_models: bool, remove: bool) -> Iterator[str]:
-    """The lines to print. Folders go only if `remove` is true."""
-    merged = read_config(files)
-    others = [each for each in standing_alone(files) if each != merged]
-    configs = [merged, *others]
-    # The studies that `run` leaves out for now are still wanted.
-    configs += [{**config, "run": None} for config in configs if config.get("run")]
-    plans = list(map(Plan, configs))
-    plan = plans[0]
+    """Yield a line for each unneeded folder, and a summary. Folders go only if `remove` is true."""
+    plans = _plans(files)
+    root = plans[0].root
     if remove:
-        _refuse_if_running(plan)
-    wanted = [path for each in plans for path in _needed(each)]
-    wanted += needed_by_last_runs(plan.root, files)
+        _refuse_if_running(plans[0])
+    wanted = [path for plan in plans for path in _needed(plan)]
+    wanted += needed_by_last_runs(root, files)
     needed = {above for path in map(Path.resolve, wanted) for above in (path, *path.parents)}
-    models = _unneeded(plan.root, _MODEL_PLACES, needed)
-    chosen = _unneeded(plan.root, _PLACES, needed) + (models if with_models else [])
+    models = _unneeded(root, _MODEL_PLACES, needed)
+    folders = _unneeded(root, _PLACES, needed)
+    if with_models:
+        folders += models
+
     total = 0
-    for folder in chosen:
-        total += (size := _bytes(folder))
+    for folder in folders:
+        size = _bytes(folder)
+        total += size
         yield f"{size / 1e6:10,.1f} MB  {folder}"
         if remove:
             shutil.rmtree(folder)
             with suppress(OSError):  # It still holds something.
                 folder.parent.rmdir()
-    summary = f"{len(chosen):,} folders, {total / 1e6:,.1f} MB"
-    if not chosen:
-        yield f"Nothing to remove from {plan.root}."
+    summary = f"{len(folders):,} folders, {total / 1e6:,.1f} MB"
+    if not folders:
+        yield f"Nothing to remove from {root}."
+    elif remove:
+        yield f"Removed {summary}."
     else:
-        yield f"Removed {summary}." if remove else f"Add --yes to remove these {summary}."
+        yield f"Add --yes to remove these {summary}."
     if models and not with_models:
         yield f"{len(models):,} unneeded models and checkpoints are kept; --models takes them too."
 
 
+def _plans(files: Sequence[Path]) -> list[Plan]:
+    """The plan of the files together, and then that of each file that is a whole config."""
+    configs = [read_config(files)]
+    for config in map(read_config_file, files):
+        if is_whole(config) and config != configs[0]:
+            configs.append(config)
+    # The studies that `run` leaves out for now are still wanted.
+    configs += [{**config, "run": None} for config in configs if config.get("run")]
+    return list(map(Plan, configs))
+
+
 def _refuse_if_running(plan: Plan) -> None:
-    """A run that began with another config may need any of these folders."""
+    """Remove nothing during a run: it may have begun with a config that needs these folders."""
     if any(job.is_running for job in JobState.all_in(plan.state)):
         raise LengthlabError(f"a job is running in {plan.root}; clean once it has ended")
     if any(Path(".snakemake/locks").glob("*")):
@@ -71,9 +99,9 @@ def _refuse_if_running(plan: Plan) -> None:
 
 
 def _needed(plan: Plan) -> list[Path]:
-    """What the plan reads or makes."""
+    """The paths that the plan reads or makes."""
     # Snakemake may have been given a mirror with --config.
-    remotes = (each for corpus in plan.corpora.values() for each in corpus.settings.remotes)
+    remotes = (remote for corpus in plan.corpora.values() for remote in corpus.settings.remotes)
     require_not_lost(remotes, plan.mirrored, MIRROR_PINS)
     return [*own_folders(plan), *map(Path, find_reusable(plan).values()), *named_paths(plan)]
 
@@ -92,5 +120,6 @@ def _unneeded(root: Path, places: tuple[str, ...], needed: set[Path]) -> list[Pa
 
 
 def _bytes(folder: Path) -> int:
-    files = (each.lstat() for each in folder.rglob("*") if not each.is_dir())
-    return sum({each.st_ino: each.st_size for each in files}.values())
+    """The size of a folder's files. Hard links to one file count once."""
+    files = (path.lstat() for path in folder.rglob("*") if not path.is_dir())
+    return sum({file.st_ino: file.st_size for file in files}.values())

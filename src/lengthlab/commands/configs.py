@@ -1,6 +1,7 @@
 """The config that Snakemake would put together from the same files, by Snakemake's own calls."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -15,34 +16,33 @@ _DEFAULT = Path("config.yaml")
 
 
 def read_config(files: Sequence[Path]) -> dict[str, Any]:
-    """Later files amend earlier ones. Without a name and studies, they amend config.yaml."""
-    config: dict[str, Any] = {}
+    """Merge the files, later ones last. Without a name and studies, they amend config.yaml."""
+    from_files: dict[str, Any] = {}
     for file in files:
-        update_config(config, _read(file))
-    if _is_whole(config):
-        return config
+        update_config(from_files, read_config_file(file))
+    if is_whole(from_files):
+        return from_files
     if not _DEFAULT.is_file():
         raise LengthlabError(
             f"there is no {_DEFAULT} here; run this in the project's folder, "
             "with the --configfile that you give Snakemake"
         )
-    update_config(default := _read(_DEFAULT), config)
-    return default
+    # These are the steps of the Snakefile's `configfile:`, so the keys come in the same order.
+    config = deepcopy(from_files)
+    update_config(config, read_config_file(_DEFAULT))
+    update_config(config, from_files)
+    return config
 
 
-def standing_alone(files: Sequence[Path]) -> list[dict[str, Any]]:
-    """Those of the files that are whole configs by themselves."""
-    return [config for config in map(_read, files) if _is_whole(config)]
-
-
-def _is_whole(config: dict[str, Any]) -> bool:
+def is_whole(config: dict[str, Any]) -> bool:
+    """Whether the Snakefile would take this config alone, and leave out config.yaml."""
     return {"name", "studies"} <= set(config)
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_config_file(file: Path) -> dict[str, Any]:
+    """One file's settings. An error names the file, and the line if YAML gives one."""
     try:
         return dict(load_configfile(file))
     except (WorkflowError, UnicodeDecodeError) as error:
-        # YAML's own error has the line.
         cause = error.__context__ if isinstance(error.__context__, yaml.YAMLError) else error
         raise LengthlabError(f"{file}: {' '.join(str(cause).split())}") from None

@@ -5,23 +5,25 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TextIO
+from typing import Annotated, Any, TextIO
 
 import yaml
 from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from typer import Option
 
 from lengthlab.artifacts.preparation import RESULTS
+from lengthlab.commands import options
 from lengthlab.config.recipes import BASE_RECIPES
 from lengthlab.config.tokenisation import Tokenisation
-from lengthlab.errors import LengthlabError
+from lengthlab.errors import LengthlabError, printable
 from lengthlab.installed import SNAKEFILE, copy_profiles
 from lengthlab.models.opening import BASELINES, read_description, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import is_own_transformer, local_folder, require_extra
@@ -44,11 +46,57 @@ _HEADER = (
     "# Written by `lengthlab probe` ({seal}).\n"
     "# You may edit it. After that, run `snakemake --cores 2` here instead of that command.\n"
 )
+# The lines of a run that the command follows.
+_STEPS = re.compile(r"(\d+) of (\d+) steps .* done")
+_JOB_FAILURE = re.compile(r"lengthlab: (.*(?: failed: | was killed).*)")
+
+
+def command(
+    model: options.ModelName,
+    src: Annotated[Path, Option(help="The source, with a sentence on each line.")],
+    src_lang: Annotated[str, Option(help="The source's language, such as en.")],
+    lang: Annotated[str, Option(help="The output's language, such as de.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to work in.")],
+    ref: Annotated[Path | None, Option(help="The reference, if there is one.")] = None,
+    limit: Annotated[int, Option(min=1, help="Use the first so many lines.")] = LIMIT,
+    join: Annotated[
+        list[int] | None,
+        Option(min=1, max=1_000, help="Sentences at a time; repeat. Default: 1 2 4 8 16."),
+    ] = None,
+    prompt: options.Prompt = None,
+    chat: options.Chat = None,
+    stop: options.Stop = None,
+    source_tag: options.SourceTag = None,
+    target_tag: options.TargetTag = None,
+    revision: options.Revision = None,
+    max_length: options.MaxLength = None,
+    trust_code: options.TrustCode = False,
+    bleu_tokeniser: options.BleuTokeniser = None,
+    as_is: options.AsIs = False,
+    cores: Annotated[int, Option(min=1, help="Jobs at once. Each loads the model.")] = 2,
+) -> None:
+    """Find where a model's output gets too short, too long or repetitive."""
+    if out.resolve() == Path(model).expanduser().resolve():
+        raise LengthlabError(f"{out} would then be taken for the model; choose another --out")
+    recipe = options.given(prompt=prompt, chat=chat, stop=stop, revision=revision)
+    recipe |= options.given(max_length=max_length, source_tag=source_tag, target_tag=target_tag)
+    if trust_code:
+        recipe["trust_remote_code"] = True
+    languages, joins = (src_lang, lang), join or JOINS
+    request = Request(model, recipe, src, ref, languages, limit, joins, bleu_tokeniser, as_is)
+    config = request.config()
+    # A mistake is found before anything is written. Planning caches hashes where it runs.
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        Plan(config)
+    _write_project(out, config)
+    _run_workflow(out, cores)
+    results = out / RESULTS / NAME
+    print(printable(f"{findings_text(results)}Report: {results / 'report.html'}"))
 
 
 @dataclass(frozen=True)
 class Request:
-    """What to probe."""
+    """The model to probe, and the text to probe it with."""
 
     model: str
     recipe: Mapping[str, Any]  # its other keys, such as the prompt
@@ -56,12 +104,12 @@ class Request:
     reference: Path | None
     languages: tuple[str, str]
     limit: int = LIMIT
-    joins: tuple[int, ...] = JOINS
+    joins: Sequence[int] = JOINS
     bleu_tokeniser: str | None = None
     as_is: bool = False
 
     def config(self) -> dict[str, Any]:
-        """Its paths are absolute, as the workflow runs in another folder."""
+        """The probe's config. Its paths are absolute, as the workflow runs in another folder."""
         recipe: dict[str, Any] = {"pretrained": self.model}
         corpus: dict[str, Any] = {}
         folder = local_folder(self.model)
@@ -76,16 +124,20 @@ class Request:
                     del recipe["max_length"]
                 recipe |= stored_prompting(folder)
                 corpus |= Tokenisation.stored(read_description(folder)["tokenisation"]).model_dump()
-        files = {"source": self.source, "target": self.reference}
-        test = {side: str(path.expanduser().absolute()) for side, path in files.items() if path}
-        corpus |= dict(zip(files, self.languages, strict=True))
-        corpus |= {"bleu_tokeniser": self.bleu_tokeniser} if self.bleu_tokeniser else {}
-        reading = {"limit": self.limit, **({"as_is": True} if self.as_is else {})}
+        corpus["source"], corpus["target"] = self.languages
+        if self.bleu_tokeniser:
+            corpus["bleu_tokeniser"] = self.bleu_tokeniser
+        test: dict[str, Any] = {"source": str(self.source.expanduser().absolute())}
+        if self.reference:
+            test["target"] = str(self.reference.expanduser().absolute())
+        test["limit"] = self.limit
+        if self.as_is:
+            test["as_is"] = True
         name = _recipe_name(recipe["pretrained"])
         study = {"kind": "probe", "corpora": ["text"], "recipe": name}
         return {
             "name": NAME,
-            "corpora": {"text": {**corpus, "test": {**test, **reading}}},
+            "corpora": {"text": {**corpus, "test": test}},
             "recipes": {name: {**recipe, **self.recipe}},
             "studies": {NAME: {**study, "joins": sorted(set(self.joins)), **_STUDY}},
         }
@@ -97,8 +149,8 @@ def _recipe_name(model: str) -> str:
     return "model" if name in ("", *BASE_RECIPES, *BASELINES) else name
 
 
-def write_project(folder: Path, config: Mapping[str, Any]) -> None:
-    """It replaces no file but a config that it wrote itself, and that nobody has edited."""
+def _write_project(folder: Path, config: dict[str, Any]) -> None:
+    """Write the project. The only file ever replaced is a probe's config that nobody has edited."""
     config_file, snakefile = folder / "config.yaml", folder / "Snakefile"
     if config_file.exists():
         text = config_file.read_text(encoding="utf-8", errors="replace")
@@ -109,7 +161,7 @@ def write_project(folder: Path, config: Mapping[str, Any]) -> None:
             )
     elif snakefile.exists():
         raise LengthlabError(f"{folder} already holds a Snakefile; choose another --out")
-    body = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True, width=100)
+    body = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, width=100)
     write_text(config_file, _sealed(body))
     if not snakefile.exists():
         write_text(snakefile, SNAKEFILE)
@@ -118,21 +170,16 @@ def write_project(folder: Path, config: Mapping[str, Any]) -> None:
 
 
 def _sealed(body: str) -> str:
-    """The header holds a hash of the rest, which shows whether that has been edited."""
+    """The config under a header that holds its hash, which shows whether it has been edited."""
     return _HEADER.format(seal=sha256(body.encode()).hexdigest()[:12]) + body
 
 
-_STEPS = re.compile(r"(\d+) of (\d+) steps .* done")
-_OWN_LINE = "lengthlab: "
-_FAULT = re.compile(r" failed: | was killed")
-
-
-def run_workflow(folder: Path, cores: int) -> None:
+def _run_workflow(folder: Path, cores: int) -> None:
     """Run the project in this folder. Snakemake's own output goes to snakemake.log there."""
     log = folder / "snakemake.log"
     # Snakemake's own lock would outlive a killed run, and block the next. This one does not.
-    command = [sys.executable, "-m", "snakemake", "--cores", str(cores), "--nolock"]
-    command.append("--printshellcmds")  # The progress bar needs every step.
+    snakemake = [sys.executable, "-m", "snakemake", "--cores", str(cores), "--nolock"]
+    snakemake.append("--printshellcmds")  # The progress bar needs every step.
     (folder / ".snakemake").mkdir(exist_ok=True)
     try:
         with (
@@ -140,7 +187,7 @@ def run_workflow(folder: Path, cores: int) -> None:
             log.open("w", encoding="utf-8", buffering=1) as file,
             _group_that_ends_with_us() as group,
             subprocess.Popen(
-                command,
+                snakemake,
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -154,7 +201,7 @@ def run_workflow(folder: Path, cores: int) -> None:
             # Stop as at Ctrl-C, with the same last line.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             try:
-                faults = _follow(_logged(process.stdout, file))
+                faults = _follow(process.stdout, file)
             except KeyboardInterrupt:
                 os.killpg(group, signal.SIGKILL)  # Each job's finished blocks are on disk.
                 process.communicate()
@@ -162,8 +209,8 @@ def run_workflow(folder: Path, cores: int) -> None:
     except Timeout:
         raise LengthlabError(f"another probe is running in {folder}") from None
     if process.returncode:
-        cause = faults[0].replace("(log: ", f"(log: {folder}/") if faults else None
-        raise LengthlabError(cause or f"the workflow failed; see {log}")
+        cause = faults[0] if faults else f"the workflow failed; see {log}"
+        raise LengthlabError(cause.replace("(log: ", f"(log: {folder}/"))
 
 
 @contextmanager
@@ -175,20 +222,15 @@ def _group_that_ends_with_us() -> Iterator[int]:
         yield leader.pid
 
 
-def _logged(lines: Iterable[str], file: TextIO) -> Iterator[str]:
-    for line in lines:
-        file.write(line)
-        yield line.rstrip()
-
-
-def _follow(lines: Iterable[str]) -> list[str]:
-    """Show the progress, and return the causes of the jobs that failed."""
+def _follow(lines: Iterable[str], log: TextIO) -> list[str]:
+    """Copy Snakemake's lines to the log, show the progress, and return each failure's cause."""
     console = Console(stderr=True)
     columns = ("Probing", BarColumn(), MofNCompleteColumn(), "steps", TimeElapsedColumn())
     faults, tenths, previous = [], 0, ""
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=None)
-        for line in lines:
+        for line in map(str.rstrip, lines):
+            print(line, file=log)
             if steps := _STEPS.fullmatch(line):
                 done, total = map(int, steps.groups())
                 progress.update(bar, completed=done, total=total)
@@ -196,24 +238,9 @@ def _follow(lines: Iterable[str]) -> list[str]:
                 if not console.is_terminal and 10 * done // total > tenths:
                     tenths = 10 * done // total
                     print(f"Probing: {done} of {total} steps done", file=sys.stderr)
-            elif line.startswith(_OWN_LINE) and _FAULT.search(line):
-                faults.append(line.removeprefix(_OWN_LINE))
+            elif failure := _JOB_FAILURE.fullmatch(line):
+                faults.append(failure[1])
             elif previous.startswith("WorkflowError in file"):  # The plan itself was refused.
                 faults.append(line)
             previous = line
     return faults
-
-
-def probe(request: Request, folder: Path, cores: int) -> str:
-    """Run the probe in this folder, and return its findings as text."""
-    if folder.resolve() == Path(request.model).expanduser().resolve():
-        raise LengthlabError(f"{folder} would then be taken for the model; choose another --out")
-    config = request.config()
-    # A mistake is found before anything is written. Planning caches hashes where it runs.
-    with TemporaryDirectory() as scratch, chdir(scratch):
-        Plan(config)
-    write_project(folder, config)
-    run_workflow(folder, cores)
-
-    results = folder / RESULTS / NAME
-    return f"{findings_text(results)}Report: {results / 'report.html'}"

@@ -1,25 +1,29 @@
-"""Translate text with a stored or a pretrained model."""
+"""`lengthlab translate`: translate standard input with a stored or a pretrained model."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from select import select
+from typing import Annotated, Any
 
 import numpy as np
-import torch
 from pydantic import ValidationError
+from typer import Option
 
+from lengthlab.commands import options
 from lengthlab.config.base import describe_faults
 from lengthlab.config.languages import language_code, language_of
 from lengthlab.config.recipes import CommonRecipe, PretrainedRecipe
 from lengthlab.config.tokenisation import Tokenisation
-from lengthlab.corpus.lines import Line, normalise
+from lengthlab.corpus.lines import Line, decode_lines, normalise
 from lengthlab.corpus.views.full import Full, describe_view
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.interface import DecodeTask, cap_for_sources
 from lengthlab.decoders.outputs import Decoded, first_outputs
-from lengthlab.errors import LengthlabError
+from lengthlab.errors import LengthlabError, printable
+from lengthlab.lazy import torch
 from lengthlab.models.opening import (
     ModelFiles,
     pretrained_settings,
@@ -33,6 +37,42 @@ logger = logging.getLogger(__name__)
 MAX_CHARACTERS = 10_000
 _CHUNK_LINES = 2_000
 _UNDETERMINED = "und"  # ISO 639's code for a language that was not given
+
+
+def command(
+    model: options.ModelName,
+    beam: Annotated[int, Option(min=1, max=1_000, help="The beam size.")] = 4,
+    trust_code: options.TrustCode = False,
+    split: Annotated[
+        bool, Option("--split", help="Translate a line's sentences one at a time.")
+    ] = False,
+    src_lang: Annotated[str | None, Option(help="The input's language, such as en.")] = None,
+    lang: Annotated[str | None, Option(help="The output's language, such as de.")] = None,
+    prompt: options.Prompt = None,
+    chat: options.Chat = None,
+    stop: options.Stop = None,
+    source_tag: options.SourceTag = None,
+    target_tag: options.TargetTag = None,
+    revision: options.Revision = None,
+    max_length: options.MaxLength = None,
+) -> None:
+    """Translate standard input, one line out for each line in."""
+    settings = options.given(prompt=prompt, chat=chat, stop=stop, max_length=max_length)
+    settings |= options.given(source_tag=source_tag, target_tag=target_tag, revision=revision)
+    outputs = translate_lines(
+        model,
+        decode_lines(sys.stdin.buffer, "standard input"),
+        beam,
+        trust_code,
+        settings=settings,
+        languages=(src_lang, lang),
+        split=split,
+        has_more=lambda: bool(select([sys.stdin], [], [], 0)[0]),
+    )
+    for output in outputs:
+        line = printable(output) if sys.stdout.isatty() else output  # A file gets it as it is.
+        sys.stdout.buffer.write(f"{line}\n".encode())
+        sys.stdout.buffer.flush()
 
 
 def translate_lines(
@@ -65,7 +105,7 @@ def translate_lines(
         texts = [line.text for line in chunk]
         sources = model.codec.encode_sources(texts)
         task = DecodeTask(model, sources, texts=texts, language=language)
-        outputs = first_outputs(_within_own_caps(beam, task, recipe.written_max_length))
+        outputs = first_outputs(_search_by_length(beam, task, recipe.written_max_length))
         if task.notes.get("lacks_prompt") and chunk[0].number == 1:
             logger.warning("warning: this model takes its task from a prompt; pass --prompt")
         for line, pieces, output in zip(chunk, sources, outputs, strict=True):
@@ -77,8 +117,8 @@ def translate_lines(
             yield model.text(output.tokens) if line.text else ""
 
 
-def _within_own_caps(beam: Beam, task: DecodeTask, written_cap: int | None) -> Iterator[Decoded]:
-    """A line's cap follows its own length, so that its output does not depend on other lines."""
+def _search_by_length(beam: Beam, task: DecodeTask, written_cap: int | None) -> Iterator[Decoded]:
+    """Search each line with a cap that follows its length, so that no other line can affect it."""
     # Lengths are rounded up to a power of two, so that a few batches serve them all.
     groups = np.ceil(np.log2(task.sources.lengths.clip(1))).astype(int)
     caps = [cap_for_sources(2**group, is_translation=True) for group in groups.tolist()]
@@ -90,7 +130,7 @@ def _within_own_caps(beam: Beam, task: DecodeTask, written_cap: int | None) -> I
 
 
 def _in_chunks(lines: Iterable[Line], has_more: Callable[[], bool]) -> Iterator[list[Line]]:
-    """Batches are faster, but whoever wrote a line may be waiting for its answer."""
+    """Gather the lines that are ready. Whoever wrote the last may be waiting for its answer."""
     chunk = []
     for line in lines:
         chunk.append(line.holding(normalise(line.text)))
@@ -139,10 +179,14 @@ def _trained_here(
 ) -> tuple[ModelFiles, CommonRecipe]:
     files, recipe = stored_files(folder), stored_recipe(folder)
     for side, code in languages.items():
-        if language_of(own := files.tokenisation[side]) != language_of(code):
-            raise LengthlabError(f"{folder} was trained with the {side} language {own}, not {code}")
-    for key in settings.keys() - type(recipe).model_fields.keys():
-        raise LengthlabError(f"{folder} was trained from scratch, and takes no {key}")
+        stored = files.tokenisation[side]
+        if language_of(stored) != language_of(code):
+            raise LengthlabError(
+                f"{folder} was trained with the {side} language {stored}, not {code}"
+            )
+    for key in settings:
+        if key not in type(recipe).model_fields:
+            raise LengthlabError(f"{folder} was trained from scratch, and takes no {key}")
     recipe = recipe.amended(settings)
     if isinstance(recipe, PretrainedRecipe):
         files = replace(files, **pretrained_settings(recipe))

@@ -1,0 +1,190 @@
+"""Measuring one system's outputs: its metrics with their intervals, and its worst outputs."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from sys import intern
+from typing import Any
+
+import numpy as np
+
+from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.corpus.sequences import numbered, within
+from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.measures.interface import Outputs, Sentence, Statistics, size
+from lengthlab.measures.metrics import Measures
+from lengthlab.measures.repetition import unique_shares
+from lengthlab.results.intervals import LEAST_INPUTS, interval, p_value, resampling_blocks
+
+MEASURES = Measures()
+_CHUNK_LINES = 1_000  # sacreBLEU keeps some 40 KB of n-grams for each reference that it is given.
+_WORST_CASES = 10
+# Cut short: at most this share of the words wanted. Too long is the same the other way round.
+_SHORT_RATIO = 0.6
+# Looping: this much more of its bigrams are repeats than of the reference's.
+_LOOP_MARGIN = 0.2
+
+# For each metric, its estimate and then its resampled values.
+Resampled = dict[str, np.ndarray]
+
+
+def tokeniser_for(language: str) -> Tokeniser:
+    """The tokeniser that a corpus in this language has by default."""
+    return Tokeniser(Tokenisation(source=language, target=language), language)
+
+
+class TestSet:
+    """`count` sentences, each with any number of references, and perhaps a source."""
+
+    def __init__(
+        self,
+        count: int,
+        references: list[list[str]],
+        sources: list[str] | None,
+        language: str,
+        source_language: str | None,
+        bleu_tokeniser: str,
+    ) -> None:
+        self.references, self.sources = references, sources
+        self.tokeniser, self.bleu_tokeniser = tokeniser_for(language), bleu_tokeniser
+        cut = tokeniser_for(source_language).counted_words if source_language else str.split
+        self.sentences = []
+        for row, source in enumerate(sources or [""] * count):
+            targets = [(lines[row], self.words(lines[row])) for lines in references]
+            reference, reference_words = targets[0] if targets else ("", [])
+            source_words = list(map(intern, cut(source)))
+            self.sentences.append(
+                Sentence(
+                    source, reference, reference_words, source_words, bool(targets), targets[1:]
+                )
+            )
+        self.wanted_lengths = np.array([sentence.wanted_length for sentence in self.sentences])
+
+    def words(self, text: str) -> list[str]:
+        """The words that count, interned: a million copies of the same words would fill memory."""
+        return list(map(intern, self.tokeniser.counted_words(text)))
+
+    def buckets(self, edges: Sequence[int]) -> dict[str, np.ndarray]:
+        """The sentences in each range of reference lengths, and of source lengths."""
+        lengths = {}
+        if self.references:
+            lengths["target"] = np.floor(self.wanted_lengths + 0.5)
+        if self.sources:
+            lengths["source"] = np.array([len(row.source_words) for row in self.sentences])
+        buckets = {}
+        for side, values in lengths.items():
+            for low, high in pairwise((0, *edges, int(values.max()))):
+                members = np.flatnonzero(within(values, (low + 1, high)))
+                if len(members):
+                    buckets[f"{side}-{low + 1}-{high}"] = members
+        return buckets
+
+    def of_references(self) -> Statistics:
+        """The references' own length and repetition: the mean over those that are not blank."""
+        groups = [[text for text, _ in row.references if text] or [""] for row in self.sentences]
+        statistics, _ = self._measure(groups, of_references=True)
+        return statistics
+
+    def of_outputs(self, lines: list[str], samples: int) -> tuple[Statistics, Statistics]:
+        """The statistics of each sentence, and the length and repetition of each line."""
+        groups = [lines[start : start + samples] for start in range(0, len(lines), samples)]
+        statistics, of_lines = self._measure(groups, of_references=False)
+        if samples > 1:
+            statistics["distinct"] = np.array([len(set(group)) for group in groups], float)
+        return statistics, of_lines
+
+    def _measure(
+        self, groups: list[list[str]], of_references: bool
+    ) -> tuple[Statistics, Statistics]:
+        """The statistics of each sentence's group of texts, and those of each text."""
+        parts, of_lines = [], []
+        for outputs in self._in_chunks(groups):
+            parts.append(MEASURES.statistics(outputs, of_references))
+            bigrams = unique_shares(outputs.word_ids)[:, 1]
+            repeated = np.nan_to_num(1 - bigrams)
+            of_lines.append({"length": outputs.word_ids.lengths, "repeated": repeated})
+        return _stacked(parts), _stacked(of_lines)
+
+    def _in_chunks(self, groups: list[list[str]]) -> Iterator[Outputs]:
+        step = max(1, _CHUNK_LINES // max(map(len, groups)))
+        for start in range(0, len(groups), step):
+            chunk = groups[start : start + step]
+            texts = [text for group in chunk for text in group]
+            words = list(map(self.words, texts))
+            yield Outputs(
+                sentences=self.sentences[start : start + step],
+                language=self.tokeniser.language,
+                text=texts.__getitem__,
+                words=words.__getitem__,
+                word_ids=numbered(words),
+                first_rows=np.cumsum([0, *map(len, chunk[:-1])]),
+                draws=np.ones(len(texts)),
+                bleu_tokeniser=self.bleu_tokeniser,
+            )
+
+
+def _stacked(parts: list[Statistics]) -> Statistics:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def summary(statistics: Statistics, first: Resampled | None) -> tuple[dict[str, Any], Resampled]:
+    """A system's metrics, their intervals, and their differences from the `first` system's.
+
+    Its resampled values come too, for later systems to be compared with.
+    """
+    values, count = MEASURES.scores(statistics), size(statistics)
+    result: dict[str, Any] = {**values, "n": count, "intervals": {}}
+    if count < LEAST_INPUTS:
+        return result, {}
+    blocks = [
+        {metric: MEASURES.weighted(statistics, metric, weights) for metric in values}
+        for weights in resampling_blocks(count)
+    ]
+    resampled = {metric: np.concatenate([block[metric] for block in blocks]) for metric in values}
+    result["intervals"] = {metric: list(interval(resampled[metric])) for metric in values}
+    if first:
+        gains = {metric: resampled[metric] - first[metric] for metric in values if metric in first}
+        result["paired"] = {
+            metric: {
+                "difference": float(gain[0]),
+                "interval": list(interval(gain)),
+                "p": p_value(gain),
+            }
+            for metric, gain in gains.items()
+        }
+    return result, resampled
+
+
+def worst_cases(
+    test: TestSet, lines: list[str], of_lines: Statistics, of_references: Statistics | None
+) -> dict[str, list[dict[str, Any]]]:
+    """For each kind of failure, the worst lines first."""
+    samples = len(lines) // len(test.sentences)
+    length, wanted = of_lines["length"], test.wanted_lengths.repeat(samples)
+    repeated = of_lines["repeated"]  # the share of a line's bigrams, beyond its reference's
+    if of_references:
+        in_reference = of_references["has_ngram"][:, 1] - of_references["unique"][:, 1]
+        repeated = repeated - in_reference.repeat(samples)
+    knows_length = bool(test.references or test.sources)
+    is_short = (length > 0) & (length <= _SHORT_RATIO * wanted)
+    is_long = knows_length & (wanted <= _SHORT_RATIO * length)
+    severities = {
+        "cut_short": np.where(is_short, wanted - length, 0),
+        "too_long": np.where(is_long, length - wanted, 0),
+        "looping": np.where(repeated >= _LOOP_MARGIN, repeated, 0),
+        "empty": np.where(length == 0, wanted if knows_length else 1, 0),
+    }
+
+    def case(row: int) -> dict[str, Any]:
+        sentence = test.sentences[row // samples]
+        shown: dict[str, Any] = {"line": row + 1}
+        if test.sources:
+            shown["source"] = sentence.source
+        if test.references:
+            shown["reference"] = sentence.reference
+        return {**shown, "output": lines[row]}
+
+    worst = {}
+    for kind, severity in severities.items():
+        rows = np.argsort(-severity, kind="stable")[:_WORST_CASES].tolist()
+        worst[kind] = [case(row) for row in rows if severity[row] > 0]
+    return worst
