@@ -2,7 +2,7 @@ import pytest
 from support.iwslt import iwslt_files, write_archive
 
 from lengthlab import LengthlabError
-from lengthlab.corpus.iwslt import read_iwslt
+from lengthlab.corpus.markup import read_iwslt
 
 SETS = {
     "train": [("Salz & Pfeffer", "Salt & pepper"), ("<b> ist fett", "<b> is bold")],

@@ -34,11 +34,10 @@ def fetch(remote: Remote, destination: Path, copy: Path | None) -> None:
     try:
         store.fetch(name, downloader=partial(_download, login))
     except requests.RequestException as error:
-        cause = (
-            f"the server answered {error.response.status_code} {error.response.reason}"
-            if error.response is not None
-            else f"no network connection, or a broken one ({type(error).__name__})"
-        )
+        if error.response is None:
+            cause = f"no network connection, or a broken one ({type(error).__name__})"
+        else:
+            cause = f"the server answered {error.response.status_code} {error.response.reason}"
         if needs_https:
             cause += (
                 ". A login is sent only over https; if the server has none, `plain_http: true` "
@@ -51,7 +50,7 @@ def fetch(remote: Remote, destination: Path, copy: Path | None) -> None:
 
 
 class _Session(requests.Session):
-    """A login goes only to the origin that the config names, and ~/.netrc adds none."""
+    """A session that drops its login at a redirect to another origin, and never reads ~/.netrc."""
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         before, after = urlsplit(response.request.url), urlsplit(prepared_request.url)
@@ -80,9 +79,10 @@ def _login(remote: Remote) -> tuple[str, str] | None:
 def _verify(path: Path, remote: Remote, origin: str) -> None:
     if remote.checksum:
         algorithm, expected = remote.checksum.split(":")
-        if (found := pooch.file_hash(str(path), algorithm)) != expected:
+        actual = pooch.file_hash(str(path), algorithm)
+        if actual != expected:
             raise LengthlabError(
-                f"{origin}: wrong checksum: its {algorithm} is {found}, not {expected}"
+                f"{origin}: wrong checksum: its {algorithm} is {actual}, not {expected}"
             )
 
 
@@ -106,11 +106,11 @@ def fetch_test_set(name: str, languages: str, destination: Path) -> None:
             "point SACREBLEU at a copy of its cache"
         ) from None
     pairs = aligned(file_lines(source), file_lines(reference), (source, reference))
-    write_pairs(destination, ((normalise(one.text), normalise(two.text)) for one, two in pairs))
+    write_pairs(destination, ((normalise(src.text), normalise(ref.text)) for src, ref in pairs))
 
 
 def _forget_bad_downloads(dataset: Any) -> None:
-    """sacreBLEU keeps a file that failed its checksum, and never fetches or checks it again."""
+    """Delete a file that failed its checksum, which sacreBLEU keeps and never checks again."""
     for url, md5 in zip(dataset.data, dataset.md5 or (), strict=False):
         file = Path(dataset._rawdir, dataset._get_tarball_filename(url))
         if file.is_file() and pooch.file_hash(str(file), "md5") != md5:

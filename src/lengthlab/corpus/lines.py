@@ -25,6 +25,7 @@ class Line(NamedTuple):
         return LengthlabError(f"{self.file}, line {self.number}: {cause}")
 
     def holding(self, text: str) -> "Line":
+        """Other text from the same place, such as one cell of this line."""
         return Line(text, self.file, self.number)
 
 
@@ -32,12 +33,18 @@ Pair = tuple[Line, Line]
 
 
 def normalise(text: str) -> str:
-    """NFC, with each run of white space of any kind as one plain space."""
+    """The text in NFC, with each run of white space of any kind as one plain space."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+def file_lines(path: Path | str) -> Iterator[Line]:
+    """The lines of a UTF-8 file, which may be compressed with gzip, bzip2, xz or zstd."""
+    with xopen(path, "rb", threads=0) as stream:
+        yield from decode_lines(stream, "standard input" if path == STANDARD_INPUT else str(path))
+
+
 def decode_lines(stream: IO[bytes], name: str) -> Iterator[Line]:
-    """Lines end at a line feed and nowhere else."""
+    """The lines of a stream of UTF-8. They end at a line feed and nowhere else."""
     for number, raw in enumerate(_raw_lines(stream, name), 1):
         where = Line("", name, number)
         if b"\0" in raw:
@@ -64,12 +71,6 @@ def _raw_lines(stream: IO[bytes], name: str) -> Iterator[bytes]:
         raise LengthlabError(f"{name}: the archive is cut off or damaged ({error})") from None
 
 
-def file_lines(path: Path | str) -> Iterator[Line]:
-    """The lines of a UTF-8 file, which may be compressed with gzip, bzip2, xz or zstd."""
-    with xopen(path, "rb", threads=0) as stream:
-        yield from decode_lines(stream, "standard input" if path == STANDARD_INPUT else str(path))
-
-
 def without_trailing_blanks(lines: Iterable[Line]) -> Iterator[Line]:
     """The lines up to the last that holds text. Blank ones before it keep their places."""
     blanks = 0
@@ -83,14 +84,23 @@ def without_trailing_blanks(lines: Iterable[Line]) -> Iterator[Line]:
         yield line
 
 
+def paired_texts(
+    sources: Iterable[Line], targets: Iterable[Line], names: tuple[object, object]
+) -> Iterator[Pair]:
+    """The pairs of two texts with a sentence on each line, and perhaps blank lines at the end."""
+    return aligned(without_trailing_blanks(sources), without_trailing_blanks(targets), names)
+
+
 def aligned(
     sources: Iterable[Line], targets: Iterable[Line], names: tuple[object, object]
 ) -> Iterator[Pair]:
     """The two files' lines in pairs. Unequal counts are an error."""
     source_count = target_count = 0
     for source, target in zip_longest(sources, targets):
-        source_count += source is not None
-        target_count += target is not None
+        if source:
+            source_count += 1
+        if target:
+            target_count += 1
         if source and target:
             yield source, target
     if source_count != target_count:

@@ -11,6 +11,7 @@ import numpy as np
 from lengthlab.config.corpora import Corpus
 
 TextPair = tuple[str, str]
+REASONS = ("empty", "too_long", "copy", "repeat")  # for which a training pair is dropped
 
 
 def write_pairs(path: Path, pairs: Iterable[TextPair]) -> int:
@@ -38,13 +39,10 @@ def joined_pair(pairs: Iterable[TextPair]) -> TextPair:
 
 
 def in_joins(pairs: Iterable[TextPair], join: int) -> Iterator[TextPair]:
-    """`join` consecutive pairs at a time. The last takes what is left, so that none is lost."""
+    """Each `join` consecutive pairs as one. The last takes what is left, so that none is lost."""
     remaining = iter(pairs)
     while group := list(islice(remaining, join)):
         yield joined_pair(group)
-
-
-REASONS = ("empty", "too_long", "copy", "repeat")
 
 
 def kept_pairs(path: Path, corpus: Corpus, dropped: Counter[str]) -> Iterator[TextPair]:
@@ -64,6 +62,7 @@ def kept_pairs(path: Path, corpus: Corpus, dropped: Counter[str]) -> Iterator[Te
 
 
 def _first_occurrences(path: Path) -> np.ndarray:
+    """For each line, whether no equal line comes before it."""
     with path.open("rb") as file:
         digests = np.fromiter((blake2b(line, digest_size=12).digest() for line in file), "S12")
     is_first = np.zeros(len(digests), bool)

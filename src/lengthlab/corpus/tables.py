@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -13,101 +13,8 @@ from lengthlab.config.languages import is_language, language_of, mentions_langua
 from lengthlab.config.parts import CsvPart, JsonlPart, TablePart, TsvPart
 from lengthlab.corpus.lines import MAX_LINE_BYTES, Line, Pair, file_lines, without_trailing_blanks
 
-_ROLES = ({"source", "src"}, {"target", "tgt", "trg", "reference", "ref", "translation"})
-# Beside one of these, a column titled `source` may only say where the pair was found.
-_OTHER_SOURCES = {"text", "sentence", "original", "input"}
-# They are the codes of Indonesian and Norwegian too.
-_ROW_NUMBERS = ("id", "no")
-
-
-def _plain(title: str) -> str:
-    return title.strip('" ').lower()
-
-
-def is_header(cells: Sequence[str], languages: Sequence[str]) -> bool:
-    """Whether the first row's two chosen cells look like titles."""
-    titles = set(map(_plain, cells))
-    return len(titles) == 2 and all(_is_title(title, languages) for title in titles)
-
-
-def _is_title(cell: str, languages: Sequence[str]) -> bool:
-    shows = mentions_language if re.fullmatch(r"[a-z]+_[a-z]+", cell) else is_language  # text_de
-    return cell in _ROLES[0] | _ROLES[1] or any(shows(cell, each) for each in languages)
-
-
-def chosen_columns(
-    header: Line, titles: Sequence[str], part: TablePart, languages: Sequence[str]
-) -> tuple[int, int]:
-    """The source's and the target's, from 0: those in `columns`, or else by their titles."""
-    if not part.columns:
-        advice = "; if this row is a pair, set `header: false`" * isinstance(part, CsvPart)
-        return _by_title(header, titles, languages, advice)
-    source, target = (
-        column - 1 if isinstance(column, int) else _named(header, titles, column)
-        for column in part.columns
-    )
-    if source == target:
-        raise header.fault("`columns` names one column twice")
-    if max(source, target) >= len(titles):
-        raise header.fault(f"column {max(source, target) + 1} is missing; found {len(titles)}")
-    return source, target
-
-
-def _named(header: Line, titles: Sequence[str], name: str) -> int:
-    found = [place for place, title in enumerate(titles) if _plain(title) == _plain(name)]
-    if len(found) > 1:
-        raise header.fault(f"{len(found)} columns are named {name!r}; give its number instead")
-    if not found:
-        raise header.fault(unknown("column", name, [f"{title:.40}" for title in titles[:20]]))
-    return found[0]
-
-
-def _by_title(
-    header: Line, titles: Sequence[str], languages: Sequence[str], advice: str
-) -> tuple[int, int]:
-    def by_language(title: str, side: int) -> bool:
-        is_row_number = title in _ROW_NUMBERS and len(titles) > 2
-        code = title.removeprefix("translation.")  # as the Hugging Face hub's corpora have it
-        return not is_row_number and is_language(code, languages[side])
-
-    def by_role(title: str, side: int) -> bool:
-        return title in _ROLES[side] or (side == 0 and title in _OTHER_SOURCES)
-
-    readings: list[tuple[int, int]] = []
-    for fits in (by_language, by_role):
-        sources, targets = (
-            [place for place, title in enumerate(titles) if fits(_plain(title), side)]
-            for side in (0, 1)
-        )
-        readings += [(source, target) for source in sources for target in targets]
-    if len(readings) == 1 and len(set(readings[0])) == 2:
-        return readings[0]
-    raise header.fault(
-        f"cannot tell which of {', '.join(f'{title!r:.40}' for title in titles[:20])} are "
-        f"{' and '.join(languages)}; name the source's and target's in `columns`{advice}"
-    )
-
-
-def refuse_swapped(
-    header: Line, titles: Sequence[str], part: TablePart, languages: Sequence[str]
-) -> None:
-    """`titles` are those of the columns that are about to be read as source and target."""
-    if part.as_is:
-        return
-    differ = language_of(languages[0]) != language_of(languages[1])
-    for side, (name, title) in enumerate(zip(("source", "target"), titles, strict=True)):
-        own, other = (mentions_language(title, languages[each]) for each in (side, 1 - side))
-        # With `columns`, reading a table's target as the source is a choice.
-        has_other_role = not part.columns and _plain(title) in _ROLES[1 - side]
-        if (differ and other and not own) or has_other_role:
-            raise header.fault(
-                f"the column {title!r} would be read as the {name}, which is {languages[side]}; "
-                "list the source's column and then the target's in `columns`, "
-                "or set `as_is: true` if the header is wrong"
-            )
-
-
-Row = tuple[Line, list[str]]
+Row = tuple[Line, list[str]]  # the line on which it starts, and its cells
+Languages = tuple[str, str]  # the source's and the target's
 
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 _ROWS_TO_JUDGE_QUOTING = 20
@@ -117,8 +24,15 @@ _QUOTING_ADVICE = (
 )
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
+_SOURCE_TITLES = {"source", "src"}
+_TARGET_TITLES = {"target", "tgt", "trg", "reference", "ref", "translation"}
+# Beside one of these, a column titled `source` may only say where the pair was found.
+_TEXT_TITLES = {"text", "sentence", "original", "input"}
+# These are the codes of Indonesian and Norwegian too.
+_ROW_NUMBER_TITLES = {"id", "no"}
 
-def read_tsv(path: Path, part: TsvPart, languages: tuple[str, str]) -> Iterator[Pair]:
+
+def read_tsv(path: Path, part: TsvPart, languages: Languages) -> Iterator[Pair]:
     """The pairs in the source and target columns of tab-separated text."""
     lines = without_trailing_blanks(file_lines(path))
     rows = ((line, line.text.split("\t") if line.text else []) for line in lines)
@@ -140,22 +54,24 @@ def _unquoted(cell: Line, part: TsvPart) -> Line:
     return cell
 
 
-def read_csv(path: Path, part: CsvPart, languages: tuple[str, str]) -> Iterator[Pair]:
-    """The same for comma-separated text. Empty rows are skipped."""
-    rows = (row for row in _csv_rows(path, part) if any(map(str.strip, row[1])))
+def read_csv(path: Path, part: CsvPart, languages: Languages) -> Iterator[Pair]:
+    """The pairs in the source and target columns of a CSV file. Empty rows are skipped."""
+    rows = ((line, cells) for line, cells in _csv_rows(path, part) if any(map(str.strip, cells)))
     return _pairs(rows, part, languages, "Put any text that holds the delimiter in quotation marks")
 
 
 def _csv_rows(path: Path, part: CsvPart) -> Iterator[Row]:
     lines = file_lines(path)
-    if (first := next((line for line in lines if line.text.strip()), None)) is None:
+    first = next((line for line in lines if line.text.strip()), None)
+    if first is None:
         return
     # Titles hold no punctuation, so a header shows the delimiter. A sentence does not.
-    usual: str = max(",;\t", key=first.text.count) if part.has_header else ","
-    delimiter = part.delimiter or usual
+    shown: str = max(",;\t", key=first.text.count) if part.has_header else ","
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     texts = (line.text + "\n" for line in chain([first], lines))
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        texts, delimiter=part.delimiter or shown, skipinitialspace=True, strict=True
+    )
     start = first  # A quoted cell may run over several lines.
     try:
         for cells in reader:
@@ -166,40 +82,47 @@ def _csv_rows(path: Path, part: CsvPart) -> Iterator[Row]:
 
 
 def _pairs(
-    rows: Iterator[Row], part: TsvPart | CsvPart, languages: tuple[str, str], advice: str
+    rows: Iterator[Row], part: TsvPart | CsvPart, languages: Languages, advice: str
 ) -> Iterator[Pair]:
-    if (first := next(rows, None)) is None:
+    """The source's and the target's cell in each row. `advice` is for a row that is too wide."""
+    first_row = next(rows, None)
+    if first_row is None:
         return
-    line, cells = first
-    has_header = part.has_header
-    # Unless told otherwise, a TSV has two columns with the source first, whatever its header.
-    is_just_pairs = not part.columns and not (has_header and isinstance(part, CsvPart))
-    if is_just_pairs:
+    line, cells = first_row
+
+    # Without `columns`, only a CSV's header is searched. Any other table has just the two.
+    has_just_two = not part.columns and not (part.has_header and isinstance(part, CsvPart))
+    if has_just_two:
         source, target = 0, 1
-    elif has_header:
-        source, target = chosen_columns(line, cells, part, languages)
+    elif part.has_header:
+        source, target = _chosen_columns(line, cells, part, languages)
     else:
         source, target = (int(column) - 1 for column in part.columns or ())
+
     titles = [cells[column] for column in (source, target) if column < len(cells)]
-    if has_header and len(titles) == 2:
-        refuse_swapped(line, titles, part, languages)
-    elif part.header is None and is_header(titles, languages):
+    if part.has_header and len(titles) == 2:
+        _refuse_swapped(line, titles, part, languages)
+    elif part.header is None and _is_header(titles, languages):
         raise line.fault("this looks like a header; set `header` to true, or else to false")
-    # A TSV's first line may be a title of any width, which `header` skips.
-    is_title = has_header and is_just_pairs
-    checked = _of_one_width(
-        rows if is_title else chain([first], rows), max(source, target) + 1, is_just_pairs, advice
-    )
-    for line, cells in islice(checked, int(has_header and not is_title), None):
+
+    needed = max(source, target) + 1
+    if part.has_header and has_just_two:  # The first line may then be a title of any width.
+        body = _of_one_width(rows, needed, has_just_two, advice)
+    else:
+        body = _of_one_width(chain([first_row], rows), needed, has_just_two, advice)
+        if part.has_header:
+            next(body)
+    for line, cells in body:
         yield (line.holding(cells[source]), line.holding(cells[target])) if cells else (line, line)
 
 
 def _of_one_width(rows: Iterable[Row], needed: int, is_fixed: bool, advice: str) -> Iterator[Row]:
-    """Blank cells after the `needed` ones are harmless, until some row has text there.
+    """The rows, checked for any that a delimiter in its text may have shifted.
 
-    From then on, a row that is too wide may have been shifted by a delimiter in its text.
+    Blank cells after the `needed` ones are harmless, until some row has text there. From then on,
+    all rows need one width. If `is_fixed`, no row may have text there.
     """
-    first_of_width: dict[int, int] = {}
+    first_line_of_width: dict[int, int] = {}
     has_further_text = False
     for line, cells in rows:
         if cells:
@@ -211,27 +134,27 @@ def _of_one_width(rows: Iterable[Row], needed: int, is_fixed: bool, advice: str)
                     f"{len(cells)} columns; expected {needed}. {advice}, "
                     "or name the source's and target's in `columns`"
                 )
-            first_of_width.setdefault(len(cells), line.number)
-            if has_further_text and len(first_of_width) > 1:
-                other = next(width for width in first_of_width if width != len(cells))
+            first_line_of_width.setdefault(len(cells), line.number)
+            if has_further_text and len(first_line_of_width) > 1:
+                width = next(width for width in first_line_of_width if width != len(cells))
                 raise line.fault(
-                    f"{len(cells)} columns, where line {first_of_width[other]} has {other}. "
+                    f"{len(cells)} columns, where line {first_line_of_width[width]} has {width}. "
                     f"{advice}, and give every row the same columns"
                 )
         yield line, cells
 
 
-def read_jsonl(path: Path, part: JsonlPart, languages: tuple[str, str]) -> Iterator[Pair]:
+def read_jsonl(path: Path, part: JsonlPart, languages: Languages) -> Iterator[Pair]:
     """The pairs in a file with a JSON object on each line. Blank lines are skipped."""
-    keys: Sequence[str] = ()
+    keys: list[str] = []
     for line in file_lines(path):
         if not line.text.strip():
             continue
-        fields = dict(_fields(_json_object(line)))
+        fields = dict(_flattened(_json_object(line)))
         if not keys:
             titles = list(fields)
-            keys = [titles[column] for column in chosen_columns(line, titles, part, languages)]
-            refuse_swapped(line, keys, part, languages)
+            keys = [titles[column] for column in _chosen_columns(line, titles, part, languages)]
+            _refuse_swapped(line, keys, part, languages)
         yield _text_field(line, fields, keys[0]), _text_field(line, fields, keys[1])
 
 
@@ -245,11 +168,11 @@ def _json_object(line: Line) -> dict[str, Any]:
     return record
 
 
-def _fields(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """{"translation": {"de": ...}} has the field translation.de."""
+def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each field with its value. {"translation": {"de": ...}} has the field translation.de."""
     for key, value in record.items():
         if isinstance(value, dict):
-            yield from _fields(value, f"{prefix}{key}.")
+            yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 
@@ -263,3 +186,98 @@ def _text_field(line: Line, fields: dict[str, Any], key: str) -> Line:
     if _HALF_A_CHARACTER.search(value):
         raise line.fault(f"the field {key!r} holds half of a surrogate pair; remove it")
     return line.holding(value)
+
+
+def _chosen_columns(
+    header: Line, titles: Sequence[str], part: TablePart, languages: Languages
+) -> tuple[int, int]:
+    """The source's and the target's column, from 0: as `columns` says, or else by their titles."""
+    if part.columns:
+        source, target = (_place_of(column, header, titles) for column in part.columns)
+        if source == target:
+            raise header.fault("`columns` names one column twice")
+        if max(source, target) >= len(titles):
+            raise header.fault(f"column {max(source, target) + 1} is missing; found {len(titles)}")
+        return source, target
+
+    plain = list(map(_plain, titles))
+    by_language = product(*(_columns_in(language, plain) for language in languages))
+    by_role = product(
+        [place for place, title in enumerate(plain) if title in _SOURCE_TITLES | _TEXT_TITLES],
+        [place for place, title in enumerate(plain) if title in _TARGET_TITLES],
+    )
+    readings = [*by_language, *by_role]
+    if len(readings) == 1:
+        source, target = readings[0]
+        if source != target:
+            return source, target
+    advice = "; if this row is a pair, set `header: false`" if isinstance(part, CsvPart) else ""
+    raise header.fault(
+        f"cannot tell which of {', '.join(f'{title!r:.40}' for title in titles[:20])} are "
+        f"{' and '.join(languages)}; name the source's and target's in `columns`{advice}"
+    )
+
+
+def _place_of(column: int | str, header: Line, titles: Sequence[str]) -> int:
+    """The place, from 0, of a column that is given by its number or its title."""
+    if isinstance(column, int):
+        return column - 1
+    places = [place for place, title in enumerate(titles) if _plain(title) == _plain(column)]
+    if len(places) > 1:
+        raise header.fault(f"{len(places)} columns are named {column!r}; give its number instead")
+    if not places:
+        raise header.fault(unknown("column", column, [f"{title:.40}" for title in titles[:20]]))
+    return places[0]
+
+
+def _columns_in(language: str, titles: Sequence[str]) -> Iterator[int]:
+    """The places of the titles that name this language."""
+    for place, title in enumerate(titles):
+        is_row_number = title in _ROW_NUMBER_TITLES and len(titles) > 2
+        # The Hugging Face hub's corpora have translation.de.
+        if not is_row_number and is_language(title.removeprefix("translation."), language):
+            yield place
+
+
+def _refuse_swapped(
+    header: Line, titles: Sequence[str], part: TablePart, languages: Languages
+) -> None:
+    """Refuse to read the columns with these two titles as source and target, if they disagree."""
+    if part.as_is:
+        return
+    source, target = languages
+    languages_differ = language_of(source) != language_of(target)
+    for side, title, language, wrong_language, wrong_titles in (
+        ("source", titles[0], source, target, _TARGET_TITLES),
+        ("target", titles[1], target, source, _SOURCE_TITLES),
+    ):
+        has_wrong_language = (
+            languages_differ
+            and mentions_language(title, wrong_language)
+            and not mentions_language(title, language)
+        )
+        # With `columns`, reading a table's target as the source is a choice.
+        has_wrong_role = not part.columns and _plain(title) in wrong_titles
+        if has_wrong_language or has_wrong_role:
+            raise header.fault(
+                f"the column {title!r} would be read as the {side}, which is {language}; "
+                "list the source's column and then the target's in `columns`, "
+                "or set `as_is: true` if the header is wrong"
+            )
+
+
+def _is_header(cells: Sequence[str], languages: Languages) -> bool:
+    """Whether the first row's two chosen cells look like titles."""
+    titles = set(map(_plain, cells))
+    return len(titles) == 2 and all(_is_title(title, languages) for title in titles)
+
+
+def _is_title(cell: str, languages: Languages) -> bool:
+    if cell in _SOURCE_TITLES | _TARGET_TITLES:
+        return True
+    names = mentions_language if re.fullmatch(r"[a-z]+_[a-z]+", cell) else is_language  # text_de
+    return any(names(cell, language) for language in languages)
+
+
+def _plain(title: str) -> str:
+    return title.strip('" ').lower()
