@@ -85,7 +85,8 @@ def misread_number(value: bool | str, wanted: type) -> str | None:
 
 def unknown(what: str, value: str, allowed: list[str]) -> str:
     """The message for a name that is not allowed, with the nearest one that is."""
-    guess = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(value, allowed, 1))
+    nearest = get_close_matches(value, allowed, 1)
+    guess = f" (did you mean {nearest[0]!r}?)" if nearest else ""
     return f"unknown {what} {value!r}{guess}; allowed: {', '.join(allowed) or 'none is defined'}"
 
 
@@ -104,7 +105,7 @@ def describe_faults(error: ValidationError, prefix: str = "") -> str:
     for fault in error.errors():
         key = ".".join(str(step) for step in (prefix, *fault["loc"]) if step not in ("", "[key]"))
         # A list whose only item is at fault is also reported as too short.
-        if fault["type"] == "too_short" and any(other.startswith(key) for other in faults):
+        if fault["type"] == "too_short" and any(earlier.startswith(key) for earlier in faults):
             continue
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] not in ("value_error", "missing"):
@@ -150,5 +151,6 @@ Span = tuple[int, int]  # the least and the greatest length
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+# Lists of distinct values, for which one value may stand. SomeOf may not be empty.
 AnyOf = Annotated[tuple[Item, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 SomeOf = Annotated[AnyOf[Item], Field(min_length=1)]

@@ -119,8 +119,8 @@ class Split(Settings):
     @property
     def remotes(self) -> list[Remote]:
         """Each of its files that has an address."""
-        places = (at for part in self.parts for at in part.locations().values())
-        return [at for at in places if isinstance(at, Remote)]
+        places = (place for part in self.parts for place in part.locations().values())
+        return [place for place in places if isinstance(place, Remote)]
 
     @model_validator(mode="after")
     def _targets_for_all_or_none(self) -> Self:
@@ -134,14 +134,14 @@ def _lacks_target(part: Part) -> bool:
 
 
 def _names_data(split: Any) -> bool:
-    keys = {*PART_FORMATS, "parts"}
+    """Whether a split, as the user wrote it, brings text of its own."""
     if isinstance(split, Mapping):
-        return bool(keys & set(split))
+        return any(key in PART_FORMATS or key == "parts" for key in split)
     return isinstance(split, list) or split == "dev"
 
 
 def _with_dev_as_test(corpus: Mapping[str, Any]) -> dict[str, Any]:
-    """A test set given as the word `dev` is the dev set, for choosing settings."""
+    """The corpus with its dev set in place of any test set that is given as the word `dev`."""
 
     def resolved(test: Any) -> Any:
         if test == "dev" and not corpus.get("dev"):
@@ -152,6 +152,37 @@ def _with_dev_as_test(corpus: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(tests := corpus.get("tests"), Mapping):
         changed["tests"] = {name: resolved(test) for name, test in tests.items()}
     return {**corpus, **changed}
+
+
+def _with_base(corpus: Mapping[str, Any]) -> dict[str, Any]:
+    """The corpus with what it leaves out taken from the built-in one that is its `base`."""
+    name = str(corpus["base"])
+    if name not in BUILTIN_CORPORA:
+        raise ValueError(unknown("base", name, list(BUILTIN_CORPORA)))
+    base = BUILTIN_CORPORA[name]
+    merged = {**base, **corpus}
+    has_other_languages = any(
+        language_of(str(merged[side])) != base[side] for side in ("source", "target")
+    )
+
+    def inherited(split: str, given: Any) -> Any:
+        if has_other_languages and "source" in base[split] and not _names_data(given):
+            raise ValueError(
+                f"the {split} files of {name} are {base['source']} to {base['target']}; "
+                f"other languages need a {split} of their own"
+            )
+        return _amended(base[split], given)
+
+    for split in ("train", "dev"):
+        merged[split] = inherited(split, corpus.get(split, {}))
+    tests = corpus.get("tests")
+    if tests and "test" not in corpus:
+        del merged["test"]  # Named test sets take the place of the base's one.
+    else:
+        merged["test"] = inherited("test", corpus.get("test", {}))
+    if isinstance(tests, Mapping):
+        merged["tests"] = {key: inherited("test", given) for key, given in tests.items()}
+    return merged
 
 
 def _amended(base: Mapping[str, Any], given: Any) -> Any:
@@ -166,6 +197,7 @@ def _amended(base: Mapping[str, Any], given: Any) -> Any:
 
 
 def _split(data: Any) -> Any:
+    """A split in its full form. One part, or a list of parts, may stand for it."""
     if isinstance(data, Mapping) and "parts" in data:
         return data
     return {"parts": data if isinstance(data, list) else [data]}
@@ -203,35 +235,9 @@ class Corpus(Tokenisation):
     def _inherit(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
-        return _with_dev_as_test(data if data.get("base") is None else cls._with_base(data))
-
-    @staticmethod
-    def _with_base(data: Mapping[str, Any]) -> dict[str, Any]:
-        if str(data["base"]) not in BUILTIN_CORPORA:
-            raise ValueError(unknown("base", str(data["base"]), list(BUILTIN_CORPORA)))
-        base = BUILTIN_CORPORA[data["base"]]
-        merged = {**base, **data}
-        splits = ["train", "dev", "test"]
-        if data.get("tests") and "test" not in data:
-            # Named test sets take the place of the base's one.
-            del merged[splits.pop()]
-        other_languages = any(
-            language_of(str(merged[side])) != base[side] for side in ("source", "target")
-        )
-
-        def inherited(split: str, given: Any) -> Any:
-            if other_languages and "source" in base[split] and not _names_data(given):
-                raise ValueError(
-                    f"the {split} files of {data['base']} are {base['source']} to "
-                    f"{base['target']}; other languages need a {split} of their own"
-                )
-            return _amended(base[split], given)
-
-        for split in splits:
-            merged[split] = inherited(split, data.get(split, {}))
-        if isinstance(tests := data.get("tests"), Mapping):
-            merged["tests"] = {name: inherited("test", given) for name, given in tests.items()}
-        return merged
+        if data.get("base") is not None:
+            data = _with_base(data)
+        return _with_dev_as_test(data)
 
     @field_validator("train", "dev")
     @classmethod
@@ -269,9 +275,12 @@ class Corpus(Tokenisation):
         return self
 
     @property
+    def _splits(self) -> list[Split]:
+        return [split for split in (self.train, self.dev, *self.test_sets.values()) if split]
+
+    @property
     def _parts(self) -> list[Part]:
-        splits = [self.train, self.dev, *self.test_sets.values()]
-        return [part for split in splits if split for part in split.parts]
+        return [part for split in self._splits for part in split.parts]
 
     @property
     def test_sets(self) -> dict[str, Split]:
@@ -281,8 +290,7 @@ class Corpus(Tokenisation):
     @property
     def remotes(self) -> list[Remote]:
         """Each of its files that has an address."""
-        splits = [self.train, self.dev, *self.test_sets.values()]
-        return [remote for split in splits if split for remote in split.remotes]
+        return [remote for split in self._splits for remote in split.remotes]
 
     @property
     def test_formats(self) -> set[type[Part]]:
@@ -296,8 +304,10 @@ class Corpus(Tokenisation):
             parts = [{**part.model_dump(), **changes} for part in split.parts]
             return Split.model_validate({"parts": parts, "limit": split.limit})
 
+        if self.test:
+            return self.model_copy(update={"test": changed(self.test)})
         tests = {name: changed(split) for name, split in self.tests.items()}
-        return self.model_copy(update={"test": self.test and changed(self.test), "tests": tests})
+        return self.model_copy(update={"tests": tests})
 
     @property
     def tokenisation(self) -> Tokenisation:

@@ -8,7 +8,7 @@ SHORT_CODE = re.compile(r"[a-z]{2,3}")
 
 
 def no_is_norwegian(code: Any) -> Any:
-    """YAML reads that code as false."""
+    """The code as it was typed. YAML reads Norwegian's, `no`, as false."""
     return "no" if code is False else code
 
 
@@ -33,12 +33,13 @@ def language_code(tag: str) -> str:
         raise ValueError(f"{tag!r} looks like a pair of languages; give one, such as {tag[-2:]}")
     if code := language_of(tag):
         return code
-    guess = f" (did you mean {named!r}?)" if (named := _language_named(tag)) else ""
+    named = _language_named(tag)
+    guess = f" (did you mean {named!r}?)" if named else ""
     raise ValueError(f"{tag!r} is not a language code{guess}; allowed: such as en, deu or pt-BR")
 
 
 def _is_a_pair(tag: str) -> bool:
-    """Whether it is like en-de or ja-en. In pt-br and en-DE, the second part is a region."""
+    """Whether a tag is like en-de or ja-en. In pt-br and en-DE, the second part is a region."""
     from langcodes import Language, tag_is_valid
 
     match = re.fullmatch(r"([a-z]{2})[-_]([a-z]{2})", tag)
@@ -62,7 +63,8 @@ def doubt_about(code: str) -> str | None:
     # Kanuri has the code kr, but Korean needs a BLEU tokeniser of its own.
     if tag_is_valid(code) and code != "kr":
         return None
-    guess = f"; for that country's, write {usual}" if (usual := _spoken_in(code)) else ""
+    usual = _spoken_in(code)
+    guess = f"; for that country's, write {usual}" if usual else ""
     return f"{code} is not the usual code of a language, so English rules cut its words{guess}"
 
 
@@ -77,12 +79,14 @@ def _language_named(name: str) -> str | None:
 
 def is_language(title: str, language: str) -> bool:
     """Whether a column's title is this language's code or name, as DE, deu_Latn and German are."""
-    named = language_of(title) or (_language_named(title) if len(title) > 3 else None)
+    named = language_of(title)
+    if named is None and len(title) > 3:
+        named = _language_named(title)
     return named is not None and named == language_of(language)
 
 
 def mentions_language(title: str, language: str) -> bool:
-    """The same, or whether a part of the title is, as in text_de."""
+    """Whether a title, or a part of it as in text_de, is this language's code or name."""
     # A column titled "translation from German" holds no German.
     parts = re.findall(r"[^\W\d_]+", re.split(r"(?i)[\s_]from[\s_]", title)[0])
-    return any(is_language(each, language) for each in (title, *parts))
+    return any(is_language(part, language) for part in (title, *parts))

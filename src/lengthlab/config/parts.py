@@ -73,7 +73,7 @@ class TextPart(OwnPart):
 
 
 def _column(value: Any) -> Any:
-    """`--config` gives a number as text."""
+    """A column's number or title. `--config` gives a number as text."""
     value = no_is_norwegian(value)
     return int(value) if isinstance(value, str) and value.isdecimal() else value
 
@@ -111,7 +111,7 @@ class TsvPart(TablePart):
 
 
 def _tab_as_typed(delimiter: Any) -> Any:
-    """YAML reads a backslash as an escape only between double quotes."""
+    """A tab for \\t too, which YAML reads as one only between double quotes."""
     return "\t" if delimiter in ("\\t", "tab") else delimiter
 
 
@@ -198,7 +198,7 @@ class EditingPart(Part):
 
     @property
     def first_place(self) -> int:
-        """Where its strings start in each bucket's shuffle."""
+        """Where this split's strings start in each bucket's shuffle."""
         return _FIRST_PLACES[self.split]
 
     def numbers(self, bucket: Span) -> range:
@@ -238,8 +238,9 @@ class EditingPart(Part):
 
     @model_validator(mode="after")
     def _strings_suffice(self) -> Self:
-        """With `leading_one` there are half as many."""
-        if self.split == "train" and self.train_size > (left := self.strings_left(TRAINED)):
+        """Strings can run out with `leading_one`, which halves their number."""
+        left = self.strings_left(TRAINED)
+        if self.split == "train" and self.train_size > left:
             raise ValueError(f"train_size is {self.train_size}; allowed with leading_one: {left}")
         for low, high in self.buckets:
             if self.strings_left((low, high)) <= 0:
@@ -264,6 +265,7 @@ PART_FORMATS: dict[str, type[Part]] = {
 
 
 def _part(data: Any) -> Any:
+    """The part in the format that its keys name."""
     if isinstance(data, Mapping):
         for key, part_class in PART_FORMATS.items():
             if key in data:

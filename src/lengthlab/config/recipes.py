@@ -17,7 +17,8 @@ LengthPenalty = Annotated[float, Field(ge=0, le=9)]  # 10,000 to the tenth would
 LengthCap = tuple[Annotated[float, Field(ge=0, le=1_000)], Annotated[int, Field(ge=1, le=10_000)]]
 # Training keeps 16 bytes for each, on one device.
 _MAX_PARAMETERS = 20_000_000_000
-_BUILT_IN_CAPS = (200, 300)
+_BUILT_IN_CAPS = (200, 300)  # the base recipes' max_length
+SOURCE_SLOT = "{source}"  # in a prompt
 # What can end training before its budget, and the value with which it never does.
 EARLY_STOPS = {"max_checks": None, "patience": None, "min_rate": 0.0}
 
@@ -66,7 +67,7 @@ class Architecture(Settings):
 
     @property
     def layer_parameters(self) -> int:
-        """Those of the layers' matrices, in the encoder and the decoder."""
+        """How many parameters the layers' matrices have, in the encoder and the decoder."""
         return self.layers * (12 * self.dim**2 + 4 * self.dim * self.ff_dim)
 
 
@@ -128,9 +129,10 @@ class CommonRecipe(Settings):
 
     @property
     def unused_in_training(self) -> set[str]:
-        """Training searches only to get dev BLEU."""
-        searches = self.dev_metric != "perplexity"
-        return set() if searches else {*self.search_keys, "dev_beam", "dev_length_cap"}
+        """The keys that change no weight. Training searches only to get dev BLEU."""
+        if self.dev_metric == "perplexity":
+            return {*self.search_keys, "dev_beam", "dev_length_cap"}
+        return set()
 
     @property
     def written_max_length(self) -> int | None:
@@ -139,8 +141,8 @@ class CommonRecipe(Settings):
 
     @classmethod
     def stored(cls, settings: Mapping[str, Any]) -> Self:
-        """A model's record does not say what its user wrote, so a built-in cap is a default."""
         recipe = super().stored(settings)
+        # A model's record does not say what its user wrote, so a built-in cap counts as a default.
         if recipe.max_length in _BUILT_IN_CAPS:
             recipe.model_fields_set.discard("max_length")
         return recipe
@@ -150,7 +152,7 @@ class CommonRecipe(Settings):
         return {}
 
     def amended(self, changes: Mapping[str, Any]) -> Self:
-        """As if the user had written these keys too."""
+        """The recipe as if the user had written these keys too."""
         written = {key: getattr(self, key) for key in self.model_fields_set}
         return self.model_validate({**written, **changes})
 
@@ -260,9 +262,6 @@ BASE_RECIPES: dict[str, dict[str, Any]] = {
 }
 
 
-SOURCE_SLOT = "{source}"
-
-
 class Prompting(Settings):
     """How a pretrained model is asked for an output, and where that output ends."""
 
@@ -282,12 +281,12 @@ class Prompting(Settings):
     @field_validator("prompt", "stop")
     @classmethod
     def _line_breaks_are_real(cls, text: str | None) -> str | None:
-        """A shell, and YAML outside double quotes, leave \\n as two characters."""
+        """Read \\n as a line break. A shell, and YAML outside double quotes, leave it as typed."""
         return text and text.replace("\\n", "\n")
 
 
 class PretrainedRecipe(CommonRecipe, Prompting):
-    """It is used as it is, unless it has a budget for fine-tuning."""
+    """A model that exists. It is used as it is, unless it has a budget for fine-tuning."""
 
     pretrained: str = Field(min_length=1)
     revision: str | None = None
@@ -306,12 +305,11 @@ class PretrainedRecipe(CommonRecipe, Prompting):
 
     @model_validator(mode="after")
     def _trains_if_told_how(self) -> Self:
-        if not self.trains and (idle := set(self.departures()) & _TRAINING_KEYS):
+        training_keys = set(CommonRecipe.model_fields) - set(self.search_keys)
+        idle = training_keys & set(self.departures())
+        if idle and not self.trains:
             raise ValueError(
                 f"{min(idle)} has no effect without a budget; to fine-tune, "
                 "set max_steps, max_epochs or patience"
             )
         return self
-
-
-_TRAINING_KEYS = set(CommonRecipe.model_fields) - set(CommonRecipe.search_keys)

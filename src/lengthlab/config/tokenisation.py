@@ -35,7 +35,7 @@ class Tokenisation(Settings):
 
     @model_validator(mode="after")
     def _one_code_for_each_language(self) -> Self:
-        """Otherwise deu stays deu, as the fingerprints of models trained with it need."""
+        """Write deu as de, except where stored models have deu in their fingerprints."""
         if self.word_rules > 1 and self.tokeniser == "moses":
             # It is frozen to everything but its own validation.
             vars(self).update(source=language_code(self.source), target=language_code(self.target))
@@ -48,8 +48,9 @@ class Tokenisation(Settings):
 
     def doubts(self) -> list[str]:
         """A warning for each code that looks like a slip, if the code chooses the words."""
-        codes = dict.fromkeys(self.languages if self.tokeniser == "moses" else ())
-        return [doubt for code in codes if (doubt := doubt_about(code))]
+        if self.tokeniser != "moses":
+            return []
+        return list(filter(None, map(doubt_about, dict.fromkeys(self.languages))))
 
     def revises(self, language: str) -> bool:
         """Whether our models' words in this language differ from those of the first rules."""
@@ -72,16 +73,17 @@ class Tokenisation(Settings):
 
     def identity(self) -> dict[str, Any]:
         """All that our models' words depend on."""
-        settings = {key: value for key, value in self.resolved().items() if key != "word_rules"}
-        is_revised = self.revises(self.source) or self.revises(self.target)
-        return {**settings, "word_rules": self.word_rules} if is_revised else settings
+        settings = self.resolved()
+        if not (self.revises(self.source) or self.revises(self.target)):
+            settings.pop("word_rules", None)
+        return settings
 
 
 BleuTokeniser = Literal[
     "13a", "intl", "char", "none", "zh", "ja-mecab", "ko-mecab", "flores101", "flores200"
 ]
 CUT_AT_SPACES = ("13a", "intl", "none")
-_DEFAULTS = {
+_BLEU_TOKENISERS = {
     **dict.fromkeys(("zh", "yue", "wuu", "lzh"), "zh"),
     "ja": "ja-mecab",
     "ko": "ko-mecab",
@@ -97,12 +99,12 @@ _EXTRAS = {
 
 
 def bleu_tokeniser(language: str, named: str | None = None) -> str:
-    """The one that was named, or else the language's."""
-    return named or _DEFAULTS.get(language, "13a")
+    """BLEU's tokeniser: the one that was named, or else the language's."""
+    return named or _BLEU_TOKENISERS.get(language, "13a")
 
 
 def require_bleu_tokeniser(name: str) -> None:
-    """Say how to install it, if it is missing."""
+    """Refuse a BLEU tokeniser that is unknown, or that is not installed."""
     if name not in get_args(BleuTokeniser):
         raise LengthlabError(unknown("BLEU tokeniser", name, list(get_args(BleuTokeniser))))
     extra, modules = _EXTRAS.get(name, ("", []))

@@ -30,9 +30,12 @@ class Encoded:
     @classmethod
     def joined(cls, chunks: Iterable["Encoded"]) -> "Encoded":
         """The pairs of all the chunks, in memory."""
-        held = list(chunks)
-        sides = ([getattr(chunk, field.name) for chunk in held] for field in fields(cls))
-        return cls(*map(Sequences.joined, sides))
+        chunks = list(chunks)
+        return cls(
+            Sequences.joined([chunk.source for chunk in chunks]),
+            Sequences.joined([chunk.target for chunk in chunks]),
+            Sequences.joined([chunk.word_sizes for chunk in chunks]),
+        )
 
     def __len__(self) -> int:
         return len(self.source)

@@ -11,7 +11,7 @@ from lengthlab.config.base import Span
 from lengthlab.config.parts import LONGER, EditingPart
 
 MAX_SOURCE_WORDS = 24
-START, END = "subject", "end"
+START, END = "subject", "end"  # the grammar's first and last states
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def generated_pairs(count: int, seed: int, split: str | None = None) -> Iterator
 
 
 def _split_of(source: list[str]) -> str:
-    """A hash allots each source to one split, so that all three have the same lengths.
+    """The split that a hash allots this source to, so that all three have the same lengths.
 
     Dropping the test sources that training holds would instead drop mostly short ones.
     """
@@ -133,8 +133,11 @@ def _draw_pair(draws: random.Random) -> tuple[list[str], list[str]]:
     return source, target
 
 
-# The task, its argument and the bar come before the string.
+# In an editing task's source, the task, its argument and a bar come before the string.
 HEADER_WORDS = 3
+# How many strings of a bucket are shuffled, for one of the paper's and for a longer one. They are
+# enough for the largest sizes allowed.
+_SHUFFLED_STRINGS, _SHUFFLED_LONG_STRINGS = 63_000, 4_000
 
 _EDITS: dict[str, Callable[[str, str], str]] = {
     "copy": lambda string, _: string,
@@ -162,8 +165,9 @@ def bucket_sizes(part: EditingPart) -> list[int]:
 
 
 def _strings(part: EditingPart) -> list[str]:
-    first = part.first_place
-    places = slice(first, first + (part.train_size if part.split == "train" else part.test_size))
+    """The split's strings, which are its own stretch of each bucket's shuffle."""
+    size = part.train_size if part.split == "train" else part.test_size
+    places = slice(part.first_place, part.first_place + size)
     return [string for bucket in part.buckets for string in _shuffled(part, bucket)[places]]
 
 
@@ -171,10 +175,12 @@ def _shuffled(part: EditingPart, bucket: Span) -> list[str]:
     numbers = part.numbers(bucket)
     generator = random.Random(f"{part.seed} {bucket}")
     if bucket[1] <= LONGER[1]:
-        chosen = generator.sample(numbers, min(len(numbers), 63_000))
+        chosen = generator.sample(numbers, min(len(numbers), _SHUFFLED_STRINGS))
     else:
         # `sample` cannot take so large a range. Repeats are rare here, and are dropped.
-        draws = (generator.randrange(numbers.start, numbers.stop) for _ in range(4_000))
+        draws = (
+            generator.randrange(numbers.start, numbers.stop) for _ in range(_SHUFFLED_LONG_STRINGS)
+        )
         chosen = list(dict.fromkeys(draws))
     strings = [f"{number:b}" for number in chosen]
     return strings if part.leading_one else [string[1:] for string in strings]

@@ -29,14 +29,16 @@ _ATTACHED = r"[\p{M}\p{Cf}\x00-\x08\x0e-\x1b\x7f]"
 _LETTER = regex.compile(rf"{_UNKNOWN}| |{_ATTACHED}*[^ ]{_ATTACHED}*")
 _LEADING = regex.compile(rf"{_ATTACHED}*")
 _INNER_APOSTROPHE = regex.compile(r"(?<=[^\W_])'(?=[^\W_])")
+_SYMBOL = "§"  # Any symbol is a word of its own.
 _CASELESS_LETTER = "א"  # Moses looks at case to tell an abbreviation from a sentence's end.
-_LINES_TO_JUDGE, _LONGEST_MEAN_WORD = 1_000, 7
+_LINES_TO_JUDGE = 1_000
+_LONGEST_MEAN_WORD = 7  # in letters of an unspaced script, once it is cut into words
 _STRAIGHT = str.maketrans("‘’", "''")
 
 
-def folded(word: str) -> str:
-    """One spelling for the apostrophe, and one for the unknown word."""
-    return _UNKNOWN_WORD.sub(UNKNOWN, word.translate(_STRAIGHT))
+def folded(text: str) -> str:
+    """The text with one spelling for the apostrophe, and one for the unknown word."""
+    return _UNKNOWN_WORD.sub(UNKNOWN, text.translate(_STRAIGHT))
 
 
 def is_unspaced_script(texts: Sequence[str]) -> bool:
@@ -66,35 +68,45 @@ class WholeLetters:
         return cache(self._choose_stand_in)
 
     def words(self, text: str) -> list[str]:
+        # 1. Write the text again with a stand-in for each letter.
         letters = _LETTER.findall(" ".join(text.split()))
         stand_ins = list(map(self._stand_in, letters))
         # Two unknown words in a row are two words.
         plain = "".join(
-            "UNK " if one == two == "UNK" else one for one, two in pairwise([*stand_ins, ""])
-        ).replace("DOTMULTI", "DOTMULTO")  # Moses would take that for a note of its own.
+            "UNK " if stand_in == following == "UNK" else stand_in
+            for stand_in, following in pairwise([*stand_ins, ""])
+        )
+        plain = plain.replace("DOTMULTI", "DOTMULTO")  # Moses takes that for a note of its own.
         if self.keeps_apostrophes:
             plain = _INNER_APOSTROPHE.sub(_CASELESS_LETTER, plain)
+
+        # 2. Cut that, and give each of its words the letters that it stands for.
         remaining = (letter for letter in letters if letter != " ")
         words = []
-        for cut in self.cut(plain):
-            word, wanted = "", 1 if cut == SPLIT_HYPHEN else len(cut)
-            while wanted > 0:
-                word += (letter := next(remaining))
-                wanted -= len(self._stand_in(letter))
-            words.append(cut if cut == SPLIT_HYPHEN else word)
+        for plain_word in self.cut(plain):
+            if plain_word == SPLIT_HYPHEN:
+                next(remaining)
+                words.append(SPLIT_HYPHEN)
+                continue
+            word, missing = "", len(plain_word)
+            while missing > 0:
+                letter = next(remaining)
+                word += letter
+                missing -= len(self._stand_in(letter))
+            words.append(word)
         return words
 
     def _choose_stand_in(self, letter: str) -> str:
-        """`letter` is a space, an unknown word, or one character with all that is attached."""
+        """What `cut` sees for a space, an unknown word, or a character with its marks."""
         if _UNKNOWN_WORD.fullmatch(letter):
             return "UNK"
-        leading = _LEADING.match(letter)
-        base, *marks = list(letter[leading.end() :] or "§")
+        visible = letter[_LEADING.match(letter).end() :] or _SYMBOL
+        base, marks = visible[0], visible[1:]
         if UNSPACED.match(base) and self.by_characters:
-            return "§"  # Any symbol is a word of its own.
+            return _SYMBOL
         if not base.isalnum() or not self.known:
-            return str(base).translate(_STRAIGHT)
+            return base.translate(_STRAIGHT)
         if base not in self.known:
-            return _CASELESS_LETTER if base.isalpha() else str(base)
+            return _CASELESS_LETTER if base.isalpha() else base
         # Moses' lists of abbreviations hold the marks that it knows.
-        return "".join([base, *(mark for mark in marks if mark in self.known)])
+        return base + "".join(mark for mark in marks if mark in self.known)

@@ -13,7 +13,7 @@ VALUE, OFFSET = np.dtype("<i4"), np.dtype("<i8")
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """Sequence i is values[offsets[i] : offsets[i + 1]]."""
+    """Sequences of any lengths, end to end. Sequence i is values[offsets[i] : offsets[i + 1]]."""
 
     values: np.ndarray
     offsets: np.ndarray  # [sequences + 1], from 0
@@ -64,6 +64,7 @@ class Sequences:
         starts = np.asarray(self.offsets[rows])
         if lengths is None:
             lengths = np.asarray(self.offsets[rows + 1]) - starts
+        # For each value taken, how far its old place lies from its new one.
         shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
         return self.from_lengths(np.asarray(self.values[shifts + np.arange(len(shifts))]), lengths)
 
@@ -81,7 +82,9 @@ def append_sequences(stem: Path, part: Sequences) -> None:
         stem.with_suffix(".offsets").open("ab") as offsets,
     ):
         shifted = part.offsets + values.tell() // VALUE.itemsize
-        offsets.write((shifted[1:] if offsets.tell() else shifted).tobytes())
+        if offsets.tell():
+            shifted = shifted[1:]  # The file already ends in this part's first offset.
+        offsets.write(shifted.tobytes())
         values.write(part.values.tobytes())
 
 

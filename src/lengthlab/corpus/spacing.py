@@ -19,6 +19,8 @@ import regex
 from lengthlab.corpus.letters import SPLIT_HYPHEN, UNKNOWN, UNSPACED
 from lengthlab.storage import read_json, write_json
 
+SPACING_FILE = "spacing.json"
+
 # A word's edge is a punctuation mark or a symbol, or else one of these classes.
 _UPPER, _LOWER, _DIGIT, _UNSPACED = "A", "a", "0", "字"
 _PLAIN = {_UPPER, _LOWER, _DIGIT}
@@ -44,22 +46,25 @@ class Boundary(NamedTuple):
 
 @dataclass(frozen=True)
 class Typography:
-    """The rules for one language."""
+    """The usual rules of spacing in one language."""
 
     language: str
     splits_apostrophes: bool  # whether its words may be cut at one, as in İzmir ' de
 
     def boundaries(self, words: Sequence[str]) -> Iterator[Boundary]:
-        """Those that may lack a space: all but the ones between two plain words."""
+        """The boundaries that may lack a space, which are all but those between two plain words."""
+        # With a blank at each end, every word has two neighbours.
         padded = ["", *words, ""]
-        firsts, lasts = (["", *(_edge(word, end) for word in words), ""] for end in (0, -1))
+        firsts = ["", *(_edge(word, 0) for word in words), ""]
+        lasts = ["", *(_edge(word, -1) for word in words), ""]
         for place, role in self._quote_roles(padded, firsts, lasts).items():
             firsts[place] = lasts[place] = f"{firsts[place]} {role}"
         for left, right in pairwise(range(1, len(words) + 1)):
             if not (lasts[left] in _PLAIN and firsts[right] in _PLAIN):
                 near = (padded[left - 1], padded[left], padded[right], padded[right + 1])
                 edges = (lasts[left - 1], lasts[left], firsts[right], firsts[right + 1])
-                yield Boundary(right - 1, near, edges, self._is_spaced(*near[1:3], *edges[1:3]))
+                spaced = self._is_spaced(padded[left], padded[right], lasts[left], firsts[right])
+                yield Boundary(right - 1, near, edges, spaced)
 
     def _quote_roles(self, words: list[str], firsts: list[str], lasts: list[str]) -> dict[int, str]:
         """For each quotation mark's place: whether it opens, closes or stands inside a word."""
@@ -71,32 +76,40 @@ class Typography:
         for place, family in enumerate(families):
             if family is None:
                 continue
-            if words[place] == "'" == words[place - 1]:  # Typed twice, for a double mark.
+            # ' typed twice is one double mark, which ends a place later.
+            if words[place] == "'" and words[place - 1] == "'":
                 roles[place] = roles[place - 1]
                 continue
-            is_doubled = words[place] == "'" == words[place + 1]
-            mark, before, after = firsts[place], lasts[place - 1], firsts[place + 1 + is_doubled]
-            is_closed_later = last_places[family] > place + is_doubled
-            family = "''" if is_doubled else family
+            is_doubled = words[place] == "'" and words[place + 1] == "'"
+            end = place + 1 if is_doubled else place
+            is_closed_later = last_places[family] > end
+            if is_doubled:
+                family = "''"
+
+            mark, before, after = firsts[place], lasts[place - 1], firsts[end + 1]
             is_unpaired = family not in opened and not is_closed_later
             may_be_apostrophe = family == "'" and mark in "'’" and before in _PLAIN
             neighbours = words[place - 1], words[place + 1]
             if may_be_apostrophe and after in _PLAIN and self._is_inside(*neighbours, is_unpaired):
                 roles[place] = _INSIDE
                 continue
-            ends_a_word = may_be_apostrophe and is_unpaired  # as in: the dogs' tails
-            closes = family in opened or ends_a_word or mark in "”’"
-            closes = closes or not after or bool(_ENDS_A_PHRASE.fullmatch(after))
-            if mark in "„‚" or not before or not closes:
-                roles[place] = _OPENS
-                opened.add(family)
-            else:
+            closes = (
+                family in opened
+                or (may_be_apostrophe and is_unpaired)  # as in: the dogs' tails
+                or mark in "”’"
+                or not after
+                or _ENDS_A_PHRASE.fullmatch(after)
+            )
+            if closes and before and mark not in "„‚":
                 roles[place] = _CLOSES
                 opened.discard(family)
+            else:
+                roles[place] = _OPENS
+                opened.add(family)
         return roles
 
     def _is_inside(self, left: str, right: str, is_unpaired: bool) -> bool:
-        """Whether an apostrophe between these two is a part of one word."""
+        """Whether an apostrophe between these two words is a part of one word."""
         if self.language == "en":
             return right.lower() in _ENGLISH_ENDINGS or left == "O"
         is_ending = min(len(left), len(right)) <= _LONGEST_ENDING and not right[0].isupper()
@@ -135,11 +148,10 @@ def _edge(word: str, end: int) -> str:
 
 
 def _is_wide(edge: str) -> bool:
-    """Whether it belongs to a script that has no spaces, as that script's punctuation does."""
+    """Whether an edge belongs to a script that has no spaces, as that script's punctuation does."""
     return unicodedata.east_asian_width(edge[0]) in ("W", "F")
 
 
-SPACING_FILE = "spacing.json"
 # Each kind of context, and how many more times a habit must be right than wrong.
 _CONTEXTS: dict[str, tuple[Callable[[Boundary], Sequence[str]], int]] = {
     "right edge": (lambda at: at.edges[2:3], 2),
@@ -164,26 +176,34 @@ class Spacing:
 
     @classmethod
     def learned(cls, lines: Iterable[tuple[str, list[str]]], rules: Typography) -> "Spacing":
-        """From lines of text, each with its words."""
+        """The habits that these lines of text show. Each line comes with its words."""
         boundaries, truths = [], []
         for text, words in lines:
             spaces = spaces_before(text, words)
             for boundary in rules.boundaries(words):
-                if (truth := spaces[boundary.position]) is not None:
+                if spaces[boundary.position] is not None:
                     boundaries.append(boundary)
-                    truths.append(truth)
-        guesses, habits = [each.spaced for each in boundaries], {}
+                    truths.append(spaces[boundary.position])
+
+        # Each kind of context corrects the guesses that the kinds before it have left.
+        guesses = [boundary.spaced for boundary in boundaries]
+        habits = {}
         for kind, (_, least_gain) in _CONTEXTS.items():
-            contexts = [_context(kind, *each) for each in zip(boundaries, guesses, strict=True)]
+            contexts = [
+                _context(kind, boundary, guess)
+                for boundary, guess in zip(boundaries, guesses, strict=True)
+            ]
             gains: Counter[str] = Counter()
             for context, guess, truth in zip(contexts, guesses, truths, strict=True):
                 gains[context] += 1 if guess != truth else -1
-            habits[kind] = frozenset(each for each, gain in gains.items() if gain >= least_gain)
-            guesses = [
-                guess != (context in habits[kind])
-                for guess, context in zip(guesses, contexts, strict=True)
-            ]
-        return cls({kind: found for kind, found in habits.items() if found})
+            turned = frozenset(context for context, gain in gains.items() if gain >= least_gain)
+            if turned:
+                habits[kind] = turned
+                guesses = [
+                    not guess if context in turned else guess
+                    for guess, context in zip(guesses, contexts, strict=True)
+                ]
+        return cls(habits)
 
     def text(self, words: Sequence[str], rules: Typography) -> str:
         """The words, with spaces where this corpus would have them."""
@@ -191,12 +211,16 @@ class Spacing:
         for boundary in rules.boundaries(words):
             spaced = boundary.spaced
             for kind, contexts in self.habits.items():
-                spaced ^= _context(kind, boundary, spaced) in contexts
-            spaces[boundary.position] = " " * spaced
-        return "".join(map(str.__add__, spaces, map(spelling, words))).strip()
+                if _context(kind, boundary, spaced) in contexts:
+                    spaced = not spaced
+            if not spaced:
+                spaces[boundary.position] = ""
+        spaced_words = (space + spelling(word) for space, word in zip(spaces, words, strict=True))
+        return "".join(spaced_words).strip()
 
     def save(self, path: Path) -> None:
-        write_json(path, {"habits": {kind: sorted(each) for kind, each in self.habits.items()}})
+        habits = {kind: sorted(contexts) for kind, contexts in self.habits.items()}
+        write_json(path, {"habits": habits})
 
     @classmethod
     def load(cls, path: Path) -> "Spacing":
@@ -215,13 +239,16 @@ def spaces_before(text: str, words: Sequence[str]) -> list[bool | None]:
     place = 0
     for word in map(spelling, words):
         spaced = text.startswith(" ", place)
-        if not text.startswith(word, place + spaced):
+        if spaced:
+            place += 1
+        if not text.startswith(word, place):
             break
         spaces.append(spaced)
-        place += spaced + len(word)
+        place += len(word)
     return spaces + [None] * (len(words) - len(spaces))
 
 
 def _context(kind: str, boundary: Boundary, guess: bool) -> str:
-    """A tab can part the fields, as no word holds one."""
-    return "\t".join((*_CONTEXTS[kind][0](boundary), "space" if guess else "none"))
+    """A boundary's context of one kind, with the guess so far. No word holds a tab."""
+    fields_of, _ = _CONTEXTS[kind]
+    return "\t".join((*fields_of(boundary), "space" if guess else "none"))

@@ -23,7 +23,7 @@ _OPEN_FILES = 64  # macOS allows a process 256.
 
 
 def write_word_counts(path: Path, counts: Counter[str]) -> None:
-    """Sorted by word, so that any number of shards can be merged as a stream."""
+    """Write a shard's counts sorted by word, so that all shards can be merged as a stream."""
     write_pairs(path, ((word, str(counts[word])) for word in sorted(counts)))
 
 
@@ -38,6 +38,7 @@ def merged_word_counts(paths: Sequence[Path]) -> Iterator[tuple[str, int]]:
 
 
 def _merged_in_groups(paths: Sequence[Path]) -> Iterator[tuple[str, int]]:
+    """The totals over more files than may be open at once."""
     with TemporaryDirectory() as scratch:
         groups = []
         for start in range(0, len(paths), _OPEN_FILES):
@@ -76,18 +77,19 @@ def _learn_merges(counts: WordCounts, corpus: Corpus) -> list[str]:
     if not corpus.merges:
         return []
     # subword-nmt needs kilobytes for each word, and fails when no word has two characters.
-    mergeable = (entry for entry in counts if len(entry[0]) > 1)
+    mergeable = ((word, count) for word, count in counts if len(word) > 1)
     frequent = heapq.nlargest(corpus.bpe_words, mergeable, key=itemgetter(1))
     if not frequent:
         return []
     codes = io.StringIO()
     learn_bpe((f"{word} {count}" for word, count in frequent), codes, corpus.merges, is_dict=True)
-    return codes.getvalue().split("\n")[1:-1]
+    return codes.getvalue().split("\n")[1:-1]  # The first line gives the format's version.
 
 
 def _segmenter(
     merges: list[str], uses_bpe: bool, known: set[str] | None
 ) -> Callable[[str], list[str]]:
+    """A function from a word to its pieces. A piece that is not `known` is split further."""
     if not uses_bpe:
         return lambda word: [word]
     if not merges:

@@ -33,11 +33,14 @@ class Tokeniser:
         words = self._whole_letters.words(text)
         if self._marks_spaces:
             spaces = spaces_before(" " + " ".join(text.split()), words)
-            return [SPACE_MARK * bool(on) + word for on, word in zip(spaces, words, strict=True)]
+            return [
+                SPACE_MARK + word if is_spaced else word
+                for is_spaced, word in zip(spaces, words, strict=True)
+            ]
         return words
 
     def counted(self, word: str) -> str:
-        """One of `words`, as measures see it."""
+        """A word of one of our models, as measures see it."""
         return folded(self.unmarked(word)) if self._is_revised else word
 
     def counted_words(self, text: str) -> list[str]:
@@ -50,21 +53,20 @@ class Tokeniser:
         return self._whole_letters.words(folded(self.normalised(text)))
 
     def text(self, words: list[str]) -> str:
+        """The words joined into text, with spaces where the corpus would have them."""
         if self.settings.tokeniser == "spaces":
             return " ".join(words)
-        if self._marks_spaces:
-            plain = zip(words, map(self.unmarked, words), strict=True)
-            return "".join(" " * (bare != word) + spelling(bare) for word, bare in plain).strip()
-        return self.spacing.text(words, self.typography)
+        if not self._marks_spaces:
+            return self.spacing.text(words, self._typography)
+        text = ""
+        for word in words:
+            bare = self.unmarked(word)
+            text += spelling(bare) if bare == word else " " + spelling(bare)
+        return text.strip()
 
     def spacing_in(self, texts: Iterable[str]) -> Spacing:
         """The habits of spacing that these lines show."""
-        return Spacing.learned(((text, self.words(text)) for text in texts), self.typography)
-
-    @cached_property
-    def typography(self) -> Typography:
-        """The rules of spacing that a corpus's own habits correct."""
-        return Typography(language_code(self.language), splits_apostrophes=not self._is_revised)
+        return Spacing.learned(((text, self.words(text)) for text in texts), self._typography)
 
     def unmarked(self, word: str) -> str:
         """The word without its mark of a space."""
@@ -77,6 +79,7 @@ class Tokeniser:
         return text
 
     def _cut(self, text: str) -> list[str]:
+        """The words as the language's library cuts them."""
         if self.language != "zh":
             hyphens = self.settings.split_hyphens
             return list(self._moses.tokenize(text, aggressive_dash_splits=hyphens, escape=False))
@@ -85,6 +88,10 @@ class Tokeniser:
         import rjieba
 
         return " ".join(rjieba.cut(text)).split()
+
+    @cached_property
+    def _typography(self) -> Typography:
+        return Typography(language_code(self.language), splits_apostrophes=not self._is_revised)
 
     @cached_property
     def _whole_letters(self) -> WholeLetters:

@@ -16,9 +16,10 @@ SIDES = ("source", "target")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """EOS, UNK, the target's pieces, any padding, then the pieces that only sources have.
+    """A corpus's pieces, in the order of their ids.
 
-    So the allowed outputs are a prefix of the ids.
+    That is EOS, UNK, the target's pieces, any padding, then the pieces that only sources have.
+    So the ids that a model may write come first.
     """
 
     end_token: ClassVar[int] = 0
@@ -32,7 +33,7 @@ class Vocabulary:
 
     @staticmethod
     def ordered(counts: Mapping[str, Mapping[str, int]], pad_outputs: int = 1) -> list[str]:
-        """The pieces after EOS and UNK. Unused ones bring the outputs to a multiple of a number."""
+        """The pieces after EOS and UNK. Unused ones pad the outputs to a multiple of a number."""
         source, target = counts["source"], counts["target"]
         pieces = sorted(
             {*source, *target},
@@ -53,7 +54,7 @@ class Vocabulary:
         return len(self) - sum(source > 0 and not target for source, target in counts)
 
     def ids(self, side: str) -> dict[str, int]:
-        """Pieces that a side never showed in training are left out, and so become UNK."""
+        """The id of each piece that this side showed in training. Any other becomes UNK."""
         seen = zip(self.pieces, self.counts[side], strict=True)
         return {piece: index for index, (piece, count) in enumerate(seen) if count}
 

@@ -41,11 +41,9 @@ class Bucket(ArrayView):
         rows = self._members(data)
         if not self.equal_among or len(rows) < self.min_pairs:
             return rows
-        members = (within(data.lengths(self.side), span) for span in self.equal_among)
+        masks = (within(data.lengths(self.side), span) for span in self.equal_among)
         budget = min(
-            data.target.lengths[member].sum()
-            for member in members
-            if member.sum() >= self.min_pairs
+            data.target.lengths[mask].sum() for mask in masks if mask.sum() >= self.min_pairs
         )
         np.random.default_rng(0).shuffle(rows)
         return np.sort(rows[np.cumsum(data.target.lengths[rows]) <= budget])
@@ -75,7 +73,7 @@ class Tagged(ArrayView):
         return Encoded(prepended(data.source, tags), data.target, prepended(data.word_sizes, 1))
 
     def source_text(self, text: str, tools: TextTools) -> str:
-        """A pretrained model has no ids to spare, so its tag is the bucket's edge: `20: ...`."""
+        """The text after its bucket's edge, as in `20: ...`. A pretrained model has no tag ids."""
         [pair] = encode_pairs([(" ".join(tools.source.words(text)), "")], tools.pieces)
         return f"{sorted(self.edges)[self._buckets(pair)[0]]}: {text}"
 

@@ -3,13 +3,12 @@
 from typing import Any, Literal
 
 from lengthlab.corpus.views.interface import ArrayView, View
-from lengthlab.corpus.views.registry import view
-from lengthlab.corpus.views.registry import view as role
+from lengthlab.corpus.views.registry import view as view_role
 from lengthlab.errors import LengthlabError
 from lengthlab.plugins.files import Plugins
 
 
-@view
+@view_role
 class Full(ArrayView):
     """The corpus as it is."""
 
@@ -20,13 +19,13 @@ class Full(ArrayView):
         return not self.plugin
 
 
-def canonical(chosen: View) -> View:
-    """`Full` for another name of it, such as prefix-100, so that studies share that model."""
-    return Full() if chosen.is_whole_corpus else chosen
+def canonical(view: View) -> View:
+    """`Full` in place of a view that equals it, such as prefix-100, so that both share a model."""
+    return Full() if view.is_whole_corpus else view
 
 
 def describe_view(view: View) -> dict[str, Any]:
-    """Its settings, and a plug-in's code, so that the model works wherever it is moved."""
+    """A view's settings, and a plug-in's code, so that its model works wherever it is moved."""
     description = view.model_dump(mode="json")
     if view.plugin:
         code = view.plugin.code.source if view.changes_held_out else None
@@ -39,7 +38,7 @@ def restore_view(description: dict[str, Any], trust_code: bool) -> View:
     """The view to read sources through. Stored code runs only if it is trusted."""
     settings = dict(description)
     if not (plugin := settings.pop("plugin", None)):
-        return role.parse(settings)
+        return view_role.parse(settings)
     if plugin["source"] is None:
         return Full()  # It changed only the training pairs.
     if not trust_code:
@@ -48,4 +47,4 @@ def restore_view(description: dict[str, Any], trust_code: bool) -> View:
             "code is stored with it; to run that code, pass --trust-code, or trust_code=True"
         )
     sliced = [] if plugin.get("whole") else [f"view {settings['kind']}"]
-    return role.parse(settings, Plugins({plugin["path"]: plugin["source"]}, sliced=sliced))
+    return view_role.parse(settings, Plugins({plugin["path"]: plugin["source"]}, sliced=sliced))

@@ -1,4 +1,4 @@
-"""What a view is."""
+"""What a view is: a change to words, or for speed to whole arrays of tokens."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -60,7 +60,9 @@ class View(Component):
 
     def held_out(self, pairs: Iterable[TextPair], vocabulary: Vocabulary) -> Encoded:
         """Tokenised dev or test pairs, as the model sees them."""
-        changed = ((" ".join(self.change_source(one.split())), two) for one, two in pairs)
+        changed = (
+            (" ".join(self.change_source(source.split())), target) for source, target in pairs
+        )
         return Encoded.joined(encode_pairs(changed, vocabulary))
 
     def training_chunks(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[Encoded]:
@@ -88,16 +90,17 @@ class View(Component):
         if type(self).training_chunks is not View.training_chunks:
             # Such a view works on pieces, so the text as typed cannot be followed through it.
             for chunk in self.training_chunks(data, tools.pieces):
-                for ids in zip(chunk.source, chunk.target, strict=True):
-                    source, target = map(tools.pieces.words, ids)
+                for source_ids, target_ids in zip(chunk.source, chunk.target, strict=True):
+                    source, target = tools.pieces.words(source_ids), tools.pieces.words(target_ids)
                     yield tools.source.text(source), tools.target.text(target)
             return
-        for one, two in texts:
-            source, target = tools.source.words(one), tools.target.words(two)
-            if pair := self.change_pair(self.change_source(list(source)), list(target)):
+        for source_text, target_text in texts:
+            source, target = tools.source.words(source_text), tools.target.words(target_text)
+            changed = self.change_pair(self.change_source(list(source)), list(target))
+            if changed:
                 yield (
-                    _retyped(one, source, pair[0], tools.source),
-                    _retyped(two, target, pair[1], tools.target),
+                    _retyped(source_text, source, changed[0], tools.source),
+                    _retyped(target_text, target, changed[1], tools.target),
                 )
 
     def caveats(self, data: Encoded, vocabulary: Vocabulary) -> Iterator[str]:
@@ -118,6 +121,7 @@ class View(Component):
 
 
 def _retyped(text: str, words: Words, changed: Words, tokeniser: Tokeniser) -> str:
+    """The text of the changed words. If they are still its `words`, it stays as it was typed."""
     return text if list(changed) == words else tokeniser.text(list(changed))
 
 
@@ -125,11 +129,11 @@ class ArrayView(View):
     """A view that works on token arrays in bulk, as tens of millions of pairs need."""
 
     def applied(self, data: Encoded, vocabulary_size: int) -> Encoded:
-        """The change to every split."""
+        """The pairs of any split after the change."""
         return data
 
     def training_rows(self, data: Encoded) -> np.ndarray:
-        """The pairs to train on."""
+        """The rows of the pairs to train on, in rising order."""
         return np.arange(len(data))
 
     @property

@@ -44,16 +44,16 @@ class Joined(ArrayView):
     def identity(self) -> dict[str, Any]:
         return {**super().identity(), "packing": _PACKING_VERSION}
 
-    def _parts(self, data: Encoded) -> np.ndarray:
+    def _part_rows(self, data: Encoded) -> np.ndarray:
         return np.flatnonzero(within(data.target.lengths, self.parts))
 
     def summary(self, data: Encoded) -> dict[str, int]:
-        lengths = data.target.lengths[self._parts(data)]
+        lengths = data.target.lengths[self._part_rows(data)]
         return {"part_pairs": len(lengths), "part_tokens": int(lengths.sum())}
 
     def _groups(self, data: Encoded) -> Iterator[list[int]]:
         """The rows of each join. What one pass leaves over is packed again."""
-        rows = self._parts(data)
+        rows = self._part_rows(data)
         while len(rows):
             left_over = yield from _packed(rows, data.target.lengths, self.span)
             if len(left_over) > (1 - _LEAST_GAIN) * len(rows):
@@ -72,14 +72,14 @@ class Joined(ArrayView):
     def training_texts(
         self, texts: Iterable[TextPair], data: Encoded, tools: TextTools
     ) -> Iterator[TextPair]:
-        rows = self._parts(data).tolist()
+        rows = self._part_rows(data).tolist()
         parts = dict(zip(rows, texts_at(texts, rows), strict=True))
         for group in self._groups(data):
             yield joined_pair(parts[row] for row in group)
 
 
 def why_unjoinable(parts: Span, span: Span) -> str | None:
-    """None if some number of lengths from `parts` has its sum in `span`."""
+    """Why no lengths from `parts` can add up to one in `span`, or None if some can."""
     (shortest, longest), (least, most) = parts, span
     if max(1, shortest) <= longest and least <= most:
         fewest_parts = max(1, math.ceil(least / longest))
@@ -96,24 +96,18 @@ def _packed(
     Pairs are joined in their order. One that fits no unfinished join starts another, so a join
     that waits for a rare length holds up no other.
     """
-    least, most = span
-    # chance[t]: that pairs drawn at random would bring a join of t pieces into the span.
-    at_hand, counts = np.unique(lengths[rows], return_counts=True)
-    shares = dict(zip(at_hand.tolist(), (counts / len(rows)).tolist(), strict=True))
-    chance = [float(least <= total <= most) for total in range(most + max(shares) + 1)]
-    for total in reversed(range(least)):
-        chance[total] = sum(share * chance[total + length] for length, share in shares.items())
-
+    least = span[0]
+    chance = _chances_to_finish(lengths[rows], span)
     unfinished: dict[int, list[list[int]]] = {}  # by their totals
     for chunk in in_chunks(rows):
         for row, length in zip(chunk.tolist(), lengths[chunk].tolist(), strict=True):
+            # The totals of the joins that could still be finished with this pair. 0 is a new one.
             fitting = [total for total in (*unfinished, 0) if chance[total + length]]
             if not fitting:
                 continue
-            if finished := [total for total in fitting if total + length >= least]:
-                total = min(finished, key=chance.__getitem__)  # the hardest to finish otherwise
-            else:
-                total = max(fitting)
+            finished = [total for total in fitting if total + length >= least]
+            # Finish the join that is hardest to finish otherwise, or else add to the longest.
+            total = min(finished, key=chance.__getitem__) if finished else max(fitting)
             group = []
             if total in unfinished:
                 group = unfinished[total].pop()
@@ -127,3 +121,14 @@ def _packed(
 
     left_over = (row for groups in unfinished.values() for group in groups for row in group)
     return np.sort(np.fromiter(left_over, np.int64))
+
+
+def _chances_to_finish(lengths: np.ndarray, span: Span) -> list[float]:
+    """For each total of pieces, the chance that adding random `lengths` brings it into the span."""
+    least, most = span
+    distinct, counts = np.unique(lengths, return_counts=True)
+    shares = dict(zip(distinct.tolist(), (counts / len(lengths)).tolist(), strict=True))
+    chance = [1.0 if least <= total <= most else 0.0 for total in range(most + max(shares) + 1)]
+    for total in reversed(range(least)):
+        chance[total] = sum(share * chance[total + length] for length, share in shares.items())
+    return chance

@@ -13,7 +13,7 @@ from lengthlab.corpus.views.registry import view
 
 
 def kept_words(words: Any, percent: int) -> Any:
-    """ceil(words * percent / 100) in integers; floats give 56 for 55% of 100."""
+    """How many of so many words are kept, rounded up. Floats would give 56 for 55% of 100."""
     return (words * percent + 99) // 100
 
 
@@ -42,10 +42,10 @@ class Prefix(ArrayView):
 
     def source_text(self, text: str, tools: TextTools) -> str:
         words = list(map(tools.source.unmarked, tools.source.words(text)))
-        return first_words(text, words, kept_words(len(words), self.percent))
+        return _first_words(text, words, kept_words(len(words), self.percent))
 
 
-def first_words(text: str, words: list[str], count: int) -> str:
+def _first_words(text: str, words: list[str], count: int) -> str:
     """The text as it was typed, up to the end of the first `count` of its words.
 
     For example, 2 of the words [It, 's, here, .] give "It's".

@@ -49,7 +49,7 @@ def _is_words(value: Any) -> bool:
 
 
 def view_from(function: Callable[..., Any]) -> type[View]:
-    """A function that reads the target changes only training, so no reference can leak."""
+    """A function's view. If it reads the target it changes only training, lest references leak."""
     if "target" in inspect.signature(function).parameters:
         return class_for(function, _PairFunction)
     return class_for(function, _SourceFunction)
