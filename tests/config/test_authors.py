@@ -1,5 +1,7 @@
 """The settings that follow the authors' code: what each refuses, and what each makes again."""
 
+from functools import cache
+
 import pytest
 import yaml
 from support.project import REPOSITORY
@@ -55,8 +57,8 @@ def test_a_setting_that_cannot_work_is_refused(raw, message):
 def test_normalising_the_references_decodes_again_and_trains_nothing():
     before, after = buckets({"normalise_references": False}), buckets()
     assert not views_trained_again(before, after)
-    decodes = [{each.fingerprint for each in Plan(raw).decodes} for raw in (before, after)]
-    assert not decodes[0] & decodes[1]
+    old, new = ({decode.fingerprint for decode in Plan(raw).decodes} for raw in (before, after))
+    assert len(new - old) == len(old) > 0
 
 
 def test_keeping_the_optimiser_trains_only_the_parent_and_its_tuned_models_again():
@@ -73,15 +75,18 @@ def test_bleus_tokeniser_decides_a_model_only_if_its_dev_checks_use_it(metric, r
     assert bool(views_trained_again(before, after)) == retrains
 
 
+@cache
 def paper(name):
     return Plan(yaml.safe_load((REPOSITORY / f"configs/{name}.yaml").read_text()))
 
 
 def test_the_paper_configs_follow_the_authors_code_as_they_are():
     assert {model.recipe.sort_by for model in paper("riley-chiang").models} == {"source"}
-    for corpus in paper("string-editing").corpora.values():
-        assert corpus.settings.pad_outputs == 8
-        assert all(split.parts[0].leading_one for split in corpus.splits.values())
+    tasks = paper("string-editing").corpora.values()
+    assert {task.settings.pad_outputs for task in tasks} == {8}
+    assert {split.parts[0].leading_one for task in tasks for split in task.splits.values()} == {
+        True
+    }
     first, *_ = paper("varis-bojar").models
     recipe, corpus = first.recipe, first.corpus.settings
     assert (recipe.dev_metric, recipe.dev_beam, recipe.keep) == ("sacrebleu", 5, "last")

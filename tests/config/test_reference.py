@@ -28,7 +28,11 @@ def test_the_config_reference_has_every_key_and_no_other():
     keys = {key for section in SECTIONS for key in section.model_fields}
     assert keys <= words_in_code(REFERENCE)
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", REFERENCE, re.M))
-    assert words_in_code(first_cells) <= keys | {*decoder.built_in, *view.built_in}
+    assert (
+        {"merges", "beam"}
+        <= words_in_code(first_cells)
+        <= keys | {*decoder.built_in, *view.built_in}
+    )
 
 
 def test_the_method_names_every_metric():

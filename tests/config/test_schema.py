@@ -147,12 +147,13 @@ def test_every_shipped_config_plans_without_any_data(monkeypatch):
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
-    for name in [each for each in configs if each.endswith(("-trials", "-controls"))]:
+    for name in [name for name in configs if name.endswith(("-trials", "-controls"))]:
         base = name.split("-")[0] + "-cured" if name.endswith("-trials") else name.rsplit("-", 1)[0]
         amended = deepcopy(configs[base])
         update_config(amended, configs[name])
         configs[name] = amended
-    assert all(Plan(raw).decodes for raw in configs.values())
+    for name, raw in configs.items():
+        assert Plan(raw).decodes, name
 
 
 def test_the_bucket_controls_keep_every_model_of_the_config_that_they_amend():
@@ -180,9 +181,9 @@ def test_the_stop_rule_control_changes_nothing_that_training_uses():
 
 def test_studies_share_a_model_that_both_need():
     studies = {"a": {**STUDY, "percents": [100]}, "b": {**STUDY, "kind": "buckets"}}
-    first, second = Plan({"name": "x", "studies": studies}).designs
-    folders = [{score.folder for score in each.systems.values()} for each in (first, second)]
-    assert [folder.name.split("_")[0] for folder in folders[0] & folders[1]] == ["beam-4"]
+    designs = Plan({"name": "x", "studies": studies}).designs
+    first, second = ({score.folder for score in design.systems.values()} for design in designs)
+    assert [folder.name.split("_")[0] for folder in first & second] == ["beam-4"]
 
 
 def test_multi30k_en_de_is_de_en_with_its_sides_swapped():
@@ -199,7 +200,7 @@ def test_named_test_sets_amend_a_built_in_one_and_a_list_of_parts_stays_one_set(
         "c"
     )
     assert list(corpus.test_sets) == ["old", "both", "usual"]
-    old, both, usual = (each.parts for each in corpus.test_sets.values())
+    old, both, usual = (split.parts for split in corpus.test_sets.values())
     assert (old[0].sets, len(both), len(usual[0].sets)) == (("tst2010",), 2, 6)
     assert old[0].iwslt == usual[0].iwslt
 
@@ -211,10 +212,9 @@ def test_a_probe_shares_its_models_with_the_studies_whose_views_it_names():
         "b": {**STUDY, "kind": "buckets", "experiments": "target", "edges": [10, 20]},
     }
     probe = {"c": {**STUDY, "kind": "probe", "views": views}}
-    without, with_probe = (
-        Plan({"name": "x", "studies": each}) for each in (studies, studies | probe)
-    )
-    assert [each.name for each in with_probe.models] == [each.name for each in without.models]
+    without = Plan({"name": "x", "studies": studies})
+    with_probe = Plan({"name": "x", "studies": studies | probe})
+    assert [model.name for model in with_probe.models] == [model.name for model in without.models]
     assert list(dict.fromkeys(key.view for key in with_probe.designs[-1].systems)) == views
 
 
@@ -258,8 +258,8 @@ def test_a_recipe_of_ones_own_may_amend_or_replace_the_built_in_cured():
 
 @pytest.mark.parametrize("tests", [{"test": "dev"}, {"tests": {"tuning": "dev", "test": {}}}])
 def test_a_test_set_may_be_the_dev_set(tests):
-    own = {"base": "multi30k-de-en", "dev": {"limit": 50}, **tests}
-    corpus = load_config(config(corpora={"c": own})).corpus("c")
+    settings = {"base": "multi30k-de-en", "dev": {"limit": 50}, **tests}
+    corpus = load_config(config(corpora={"c": settings})).corpus("c")
     assert next(iter(corpus.test_sets.values())) == corpus.dev
 
 

@@ -83,8 +83,11 @@ def test_cleaning_counts_each_reason(tmp_path, drop_repeats):
     dropped = Counter()
     corpus = Corpus(base="generated", max_characters=10, drop_repeats=drop_repeats)
     kept = list(kept_pairs(tmp_path / "p", corpus, dropped))
-    assert kept == [("a", "b")] * (2 - drop_repeats) + [("a", "g")]
-    assert dropped == Counter(copy=1, empty=1, too_long=1, repeat=int(drop_repeats))
+    if drop_repeats:
+        assert (kept, dropped.pop("repeat")) == ([("a", "b"), ("a", "g")], 1)
+    else:
+        assert kept == [("a", "b"), ("a", "b"), ("a", "g")]
+    assert dropped == {"copy": 1, "empty": 1, "too_long": 1}
 
 
 def tokeniser(language, **settings):
@@ -92,16 +95,8 @@ def tokeniser(language, **settings):
 
 
 def test_tokenisers():
-    assert tokeniser("en").words('Tom & "Al", well-fed.') == [
-        "Tom",
-        "&",
-        '"',
-        "Al",
-        '"',
-        ",",
-        "well-fed",
-        ".",
-    ]
+    words = tokeniser("en").words('Tom & "Al", well-fed.')
+    assert words == ["Tom", "&", '"', "Al", '"', ",", "well-fed", "."]
     split = tokeniser("en", split_hyphens=True)
     assert split.words("well-fed") == ["well", "@-@", "fed"]
     assert split.text(["well", "@-@", "fed", "&amp;", "."]) == "well-fed &amp;."

@@ -23,13 +23,12 @@ def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def read(part, *contents, warnings=None, **options):
+def read(part, *contents, **options):
     for name, content in zip("tu", contents, strict=False):
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     split = Corpus(source="de", target="en", test=part).test
-    found = [] if warnings is None else warnings
-    pairs = read_split(split, "de", "en", Path, lambda _, text: found.append(text), **options)
-    return [(one.text, two.text) for one, two in pairs]
+    pairs = read_split(split, "de", "en", Path, **options)
+    return [(source.text, target.text) for source, target in pairs]
 
 
 def as_csv(rows, **dialect):
@@ -187,8 +186,31 @@ def test_as_is_insists():
 
 
 def test_tokenised_text_gets_a_warning_unless_the_corpus_expects_it():
-    for is_tokenised, count in ((False, 1), (True, 0)):
-        warnings = []
-        read({"tsv": "t"}, "Ja.\tYes , sure .\n", warnings=warnings, is_tokenised=is_tokenised)
-        assert len(warnings) == count
-        assert all("on line 1: if that is tokenised" in each for each in warnings)
+    warnings = []
+    options = {"warn": lambda part, warning: warnings.append(warning)}
+    read({"tsv": "t"}, "Ja.\tYes , sure .\n", is_tokenised=True, **options)
+    assert warnings == []
+    read({"tsv": "t"}, "Ja.\tYes , sure .\n", **options)
+    [warning] = warnings
+    assert "on line 1: if that is tokenised" in warning
+
+
+@pytest.mark.parametrize(
+    ("mark", "kind", "most"),
+    [
+        ("a@@ b", "BPE", 2),
+        ("▁a", "SentencePiece", 2),
+        ("&apos;", "escaped", 5),
+        ("</s>", "token", 50),
+    ],
+)
+def test_a_stray_mark_brings_one_warning_and_more_are_refused(mark, kind, most):
+    def table(marked):
+        return f"Ja\tYes {mark}\n" * marked + "Ja\tYes\n" * (100 - marked)
+
+    warnings = []
+    read({"tsv": "t"}, table(most), warn=lambda part, warning: warnings.append(warning))
+    [warning] = warnings
+    assert kind in warning
+    with pytest.raises(LengthlabError, match=kind):
+        read({"tsv": "t"}, table(most + 1))

@@ -48,7 +48,9 @@ def test_a_prefix_counts_words_not_pieces(percent, kept):
 @pytest.mark.parametrize(("side", "column"), [("source", 0), ("target", 1)])
 def test_a_bucket_includes_both_edges_and_leaves_held_out_text_alone(side, column):
     bucket = Bucket(side=side, span=(3, 5))
-    assert training_rows(bucket) == [row for row in ROWS if 3 <= len(row[column]) <= 5]
+    rows = training_rows(bucket)
+    assert rows == [row for row in ROWS if 3 <= len(row[column]) <= 5]
+    assert {len(row[column]) for row in rows} == {3, 4, 5}
     assert bucket.applied(DATA, 50) is DATA
 
 
@@ -88,9 +90,9 @@ def test_editing_splits_are_disjoint_and_have_the_papers_sizes(leading_one, firs
     for split in ("train", "dev", "test"):
         part = EditingPart(editing="copy", split=split, leading_one=leading_one)
         strings[split] = [target for _, target in editing_pairs(part)]
-        assert {each[0] for each in strings[split]} == set(first_digits)
+        assert {string[0] for string in strings[split]} == set(first_digits)
     assert len({string for split in strings.values() for string in split}) == 28_000 + 1_000 + 3_000
-    lengths = {split: np.array([len(each.split()) for each in strings[split]]) for split in strings}
+    lengths = {split: np.array([len(text.split()) for text in strings[split]]) for split in strings}
     assert set(lengths["train"]) == set(lengths["dev"]) == {11, 12, 13, 14, 15}
     assert np.histogram(lengths["test"], [0, 11, 16, 21])[0].tolist() == [1_000] * 3
     assert np.mean(lengths["train"] == 15) == pytest.approx(16 / 31, abs=0.01)
@@ -106,13 +108,13 @@ def test_a_bucket_that_runs_out_gives_each_of_its_strings_once():
 def test_further_buckets_add_new_strings_and_change_no_other():
     def strings(split, *further):
         part = EditingPart(editing="copy", split=split, further_buckets=further)
-        found = [target for _, target in editing_pairs(part)]
-        assert len(set(found)) == len(found) == sum(bucket_sizes(part))
-        return found
+        targets = [target for _, target in editing_pairs(part)]
+        assert len(set(targets)) == len(targets) == sum(bucket_sizes(part))
+        return targets
 
     usual, test = strings("test"), strings("test", "96-100", "21-21")
     assert test[:3_000] == usual
-    lengths = np.array([len(each.split()) for each in test[3_000:]])
+    lengths = np.array([len(string.split()) for string in test[3_000:]])
     assert np.histogram(lengths, [21, 22, 96, 101])[0].tolist() == [1_000, 0, 1_000]
     assert np.mean(lengths[1_000:] == 100) == pytest.approx(16 / 31, abs=0.05)
     assert not set(test) & set(strings("dev", "16-20", "21-21", "96-100"))

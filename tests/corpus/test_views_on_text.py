@@ -67,6 +67,6 @@ def test_texts_are_the_pairs_that_a_transformer_trains_on(view):
         for chunk in view.training_chunks(data, vocabulary)
         for pair in zip(chunk.source, chunk.target, strict=True)
     ]
-    found = view.training_texts(PAIRS, data, tools("xx", vocabulary, tokeniser="spaces"))
-    assert list(found) == expected
+    texts = view.training_texts(PAIRS, data, tools("xx", vocabulary, tokeniser="spaces"))
+    assert list(texts) == expected
     assert len(expected) > 5

@@ -10,7 +10,7 @@ def iwslt_files(sets, source, target):
     files, pair = {}, f"{source}-{target}"
     for name, pairs in sets.items():
         for side, language in enumerate((source, target)):
-            lines = [escape(each[side]) for each in pairs]
+            lines = [escape(texts[side]) for texts in pairs]
             if name == "train":
                 head = [
                     '<doc docid="1" genre="lectures">',
