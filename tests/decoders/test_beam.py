@@ -3,9 +3,8 @@ import torch
 from support.decoding import best_outputs
 from support.tables import EOS, Table, sources
 
-from lengthlab.decoders.beam import Beam
-from lengthlab.decoders.search.candidates import CandidateFinder
-from lengthlab.decoders.search.frontier import Frontier
+from lengthlab.decoders.beam import Beam, CandidateFinder
+from lengthlab.decoders.search import Extensions, Frontier
 
 ROWS, SOURCES = sources(25)
 SCORERS = [
@@ -18,8 +17,8 @@ SCORERS = [
 ]
 
 
-def found(table, **settings):
-    return [each.tokens for each in best_outputs(table, SOURCES, Beam(**settings))]
+def searched(table, **settings):
+    return [output.tokens for output in best_outputs(table, SOURCES, Beam(**settings))]
 
 
 @pytest.mark.parametrize(("settings", "scorer"), SCORERS)
@@ -29,7 +28,7 @@ def test_a_wide_beam_equals_brute_force(settings, scorer):
     for source in ROWS:
         outputs = table.all_outputs(source, 4)
         expected.append(max(outputs, key=lambda y: scorer(outputs[y], min(len(y) + 1, 4))))
-    assert found(table, size=130, max_length=4, **settings) == expected
+    assert searched(table, size=130, max_length=4, **settings) == expected
 
 
 @pytest.mark.parametrize(("settings", "scorer"), SCORERS)
@@ -41,7 +40,7 @@ def test_a_wide_fairseq_beam_equals_brute_force(settings, scorer):
         return max(outputs, key=lambda y: scorer(table.log_prob(source, y), len(y) + 1))
 
     wide = {"size": 60, "max_length": 3, "stop_rule": "set-aside", "allow_empty": False}
-    assert found(table, **wide, **settings) == list(map(best, ROWS))
+    assert searched(table, **wide, **settings) == list(map(best, ROWS))
 
 
 def extensions(table, source, alive):
@@ -55,23 +54,25 @@ def extensions(table, source, alive):
 def plain_competing_beam(table, source, k, limit, scorer):
     beam = [((), 0.0)]
     for _ in range(limit):
-        done = [each for each in beam if each[0][-1:] == (EOS,)]
-        pool = done + extensions(table, source, [each for each in beam if each not in done])
-        beam = sorted(pool, key=lambda each: -scorer(each[1], len(each[0])))[:k]
+        done = [(tokens, total) for tokens, total in beam if tokens[-1:] == (EOS,)]
+        pool = done + extensions(table, source, [entry for entry in beam if entry not in done])
+        beam = sorted(pool, key=lambda entry: -scorer(entry[1], len(entry[0])))[:k]
     return tuple(token for token in beam[0][0] if token != EOS)
 
 
 def plain_fairseq_beam(table, source, k, limit):
     alive, done = [((), 0.0)], []
     for length in range(limit + 1):
-        pool = [each for each in extensions(table, source, alive) if each[0] != (EOS,)]
-        pool = [each for each in pool if length < limit or each[0][-1] == EOS]
-        pool = sorted(pool, key=lambda each: -each[1])[: 2 * k]
-        done += [each for each in pool[:k] if each[0][-1] == EOS][: k - len(done)]
+        pool = [entry for entry in extensions(table, source, alive) if entry[0] != (EOS,)]
+        pool = [(tokens, total) for tokens, total in pool if length < limit or tokens[-1] == EOS]
+        pool = sorted(pool, key=lambda entry: -entry[1])[: 2 * k]
+        done += [(tokens, total) for tokens, total in pool[:k] if tokens[-1] == EOS][
+            : k - len(done)
+        ]
         if len(done) == k:
             break
-        alive = [each for each in pool if each[0][-1] != EOS][:k]
-    return max(done, key=lambda each: each[1] / len(each[0]) ** 0.6)[0][:-1]
+        alive = [(tokens, total) for tokens, total in pool if tokens[-1] != EOS][:k]
+    return max(done, key=lambda entry: entry[1] / len(entry[0]) ** 0.6)[0][:-1]
 
 
 @pytest.mark.parametrize("size", [1, 2, 4])
@@ -79,7 +80,7 @@ def plain_fairseq_beam(table, source, k, limit):
 def test_a_narrow_beam_equals_a_plain_one_with_no_pruning(size, settings, scorer):
     table = Table(6, eos_weight=0.2)
     expected = [plain_competing_beam(table, source, size, 8, scorer) for source in ROWS]
-    assert found(table, size=size, max_length=8, **settings) == expected
+    assert searched(table, size=size, max_length=8, **settings) == expected
 
 
 @pytest.mark.parametrize("eos_weight", [0.2, 1, 3])
@@ -88,7 +89,7 @@ def test_a_narrow_fairseq_beam_equals_a_plain_one(size, eos_weight):
     table = Table(6, eos_weight)
     settings = {"stop_rule": "set-aside", "length_penalty": 0.6, "allow_empty": False}
     expected = [plain_fairseq_beam(table, source, size, 6) for source in ROWS]
-    assert found(table, size=size, max_length=6, **settings) == expected
+    assert searched(table, size=size, max_length=6, **settings) == expected
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])
@@ -104,21 +105,22 @@ def test_blocking_finds_the_best_output_with_no_repeated_ngram(n):
         ]
         return max(allowed, key=outputs.get)
 
-    blocked = found(table, size=130, max_length=6, block_ngrams=n)
+    blocked = searched(table, size=130, max_length=6, block_ngrams=n)
     assert blocked == list(map(best, ROWS))
-    assert blocked != found(table, size=130, max_length=6)
+    assert blocked != searched(table, size=130, max_length=6)
 
 
 @pytest.mark.parametrize(("outputs", "k"), [(2554, 1), (2554, 20), (301, 4), (7, 7)])
 def test_candidates_are_the_head_of_a_full_sort(outputs, k):
     table, (rows, batch) = Table(outputs), sources(30)
     frontier = Frontier(table, batch)
+    finder = CandidateFinder(frontier, Beam(size=k))
     # Sentences hold from none to k hypotheses, and the last has none.
     parents = torch.arange(29).repeat_interleave(torch.arange(1, 30) % (k + 1))
     tokens = torch.arange(len(parents)) % outputs
     so_far = -torch.rand(len(parents), generator=torch.Generator().manual_seed(0)).double()
-    frontier.extend(parents, tokens, so_far)
-    candidates = CandidateFinder(table, 30, Beam(size=k)).best(frontier, 2 * k)
+    frontier.extend(Extensions(parents, tokens, so_far))
+    candidates = finder.best(2 * k)
     for sentence, source in enumerate(rows):
         everything = [
             (float(so_far[row]) + step, row, token)

@@ -31,8 +31,9 @@ def test_only_a_quantised_peer_may_write_other_outputs(benchmark_module, decoder
     def race(changes, is_quantised=False):
         def decode(sources, decoder, _):
             decoder = decoder.model_copy(update=changes)
-            found = (own for _, own in sorted(decoder.search(predictor, sources, seed=7)))
-            return [each.tokens for own in found for each in own for _ in range(each.draws)]
+            decoded = sorted(decoder.search(predictor, sources, seed=7))
+            outputs = [output for _, outputs in decoded for output in outputs]
+            return [output.tokens for output in outputs for _ in range(output.draws)]
 
         peer = SimpleNamespace(name="peer", is_quantised=is_quantised, decode=decode)
         sources, load = random_sequences(6, INPUTS, seed=1), races.Load(decoder, 6, (1, 2, 3))

@@ -32,8 +32,12 @@ def test_a_sentence_draws_the_same_samples_in_any_company(room):
     task = DecodeTask(model, random_sequences(12, INPUTS, seed=3), seed=5)
 
     def drawn(part):
-        found = Sample(count=9, max_length=7).run_settled(part)
-        return {part.place(index): [each.tokens for each in own] for index, own in found}
+        decoded = Sample(count=9, max_length=7).run_settled(part)
+        return {
+            part.place(index): [sample.tokens for sample in samples] for index, samples in decoded
+        }
 
     parts = [task.take(np.array(rows)) for rows in ([11, 2, 7], [0, 1, 3, 4], [5, 6, 8, 9, 10])]
-    assert drawn(task) == {index: own for part in parts for index, own in drawn(part).items()}
+    whole = drawn(task)
+    assert len(whole) == 12
+    assert whole == drawn(parts[0]) | drawn(parts[1]) | drawn(parts[2])

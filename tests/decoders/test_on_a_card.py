@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from support.decoding import decode
 from support.models import INPUTS, random_sequences, tiny_model
 from support.pretend_cuda import CARD
 
@@ -11,9 +12,8 @@ from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.sample import Sample
-from lengthlab.decoders.search import frontier
-from lengthlab.decoders.search.batching import row_budget
-from lengthlab.models import devices as memory
+from lengthlab.decoders.search import row_budget
+from lengthlab.models import devices
 from lengthlab.models.transformer import network
 from lengthlab.models.transformer.predictor import CachedPrefixes, TransformerPredictor
 
@@ -27,8 +27,9 @@ DECODERS = [
 
 
 def outputs(decoder, device, base="without-tears"):
-    found = decoder.search(TransformerPredictor(tiny_model(base).to(device)), SOURCES)
-    return {index: [each.tokens for each in own] for index, own in found}
+    predictor = TransformerPredictor(tiny_model(base).to(device))
+    decoded = decode(predictor, SOURCES, decoder)
+    return [[output.tokens for output in outputs] for outputs in decoded]
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
@@ -48,13 +49,13 @@ def test_the_host_waits_at_most_twice_a_step(base, decoder, pretend_cuda, monkey
 
     monkeypatch.setattr(CachedPrefixes, "_step", counted)
     list(decoder.search(predictor, SOURCES))
-    each_step = torch.tensor([*waits_so_far, pretend_cuda.waits]).diff()
-    assert len(each_step) > 2
-    assert 1 <= each_step.max() <= 2
+    waits_per_step = torch.tensor([*waits_so_far, pretend_cuda.waits]).diff()
+    assert len(waits_per_step) > 2
+    assert 1 <= waits_per_step.max() <= 2
 
 
 @pytest.mark.usefixtures("pretend_cuda")
-@pytest.mark.parametrize("module", [frontier, network])
+@pytest.mark.parametrize("module", [devices, network])
 def test_the_pretence_catches_a_tensor_left_on_the_host(module, monkeypatch):
     monkeypatch.setattr(module, "sent_to", lambda device, tensor: tensor)
     with pytest.raises(RuntimeError, match="the host"):
@@ -71,7 +72,7 @@ def test_batches_follow_the_real_lengths_and_the_jobs_share(monkeypatch):
 
     nodes = 16 * 2**30 // 4 // (2 * 4 * 6 * 512)
     assert (rows(0), rows(25), rows(1_000)) == (nodes // 40, nodes // 50, nodes // 300)
-    monkeypatch.setattr(memory, "_jobs_on_card", 3)
+    monkeypatch.setattr(devices, "_jobs_on_card", 3)
     assert rows(25) == nodes // 3 // 50
 
 
@@ -81,8 +82,8 @@ def test_a_model_that_never_fits_gets_a_message(monkeypatch, jobs, pauses):
         raise torch.OutOfMemoryError
 
     slept = []
-    monkeypatch.setattr(memory, "_jobs_on_card", jobs)
+    monkeypatch.setattr(devices, "_jobs_on_card", jobs)
     monkeypatch.setattr("time.sleep", slept.append)
     with pytest.raises(LengthlabError, match="out of GPU memory for the model; lower jobs_per_gpu"):
-        memory.once_it_fits(load, "the model")
+        devices.once_it_fits(load, "the model")
     assert slept == pauses

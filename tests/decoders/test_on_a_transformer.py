@@ -23,36 +23,34 @@ DECODERS = [
 ]
 
 
-def texts(decoded):
-    return {index: [(each.tokens, each.draws) for each in outputs] for index, outputs in decoded}
-
-
-@pytest.mark.parametrize("decoder", DECODERS)
-@pytest.mark.parametrize("base", [*BASES, "cured"])
-def test_a_sentence_decodes_alike_alone_and_in_a_batch(base, decoder, device):
-    predictor = TransformerPredictor(tiny_model(base).to(device))
-    together = texts(decode(predictor, SOURCES, decoder))
-    predictor.capacity = 1
-    assert texts(decode(predictor, SOURCES, decoder)) == together
+def draws(decoded):
+    return [[(output.tokens, output.draws) for output in outputs] for outputs in decoded]
 
 
 @pytest.mark.parametrize("decoder", DECODERS)
 @pytest.mark.parametrize("base", [*BASES, "cured"])
 @torch.no_grad()
-def test_a_stored_log_probability_equals_its_rescore(base, decoder, device, tmp_path):
+def test_outputs_equal_their_rescore_and_those_decoded_alone(base, decoder, device, tmp_path):
     model = tiny_model(base).to(device)
-    write_outputs(
-        tmp_path / "o.npz", in_output_chunks(decode(TransformerPredictor(model), SOURCES, decoder))
-    )
-    [chunk] = read_outputs(tmp_path / "o.npz")
+    predictor = TransformerPredictor(model)
+    together = decode(predictor, SOURCES, decoder)
+    write_outputs(tmp_path / "outputs.npz", in_output_chunks(enumerate(together)))
+    [chunk] = read_outputs(tmp_path / "outputs.npz")
     steps = model.score(SOURCES.take(chunk.sentence), chunk.sequences).cpu().numpy()
     endings = steps[np.arange(len(steps)), chunk.length]
     np.testing.assert_allclose(chunk.log_prob, steps.sum(1) - chunk.capped * endings, atol=1e-4)
 
+    # With no room, each sentence and each sample is a batch. The pretend card is slow, and has the
+    # CPU's arithmetic, so the first two sources are enough there.
+    count = 2 if device.type == "cuda" and not torch.cuda.is_available() else len(SOURCES)
+    predictor.capacity = 1
+    alone = decode(predictor, SOURCES.take(np.arange(count)), decoder)
+    assert draws(alone) == draws(together[:count])
+
 
 def test_equal_sources_get_samples_of_their_own():
     twins = Sequences.of([[], []])
-    first, second = texts(decode(TransformerPredictor(tiny_model()), twins, DECODERS[2])).values()
+    first, second = draws(decode(TransformerPredictor(tiny_model()), twins, DECODERS[2]))
     assert first != second
 
 
@@ -69,9 +67,9 @@ class ShortOfMemory(TransformerPredictor):
 def test_running_out_of_memory_splits_the_batch(decoder):
     model = tiny_model()
     short = ShortOfMemory(model)
-    assert texts(decode(short, SOURCES, decoder)) == texts(
+    assert draws(decode(short, SOURCES, decoder)) == draws(
         decode(TransformerPredictor(model), SOURCES, decoder)
     )
     short.most_sentences = 0
     with pytest.raises(LengthlabError, match="single sentence"):
-        list(decode(short, SOURCES, decoder))
+        decode(short, SOURCES, decoder)

@@ -12,7 +12,6 @@ from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.decoders.mbr import least_risky
 from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.decoders.sample import Sample
-from lengthlab.decoders.search.sampling import sample
 from lengthlab.models.baselines import UnigramPredictor
 
 
@@ -30,29 +29,30 @@ def assert_follows(draws, probabilities):
 @pytest.mark.parametrize(("outputs", "max_length"), [(4, 4), (37, 2)])
 def test_samples_follow_the_known_distribution(outputs, max_length):
     table, (rows, batch) = Table(outputs), sources(2)
-    for index, samples in decode(table, batch, Sample(count=20_000, max_length=max_length)):
-        truth = table.all_outputs(rows[index], max_length)
-        assert sum(each.draws for each in samples) == 20_000
+    drawn = decode(table, batch, Sample(count=20_000, max_length=max_length))
+    for source, samples in zip(rows, drawn, strict=True):
+        truth = table.all_outputs(source, max_length)
+        assert sum(sample.draws for sample in samples) == 20_000
         assert_follows(
-            {each.tokens: each.draws for each in samples},
-            {y: math.exp(v) for y, v in truth.items()},
+            {sample.tokens: sample.draws for sample in samples},
+            {tokens: math.exp(log_prob) for tokens, log_prob in truth.items()},
         )
-        assert all(each.capped == (len(each.tokens) == max_length) for each in samples)
+        assert all(sample.capped == (len(sample.tokens) == max_length) for sample in samples)
 
 
 def test_the_model_runs_once_for_each_distinct_prefix():
     table = Table()
-    [samples] = sample(table, sources(1)[1], Sample(count=1_000, max_length=5), [(0,)], rows=1_000)
-    prefixes = {each.tokens[:at] for each in samples for at in range(min(len(each.tokens), 4) + 1)}
+    [samples] = decode(table, sources(1)[1], Sample(count=1_000, max_length=5))
+    prefixes = {sample.tokens[:length] for sample in samples for length in range(5)}
     assert table.rows_run == len(prefixes) < 200
 
 
 def test_drawing_in_rounds_changes_nothing():
     settings, batch = Sample(count=50, max_length=6), sources(3)[1]
-    whole, in_rounds = (
-        sample(Table(), batch, settings, [(0,), (1,), (2,)], rows) for rows in (999, 7)
-    )
-    assert whole == in_rounds
+    roomy, small = Table(), Table()
+    small.capacity = 7 * 6  # seven samples at a time
+    assert decode(small, batch, settings) == decode(roomy, batch, settings)
+    assert small.rows_run > roomy.rows_run
 
 
 @pytest.mark.parametrize(
@@ -70,16 +70,16 @@ def test_each_truncation_of_a_unigram_model_keeps_the_models_own_log_probability
     counts = {"source": [0, 0, 0, 0, 0], "target": [0, 0, 50, 30, 5]}
     vocabulary = Vocabulary(list("._abc"), counts, {}, False, False)
     model = UnigramPredictor(vocabulary, sentences=15)
-    [(_, samples)] = decode(model, sources(1)[1], Sample(count=5_000, max_length=1, **settings))
-    firsts = {(*each.tokens, 0)[0]: each for each in samples}
+    [samples] = decode(model, sources(1)[1], Sample(count=5_000, max_length=1, **settings))
+    firsts = {sample.tokens[0] if sample.tokens else 0: sample for sample in samples}
     if sum(map(bool, weights)) > 1:
         assert_follows(
-            {t: each.draws for t, each in firsts.items()},
+            {token: sample.draws for token, sample in firsts.items()},
             dict(enumerate(np.divide(weights, sum(weights)))),
         )
     assert sorted(firsts) == np.flatnonzero(weights).tolist()
-    for token, each in firsts.items():
-        assert math.exp(each.log_prob) == pytest.approx([0.15, 0, 0.5, 0.3, 0.05][token])
+    for token, sample in firsts.items():
+        assert math.exp(sample.log_prob) == pytest.approx([0.15, 0, 0.5, 0.3, 0.05][token])
 
 
 def test_mbr_picks_the_highest_expected_sacrebleu_chrf():
@@ -94,8 +94,8 @@ def test_mbr_picks_the_highest_expected_sacrebleu_chrf():
         samples = [Hypothesis(tuple(row), 0.0, draws=1 + at % 3) for at, row in enumerate(rows)]
         gains = [
             sum(
-                each.draws * sentence_chrf(text, [other]).score
-                for each, other in zip(samples, texts, strict=True)
+                sample.draws * sentence_chrf(text, [reference]).score
+                for sample, reference in zip(samples, texts, strict=True)
             )
             for text in texts
         ]

@@ -72,11 +72,11 @@ def test_its_samples_have_the_generators_frequencies_for_the_commonest_prefix(la
     [(source, _)] = Counter(map(tuple, data.source)).most_common(1)
     real = [
         target
-        for each, target in zip(data.source, data.target, strict=True)
-        if tuple(each) == source
+        for prefix, target in zip(data.source, data.target, strict=True)
+        if tuple(prefix) == source
     ]
-    [(_, samples)] = decode(truth, Sequences.of([source]), Sample(count=4_000, max_length=30))
-    drawn = [each.tokens for each in samples for _ in range(each.draws)]
+    [samples] = decode(truth, Sequences.of([source]), Sample(count=4_000, max_length=30))
+    drawn = [sample.tokens for sample in samples for _ in range(sample.draws)]
     for feature in (len, lambda tokens: tokens[1]):
         tallies = [Counter(map(feature, side)) for side in (real, drawn)]
         common = [value for value, count in sum(tallies, Counter()).items() if count >= 40]
@@ -92,13 +92,13 @@ def test_the_divergence_is_zero_for_the_truth_and_else_the_mean_log_ratio(langua
 
     def along_references(model):
         outputs = first_outputs(divergences(model, truth, data.source, data.target))
-        return np.array([(each.log_prob, each.kl) for each in outputs]).T
+        return np.array([(output.log_prob, output.kl) for output in outputs]).T
 
-    own_log_probs, own_kl = along_references(truth)
-    assert abs(own_kl).max() < 1e-5
+    true_log_probs, true_kl = along_references(truth)
+    assert abs(true_kl).max() < 1e-5
     unigram = UnigramPredictor(language[0], 150)
     # The unigram model never saw UNK, so it is infinitely far from a truth that has it.
     assert np.isinf(along_references(unigram)[1]).all()
     unigram.table = unigram.table.clamp(min=-6).log_softmax(0)
     log_probs, kl = along_references(unigram)
-    assert kl.mean() == pytest.approx((own_log_probs - log_probs).mean(), rel=0.03)
+    assert kl.mean() == pytest.approx((true_log_probs - log_probs).mean(), rel=0.03)

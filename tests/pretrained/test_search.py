@@ -14,33 +14,35 @@ from support.pretrained import FAMILIES, SOURCES, open_model, save_tiny
 
 from lengthlab import LengthlabError
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders import exact
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.mbr import Mbr
 from lengthlab.decoders.outputs import first_outputs
 from lengthlab.decoders.sample import Sample
-from lengthlab.decoders.search import exact
-from lengthlab.decoders.search.batching import row_budget
+from lengthlab.decoders.search import row_budget
 from lengthlab.models.pretrained.inputs import at_places, forced_inputs
 
 
 def run(decoder, model, texts):
     task = DecodeTask(model, model.codec.encode_sources(texts), texts=texts, language="de")
-    return dict(decoder.run_within_limits(task)), task.notes
+    outputs = dict(decoder.run_within_limits(task))
+    assert len(outputs) == len(texts) and all(outputs.values())
+    return outputs, task.notes
 
 
 @torch.no_grad()
 def brute_force(network, source, words, end, longest):
     """{output: log-probability}, by a plain pass over each output."""
-    found = {}
+    log_probs = {}
     for length in range(longest + 1):
-        labels = torch.tensor([[*each, end] for each in product(words, repeat=length)])
+        labels = torch.tensor([[*tokens, end] for tokens in product(words, repeat=length)])
         sources = torch.tensor([source] * len(labels))
         table = network(sources, labels=labels).logits.double().log_softmax(-1)
         totals = table.gather(2, labels[..., None]).sum((1, 2))
-        found |= zip(map(tuple, labels[:, :-1].tolist()), totals.tolist(), strict=True)
-    return found
+        log_probs |= zip(map(tuple, labels[:, :-1].tolist()), totals.tolist(), strict=True)
+    return log_probs
 
 
 @pytest.mark.parametrize("most_listed", [exact._MOST_LISTED, 1])
@@ -57,14 +59,14 @@ def test_exact_search_equals_brute_force(tiny, monkeypatch, most_listed):
     )
     rows = [[*np.random.default_rng(n).integers(2, 90, 1 + n % 4), end] for n in range(24)]
     sources = Sequences.of(rows)
-    found = best_outputs(model.predictor, sources, Exact(start_beam=1, max_length=6))
+    modes = best_outputs(model.predictor, sources, Exact(start_beam=1, max_length=6))
     greedy = best_outputs(model.predictor, sources, Beam(size=1, max_length=6))
-    for source, best in zip(sources, found, strict=True):
+    for source, best in zip(sources, modes, strict=True):
         outputs = brute_force(network, source, words, end, 5)
         assert best.tokens == max(outputs, key=outputs.get)
         assert best.log_prob == pytest.approx(outputs[best.tokens], abs=1e-3)
-    assert [each.tokens for each in found] != [each.tokens for each in greedy]
-    assert len({each.tokens for each in found}) > 2
+    assert [mode.tokens for mode in modes] != [output.tokens for output in greedy]
+    assert len({mode.tokens for mode in modes}) > 2
 
 
 @pytest.mark.filterwarnings("ignore:Unfeasible length constraints")
@@ -95,6 +97,7 @@ def test_every_decoder_reports_the_log_probability_of_a_plain_pass(tiny, family,
         Sample(count=4, max_length=8),
         Mbr(count=4, max_length=8),
     ):
+        checked = 0
         for index, outputs in run(decoder, model, SOURCES)[0].items():
             for tokens, log_prob, capped, *_ in outputs:
                 if family == "m2m100" and framing.tokeniser.pad_token_id in tokens:
@@ -107,6 +110,8 @@ def test_every_decoder_reports_the_log_probability_of_a_plain_pass(tiny, family,
                 expected = table[range(len(tokens)), list(tokens)].sum()
                 expected += 0 if capped else table[-1, framing.end_tokens].logsumexp(0)
                 assert log_prob == pytest.approx(float(expected), abs=1e-3)
+                checked += 1
+        assert checked
 
 
 def test_batches_stay_small_at_a_vocabulary_of_250_000(tmp_path):
@@ -132,9 +137,9 @@ def test_splitting_decodes_each_sentence_as_if_alone(tiny, family):
     assert notes["sentences_after_split"] == 3 + 1
     [joined] = outputs[0]
     assert model.text(joined.tokens).split() == [
-        word for each in alone for word in model.text(each.tokens).split()
+        word for part in alone for word in model.text(part.tokens).split()
     ]
-    assert joined.log_prob == pytest.approx(sum(each.log_prob for each in alone), abs=1e-3)
+    assert joined.log_prob == pytest.approx(sum(part.log_prob for part in alone), abs=1e-3)
 
 
 def test_a_stop_string_ends_an_output_and_is_no_part_of_it(tiny):

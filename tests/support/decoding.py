@@ -1,11 +1,12 @@
 """Decoders run on a bare predictor."""
 
-from lengthlab.decoders.outputs import first_outputs
-
 
 def decode(predictor, sources, decoder):
-    return decoder.search(predictor, sources)
+    """Each source's outputs, in order. No source may be left out, so a loop over them has work."""
+    decoded = sorted(decoder.search(predictor, sources))
+    assert [index for index, outputs in decoded if outputs] == list(range(len(sources)))
+    return [outputs for _, outputs in decoded]
 
 
 def best_outputs(predictor, sources, decoder):
-    return first_outputs(decode(predictor, sources, decoder))
+    return [outputs[0] for outputs in decode(predictor, sources, decoder)]

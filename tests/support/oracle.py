@@ -11,15 +11,15 @@ class Oracle:
         self.is_seq2seq = hf.AutoConfig.from_pretrained(folder).is_encoder_decoder
         kind = hf.AutoModelForSeq2SeqLM if self.is_seq2seq else hf.AutoModelForCausalLM
         self.network = kind.from_pretrained(folder, dtype=torch.float32).eval()
-        own = self.network.generation_config
-        self.ends = set(np.ravel(own.eos_token_id).tolist())
+        generation = self.network.generation_config
+        self.ends = set(np.ravel(generation.eos_token_id).tolist())
         if end_of_turn:
             self.ends.add(self.tokeniser.convert_tokens_to_ids(end_of_turn))
-        self.forced = own.forced_bos_token_id
+        self.forced = generation.forced_bos_token_id
         if hasattr(self.tokeniser, "get_lang_id"):
             self.tokeniser.src_lang, self.tokeniser.tgt_lang = "de", "en"
             self.forced = self.tokeniser.get_lang_id("en")
-        own.forced_eos_token_id = None
+        generation.forced_eos_token_id = None
 
     def read(self, source):
         text = self.prompt.replace("{source}", source)
@@ -57,7 +57,7 @@ class Oracle:
             eos_token_id=list(self.ends),
             forced_bos_token_id=self.forced,
         )[0, 1 + forced if self.is_seq2seq else ids.size(1) :].tolist()
-        return [each for each in written if each not in self.ends]
+        return [token for token in written if token not in self.ends]
 
     def text(self, ids):
         return " ".join(self.tokeniser.decode(ids, skip_special_tokens=True).split())

@@ -1,1 +1,1 @@
-"""Decoders, one file for each kind. Their settings import no torch; `search/` does."""
+"""Decoders, a file for each kind. The plan imports them all, so they import torch lazily."""

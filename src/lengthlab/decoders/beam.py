@@ -1,7 +1,12 @@
-"""Beam search as a decoder."""
+"""Beam search, with the stop rule of either paper, and the remedies that change it."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -10,18 +15,30 @@ from lengthlab.config.base import AnyOf, Count
 from lengthlab.config.recipes import BeamSize, CommonRecipe, LengthPenalty
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.interface import Decoder, DecodeTask
-from lengthlab.decoders.outputs import Decoded
+from lengthlab.decoders.outputs import Decoded, Hypothesis, first_outputs
 from lengthlab.decoders.registry import decoder
-from lengthlab.decoders.splitting import by_sentence
-from lengthlab.models.interface import Predictor
+from lengthlab.decoders.search import (
+    Extensions,
+    Frontier,
+    ranks_within,
+    row_budget,
+    search_distinct,
+)
+from lengthlab.errors import LengthlabError
+from lengthlab.lazy import torch
+from lengthlab.models.interface import Predictor, row_blocks
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Reward = Annotated[float, Field(ge=-1_000, le=1_000)]
 _BLOCK_HYPOTHESES = 8_000  # what a GPU searches at once
+_VECTOR_WIDTH = 16  # A CPU takes the maxima of this many groups of tokens at once.
 
 
 @decoder
 class Beam(Decoder):
-    """Beam search with the stop rule of either paper, and the remedies that change its ranking."""
+    """The best output that a beam of `size` hypotheses finds."""
 
     kind: Literal["beam"] = "beam"
     size: BeamSize = 4
@@ -54,21 +71,15 @@ class Beam(Decoder):
 
     def settled_on(self, task: DecodeTask) -> Self:
         if self.split:
-            return self
-        return Decoder.settled_on(self._tuned(task) if self.tune_reward else self, task)
-
-    def run_settled(self, task: DecodeTask) -> Iterator[Decoded]:
-        if self.split:
-            return by_sentence(self.model_copy(update={"split": False}), task)
-        return super().run_settled(task)
-
-    def run(self, task: DecodeTask) -> Iterator[Decoded]:
-        if self.split:
-            raise self.fault("can split sources only as a study's remedy")
-        beam = self._tuned(task) if self.tune_reward else self
-        return beam.search(task.model.predictor, task.sources)
+            if len(task.texts) != len(task.sources):
+                raise self.fault("can split sources only as a study's remedy")
+            return self  # It is settled on the sentences, once they are split.
+        if self.tune_reward:
+            return self._tuned(task).settled_on(task)
+        return super().settled_on(task)
 
     def _tuned(self, task: DecodeTask) -> Self:
+        """This beam, with the word reward that has the highest BLEU on dev."""
         if task.dev_bleu is None:
             raise self.fault("has no dev set here to choose a tune_reward on")
         beams = [
@@ -80,11 +91,232 @@ class Beam(Decoder):
         task.notes.update(word_reward=best.word_reward, dev_bleu_by_reward=scores)
         return best
 
-    def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
-        from lengthlab.decoders.search.batching import row_budget, search_distinct
-        from lengthlab.decoders.search.beam import beam_search
+    def run_settled(self, task: DecodeTask) -> Iterator[Decoded]:
+        if self.split:
+            return _decode_by_sentence(self.model_copy(update={"split": False}), task)
+        return super().run_settled(task)
 
+    def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
         batch_size = row_budget(predictor, sources, self.max_length) // self.size
-        return search_distinct(
-            predictor, sources, batch_size, lambda batch: beam_search(predictor, batch, self)
-        )
+        return search_distinct(predictor, sources, batch_size, self.search_batch)
+
+    def search_batch(self, predictor: Predictor, sources: Sequences) -> list[Hypothesis]:
+        """The best output for each source of one batch."""
+        search = _compete if self.stop_rule == "compete" else _set_aside
+        outputs = search(Frontier(predictor, sources), self)
+        if None in outputs:
+            raise LengthlabError("beam search found no output with a probability above zero")
+        return [output for output in outputs if output]
+
+    @property
+    def ranks_by_log_prob(self) -> bool:
+        """Whether the score is the log-probability, which can only fall as an output grows."""
+        return not (self.length_penalty or self.word_reward)
+
+    def score(self, log_probs: Tensor, length: int | Tensor) -> Tensor:
+        """log-probability / penalty(length) + reward * length. The length counts the end token."""
+        if self.ranks_by_log_prob:
+            return log_probs
+        base = (5 + length) / 6 if self.penalty_form == "gnmt" else length
+        return log_probs / base**self.length_penalty + self.word_reward * length
+
+    def score_bound(self, log_probs: Tensor, length: int) -> Tensor:
+        """The most that any continuation of these unfinished hypotheses could score."""
+        if self.ranks_by_log_prob:
+            return log_probs
+        lengths = torch.arange(length, self.max_length + 1)
+        return self.score(log_probs[..., None], lengths).amax(-1)
+
+
+def _compete(frontier: Frontier, beam: Beam) -> list[Hypothesis | None]:
+    """The rule that finished hypotheses keep their places until better ones push them out.
+
+    Unless a comment says otherwise, each tensor is [sentences, k]: a value for each slot of a beam.
+    """
+    k, finder = beam.size, CandidateFinder(frontier, beam)
+    finished: list[Hypothesis] = []
+    # For a slot that holds a finished hypothesis: its score, and its index in `finished`.
+    finished_scores = frontier.log_probs.new_full((len(frontier), k), -math.inf)
+    finished_indices = torch.full_like(finished_scores, -1, dtype=torch.int64)
+    while len(frontier):
+        length = frontier.length + 1
+
+        # 1. The k finished slots and the k best extensions compete for the k slots.
+        candidates = finder.best(k)
+        contenders = torch.cat([finished_scores, beam.score(candidates.log_probs, length)], 1)
+        scores, winners = contenders.topk(k)  # Winners from k up are extensions.
+        is_extension = (winners >= k) & (scores > -math.inf)
+        columns = (winners - k).clamp(min=0)
+        extensions = Extensions(*(tensor.gather(1, columns) for tensor in candidates))
+        finished_indices = finished_indices.gather(1, winners.clamp(max=k - 1))
+
+        # 2. An extension finishes at the end token, or at the length limit.
+        can_grow = (extensions.tokens != frontier.end_token) & (length < beam.max_length)
+        goes_on, finishes = is_extension & can_grow, is_extension & ~can_grow
+        finished_scores = scores.masked_fill(goes_on, -math.inf)
+        sentences, slots = finishes.nonzero(as_tuple=True)
+        finished_indices[sentences, slots] = len(finished) + torch.arange(len(slots))
+        finished += frontier.finish(extensions.take((sentences, slots)))
+
+        # 3. Prune what cannot beat the best finished hypothesis. Under a length bonus such a
+        # hypothesis could still crowd out one that can, so there only whole sentences are dropped.
+        best_finished = finished_scores.amax(1, keepdim=True)
+        can_win = goes_on & (beam.score_bound(extensions.log_probs, length) > best_finished)
+        goes_on = can_win if beam.ranks_by_log_prob else goes_on & can_win.any(1, keepdim=True)
+        frontier.extend(extensions.where(goes_on))
+
+    best_scores, best_slots = finished_scores.max(1, keepdim=True)  # [sentences, 1]
+    best = finished_indices.gather(1, best_slots).masked_fill(best_scores == -math.inf, -1)
+    return [finished[index] if index >= 0 else None for index in best[:, 0].tolist()]
+
+
+def _set_aside(frontier: Frontier, beam: Beam) -> list[Hypothesis | None]:
+    """fairseq's rule: an ending among the top k is set aside, and k of those end the search."""
+    k, finder = beam.size, CandidateFinder(frontier, beam)
+    finished: list[list[tuple[float, Hypothesis]]] = [[] for _ in range(len(frontier))]
+    finished_counts = torch.zeros_like(frontier.sentences)  # [sentences]
+    while len(frontier) and frontier.length < beam.max_length:
+        # 1. Take 2k extensions, [sentences, 2k], so that k are left even if k of them end.
+        candidates = finder.best(2 * k)
+        possible = candidates.log_probs > -math.inf
+        is_end = candidates.tokens == frontier.end_token
+
+        # 2. Set aside the endings among the first k.
+        finishes = (possible & is_end)[:, :k]
+        sentences, slots = finishes.nonzero(as_tuple=True)
+        endings = candidates.take((sentences, slots))
+        scores = beam.score(endings.log_probs, frontier.length + 1).tolist()
+        outputs = frontier.finish(endings)
+        for sentence, score, output in zip(sentences.tolist(), scores, outputs, strict=True):
+            finished[sentence].append((score, output))
+        finished_counts += finishes.sum(1)
+
+        # 3. Go on with the first k of the others, unless the sentence has its k endings.
+        goes_on = possible & ~is_end
+        goes_on &= (goes_on.cumsum(1) <= k) & (finished_counts < k)[:, None]
+        frontier.extend(candidates.where(goes_on))
+
+    if len(frontier):
+        # At the limit the end token is forced, and its cost counts in the ranking.
+        end_costs = [
+            frontier.prefixes.log_probs(rows)[:, frontier.end_token].cpu()
+            for rows in row_blocks(frontier.predictor, len(frontier))
+        ]
+        scores = beam.score(frontier.log_probs + torch.cat(end_costs), frontier.length + 1).tolist()
+        tokens, log_probs = frontier.tokens.tolist(), frontier.log_probs.tolist()
+        for row, sentence in enumerate(frontier.sentences.tolist()):
+            output = Hypothesis(tuple(tokens[row]), log_probs[row], capped=True)
+            finished[sentence].append((scores[row], output))
+    return [max(scored, key=lambda pair: pair[0])[1] if scored else None for scored in finished]
+
+
+class CandidateFinder:
+    """Finds each sentence's best extensions at every step of one batch, without sorting them all.
+
+    A row's vocabulary is split into groups, with token t in group t % groups. One fast pass finds
+    each group's maximum. A sentence's n best extensions must lie in its n groups with the highest
+    maxima, as each of those holds an extension that beats all of the other groups.
+
+    With 3 groups, the scores [1, 9, 2, 3, 8, 4] of tokens 0 to 5 form the groups [1, 3], [9, 8] and
+    [2, 4]. For n = 2, the maxima 9 and 4 select the last two, and sorting those finds 9 and 8.
+    """
+
+    def __init__(self, frontier: Frontier, beam: Beam) -> None:
+        """The frontier must be new, with a row for each sentence."""
+        self.frontier, self.predictor, self.beam = frontier, frontier.predictor, beam
+        self.sentences = torch.arange(len(frontier))
+        size = self.predictor.vocabulary_size
+        self.groups = _VECTOR_WIDTH * math.ceil(math.sqrt(size) / _VECTOR_WIDTH)
+        self.group_size = math.ceil(size / self.groups)
+        # [rows, group_size, groups]: the next token's log-probabilities, padded to whole groups.
+        shape = (len(frontier) * beam.size, self.group_size, self.groups)
+        self.next_log_probs = torch.empty(shape, device=self.predictor.device)
+        self.next_log_probs.flatten(1)[:, size:] = -math.inf
+
+    def best(self, count: int) -> Extensions:
+        """[sentences, count], most probable first. Minus infinity pads a sentence with fewer."""
+        from lengthlab.models.devices import on_host, sent_to
+
+        group_maxima = self._predict()  # [rows, groups]
+        rows, so_far = (sent_to(self.predictor.device, tensor) for tensor in self._slots())
+
+        # 1. Of each sentence's (hypothesis, group) pairs, keep the `count` with the best maxima.
+        maxima = (so_far[..., None] + group_maxima[rows]).flatten(1)
+        kept = maxima.topk(min(count, maxima.size(1)), sorted=False).indices  # [sentences, count]
+        slots, groups = kept // self.groups, kept % self.groups
+        parents = rows.gather(1, slots)
+
+        # 2. Score every token of those groups, [sentences, count * group_size], and sort these.
+        members = so_far.gather(1, slots)[..., None] + self.next_log_probs[parents, :, groups]
+        members = members.flatten(1)
+        log_probs, best = members.topk(min(count, members.size(1)))
+
+        # 3. Turn each winner's place back into its hypothesis and its token.
+        pair, place_in_group = best // self.group_size, best % self.group_size
+        tokens = place_in_group * self.groups + groups.gather(1, pair)
+        return Extensions(*on_host(parents.gather(1, pair), tokens, log_probs))
+
+    def _slots(self) -> tuple[Tensor, Tensor]:
+        """The row in each slot of each beam, and its log-probability: [sentences, beam size].
+
+        An empty slot names any row, and has minus infinity.
+        """
+        frontier = self.frontier
+        first_rows = torch.searchsorted(frontier.sentences, self.sentences)[:, None]
+        rows = (first_rows + torch.arange(self.beam.size)).clamp_(max=len(frontier) - 1)
+        so_far = frontier.log_probs.new_full(rows.shape, -math.inf)
+        so_far[frontier.sentences, ranks_within(frontier.sentences)] = frontier.log_probs
+        return rows, so_far
+
+    def _predict(self) -> Tensor:
+        """Fill `next_log_probs`, and return each group's maximum."""
+        frontier, maxima = self.frontier, []
+        for rows in row_blocks(self.predictor, len(frontier)):
+            log_probs = frontier.prefixes.log_probs(rows)
+            if frontier.length == 0 and not self.beam.allow_empty:
+                log_probs[:, frontier.end_token] = -math.inf
+            if 0 < self.beam.block_ngrams <= frontier.length:
+                _block_repeats(log_probs, frontier.tokens[rows], self.beam.block_ngrams)
+            self.next_log_probs[rows].flatten(1)[:, : self.predictor.vocabulary_size] = log_probs
+            maxima.append(self.next_log_probs[rows].amax(1))
+        return torch.cat(maxima)
+
+
+def _block_repeats(log_probs: Tensor, tokens: Tensor, n: int) -> None:
+    """Forbid each token that would complete an n-gram already in its row."""
+    from lengthlab.models.devices import sent_to
+
+    ngrams = tokens.unfold(1, n, 1)  # [rows, n-grams, n]
+    last_tokens = tokens[:, None, tokens.size(1) - n + 1 :]  # [rows, 1, n - 1]
+    rows, matches = (ngrams[:, :, :-1] == last_tokens).all(-1).nonzero(as_tuple=True)
+    places = sent_to(log_probs.device, rows * log_probs.size(1) + ngrams[rows, matches, -1])
+    log_probs.put_(places, log_probs.new_full(places.shape, -math.inf))
+
+
+def _decode_by_sentence(beam: Beam, task: DecodeTask) -> Iterator[Decoded]:
+    """The `split` remedy: cut each source into sentences, decode each, and join the outputs.
+
+    An output's log-probability is the sum of its sentences', each given its own source.
+    """
+    codec = task.model.codec
+    groups = [_split_sentences(text, task.language) for text in task.texts]
+    sentences = [sentence for group in groups for sentence in group]
+    sources = codec.encode_sources(sentences)
+    single = replace(task, sources=sources, texts=sentences, references=(), join=1, places=None)
+    outputs = iter(first_outputs(beam.run_within_limits(single)))
+    task.notes["sentences_after_split"] = len(sentences)
+    for index, group in enumerate(groups):
+        parts = list(islice(outputs, len(group)))
+        if len(parts) == 1:
+            yield index, parts
+        else:
+            tokens = tuple(codec.joined([part.tokens for part in parts]))
+            log_prob = sum(part.log_prob for part in parts)
+            yield index, [Hypothesis(tokens, log_prob, any(part.capped for part in parts))]
+
+
+def _split_sentences(text: str, language: str) -> list[str]:
+    """A text's sentences, at least one. It cannot know where a probe joined sentences."""
+    from sentencex import segment
+
+    return [sentence.strip() for sentence in segment(language, text) if sentence.strip()] or [text]

@@ -1,8 +1,12 @@
-"""What a decoder is, the cap on its outputs, and the blocks in which it works."""
+"""What a decoder is, the cap on its outputs, and the blocks in which it works.
+
+A decode takes three steps. `settled_on` fixes what depends on the whole test set. `blocks_of` cuts
+the set into blocks, which a job saves one by one. `run_settled` decodes a block, by calling the
+method that a kind of decoder defines: `search`, or `run` if it needs more than a predictor.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,31 +14,29 @@ from pydantic import Field
 
 from lengthlab.config.base import Positive
 from lengthlab.config.recipes import CommonRecipe
-from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
+from lengthlab.decoders.search import distinct_sources, length_batches
 from lengthlab.models.interface import Model, Predictor
 from lengthlab.plugins.components import Component
 
 LONGEST_OUTPUT = 10_000
-_OVER_REFERENCES = 3
+# A cap is so many times the longest reference or source.
+_CAP_FACTOR = 3
 # A tokeniser made for the source's script can need five times as many tokens for another.
-_OVER_FOREIGN_SOURCES = 8
+_TRANSLATION_CAP_FACTOR = 8
+_BLOCK_SOURCE_TOKENS = 16_000  # as many as one batch takes on a GPU
 
 
 def cap_for_references(longest: int) -> int:
     """One cap for the whole test set, so that it tells nothing of any one sentence's length."""
-    return min(LONGEST_OUTPUT, _OVER_REFERENCES * longest)
+    return min(LONGEST_OUTPUT, _CAP_FACTOR * longest)
 
 
 def cap_for_sources(longest: int, is_translation: bool) -> int:
-    """The same where there are no references."""
-    factor = _OVER_FOREIGN_SOURCES if is_translation else _OVER_REFERENCES
+    """The cap for a test set that has no references, from its longest source."""
+    factor = _TRANSLATION_CAP_FACTOR if is_translation else _CAP_FACTOR
     return min(LONGEST_OUTPUT, factor * longest)
-
-
-# An output for joined sentences may have this many tokens for each of the longest source's.
-_JOINED_LENGTH_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,18 @@ class DecodeTask:
     places: np.ndarray | None = None
 
     def place(self, index: int) -> int:
-        """What seeds a sentence, so that its draws do not depend on how the set is cut."""
+        """A source's number in the whole test set. It seeds the source's draws."""
         return index if self.places is None else int(self.places[index])
 
     def take(self, rows: np.ndarray) -> "DecodeTask":
         """The same task for just these sources."""
-        texts, references = (
-            [each[row] for row in rows] if each else () for each in (self.texts, self.references)
+        return replace(
+            self,
+            sources=self.sources.take(rows),
+            texts=[self.texts[row] for row in rows] if self.texts else (),
+            references=[self.references[row] for row in rows] if self.references else (),
+            places=rows if self.places is None else self.places[rows],
         )
-        sources = self.sources.take(rows)
-        places = rows if self.places is None else self.places[rows]
-        return replace(self, sources=sources, texts=texts, references=references, places=places)
 
 
 class Decoder(Component):
@@ -82,67 +85,13 @@ class Decoder(Component):
     # False if a built-in one draws no random number, so that seeds can share a decode.
     uses_seed: ClassVar[bool] = True
 
-    def run_within_limits(self, task: DecodeTask) -> Iterator[Decoded]:
-        """`run`, with max_length raised for joined sentences and lowered to a model's positions."""
-        return self.settled_on(task).run_settled(task)
-
-    def settled_on(self, task: DecodeTask) -> Self:
-        """This decoder, with all that depends on the whole test set chosen and noted."""
-        if task.texts:
-            task.notes.update(task.model.codec.reading_notes(task.texts, task.references))
-        if task.join == 1:
-            return self
-        needed = _JOINED_LENGTH_FACTOR * int(task.sources.lengths.max())
-        max_length = max(self.max_length, min(needed, task.join * self.max_length, LONGEST_OUTPUT))
-        task.notes["max_length"] = max_length
-        return self.model_copy(update={"max_length": max_length})
-
-    def run_settled(self, task: DecodeTask) -> Iterator[Decoded]:
-        """Decode any part of the test set that it was settled on."""
-        room = task.model.codec.room(task.sources)
-        limits = np.full(len(task.sources), self.max_length)
-        if room is not None:
-            limits = room.clip(1, self.max_length)
-        for number, limit in enumerate(np.unique(limits)[::-1].tolist()):
-            rows = np.flatnonzero(limits == limit)
-            group = task.take(rows)
-            if self.block_size is None:
-                # It may seed by a source's index, and those start afresh in each group.
-                group = replace(group, seed=task.seed + number * 2**31)
-            for index, outputs in self.model_copy(update={"max_length": limit})._run_checked(group):
-                yield int(rows[index]), outputs
-
-    def _run_checked(self, task: DecodeTask) -> Iterator[Decoded]:
-        for index, outputs in self.run(task):
-            if self.plugin:
-                if not 0 <= index < len(task.sources):
-                    raise self.fault(f"gave outputs for the sentence {index}, which does not exist")
-                self.check(outputs, task.model.predictor)
-            yield index, outputs
-
-    def run(self, task: DecodeTask) -> Iterator[Decoded]:
-        """Yield each sentence's index and its distinct outputs once, in any order."""
-        return self.search(task.model.predictor, task.sources, task.seed)
-
     def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
-        """The same, from the next-token interface alone."""
+        """Yield each source's index and its distinct outputs once, in any order."""
         raise NotImplementedError
 
-    def check(self, outputs: list[Hypothesis], predictor: Predictor) -> None:
-        """Refuse a sentence's outputs if the model could not have written them."""
-        if not outputs or len({tuple(each.tokens) for each in outputs}) < len(outputs):
-            raise self.fault(
-                "must give each sentence some distinct outputs; `draws` counts repeats"
-            )
-        for tokens, log_prob, _, draws, *_ in outputs:
-            if predictor.end_token in tokens:
-                raise self.fault("wrote the end token among an output's tokens")
-            if unknown := [each for each in tokens if not 0 <= each < predictor.vocabulary_size]:
-                raise self.fault(f"wrote the id {unknown[0]}, which the model cannot write")
-            if len(tokens) > self.max_length:
-                raise self.fault(f"wrote {len(tokens)} tokens, over max_length ({self.max_length})")
-            if not (log_prob <= 0 and draws >= 1):
-                raise self.fault(f"gave an output the log-probability {log_prob} and {draws} draws")
+    def run(self, task: DecodeTask) -> Iterator[Decoded]:
+        """Yield what `search` does, with the whole task at hand: the codec, texts and places."""
+        return self.search(task.model.predictor, task.sources, task.seed)
 
     def statistics(self, chunk: OutputChunk) -> dict[str, np.ndarray]:
         """A number for each sentence of the chunk, by name. The mean of each is a metric."""
@@ -166,35 +115,85 @@ class Decoder(Component):
 
     @property
     def outputs_per_sentence(self) -> int:
-        """The most that it stores, for the plan's estimate of the disk."""
+        """The most outputs that it stores for a sentence, for the plan's estimate of the disk."""
         return 1
+
+    def run_within_limits(self, task: DecodeTask) -> Iterator[Decoded]:
+        """Decode a whole test set, as one block."""
+        return self.settled_on(task).run_settled(task)
+
+    def settled_on(self, task: DecodeTask) -> Self:
+        """This decoder, with all that depends on the whole test set chosen and noted."""
+        if task.texts:
+            task.notes.update(task.model.codec.reading_notes(task.texts, task.references))
+        if task.join == 1:
+            return self
+        # Joined sentences need a higher cap, but no more than the sum of their own.
+        needed = _CAP_FACTOR * int(task.sources.lengths.max())
+        settled = self.with_cap_of_at_least(
+            min(needed, task.join * self.max_length, LONGEST_OUTPUT)
+        )
+        task.notes["max_length"] = settled.max_length
+        return settled
+
+    def run_settled(self, task: DecodeTask) -> Iterator[Decoded]:
+        """Decode a block. A source's cap is lowered to the positions that the model has left."""
+        room = task.model.codec.room(task.sources)
+        if room is None:
+            caps = np.full(len(task.sources), self.max_length)
+        else:
+            caps = room.clip(1, self.max_length)
+        for number, cap in enumerate(np.unique(caps)[::-1].tolist()):
+            rows = np.flatnonzero(caps == cap)
+            decoder, group = self.model_copy(update={"max_length": cap}), task.take(rows)
+            if self.block_size is None:
+                # It may seed by a source's index, and those start afresh in each group.
+                group = replace(group, seed=task.seed + number * 2**31)
+            for index, outputs in decoder.run(group):
+                if not 0 <= index < len(rows):
+                    raise self.fault(f"gave outputs for the sentence {index}, which does not exist")
+                if self.plugin:
+                    decoder.check(outputs, task.model.predictor)
+                yield int(rows[index]), outputs
+
+    def check(self, outputs: list[Hypothesis], predictor: Predictor) -> None:
+        """Refuse a sentence's outputs if the model could not have written them."""
+        if not outputs or len({tuple(output.tokens) for output in outputs}) < len(outputs):
+            raise self.fault(
+                "must give each sentence some distinct outputs; `draws` counts repeats"
+            )
+        for output in outputs:
+            tokens, log_prob, draws = output.tokens, output.log_prob, output.draws
+            if predictor.end_token in tokens:
+                raise self.fault("wrote the end token among an output's tokens")
+            for token in tokens:
+                if not 0 <= token < predictor.vocabulary_size:
+                    raise self.fault(f"wrote the id {token}, which the model cannot write")
+            if len(tokens) > self.max_length:
+                raise self.fault(f"wrote {len(tokens)} tokens, over max_length ({self.max_length})")
+            if not (log_prob <= 0 and draws >= 1):
+                raise self.fault(f"gave an output the log-probability {log_prob} and {draws} draws")
 
     def with_cap_of_at_least(self, cap: int) -> Self:
         """The same decoder, with max_length raised to `cap` if it is lower."""
         return self.model_copy(update={"max_length": max(self.max_length, cap)})
 
     def completed_by(self, recipe: CommonRecipe) -> Self:
-        """Take the search settings that were left out from the recipe."""
+        """This decoder, with the recipe's value for each search setting that was left out."""
         left_out = set(self.from_recipe) - self.model_fields_set
         return self.model_copy(update={key: getattr(recipe, key) for key in left_out})
 
 
-# As many as one batch takes on a GPU.
-_BLOCK_SOURCE_TOKENS = 16_000
-
-
 def blocks_of(decoder: Decoder, sources: Sequences) -> list[np.ndarray]:
     """The sentences of each block, from the shortest sources to the longest."""
-    if (most := decoder.block_size) is None:
+    if decoder.block_size is None:
         return [np.arange(len(sources))]
+    if decoder.uses_seed:
+        blocks = length_batches(sources, _BLOCK_SOURCE_TOKENS, decoder.block_size)
+        return [np.sort(block) for block in blocks]
     # A search runs once for equal sources, so they stay together and count as one.
-    equal: dict[object, list[int]] = {}
-    for index, source in enumerate(sources):
-        equal.setdefault(index if decoder.uses_seed else tuple(source), []).append(index)
-    groups = list(equal.values())
-    lengths = sources.lengths[[group[0] for group in groups]]
+    distinct, sentences_of = distinct_sources(sources)
     return [
-        np.sort(list(chain.from_iterable(groups[each] for each in block)))
-        for similar in sorted_batches(lengths + 1, _BLOCK_SOURCE_TOKENS)
-        for block in np.array_split(similar, -(-len(similar) // most))
+        np.sort([index for source in block for index in sentences_of[source]])
+        for block in length_batches(distinct, _BLOCK_SOURCE_TOKENS, decoder.block_size)
     ]

@@ -1,4 +1,4 @@
-"""Minimum Bayes risk with chrF."""
+"""Minimum Bayes risk decoding, with chrF as its utility."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -25,10 +25,11 @@ class Mbr(Sample):
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
         for index, samples in super().run(task):
-            yield index, [least_risky(samples, [task.model.text(each.tokens) for each in samples])]
+            texts = [task.model.text(sample.tokens) for sample in samples]
+            yield index, [least_risky(samples, texts)]
 
     def statistics(self, chunk: OutputChunk) -> dict[str, np.ndarray]:
-        """One chosen output says nothing of mass or entropy."""
+        # One chosen output says nothing of mass or entropy.
         return Decoder.statistics(self, chunk)
 
 
@@ -37,5 +38,5 @@ def least_risky(samples: list[Hypothesis], texts: list[str]) -> Hypothesis:
     from fastchrf import pairwise_chrf
 
     [utilities] = pairwise_chrf([texts], [texts])
-    expected = np.array(utilities) @ np.array([each.draws for each in samples])
+    expected = np.array(utilities) @ np.array([sample.draws for sample in samples])
     return samples[int(expected.argmax())]._replace(draws=1)

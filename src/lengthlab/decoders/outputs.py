@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 from lengthlab.corpus.sequences import Sequences
 
 _CHUNK_OUTPUTS = 20_000
+# The names of OutputChunk's columns in a file.
+_STORED_NAMES = ("sentence", "length", "log_prob", "capped", "draws", "remark", "tokens")
 
 
 class Hypothesis(NamedTuple):
@@ -29,8 +32,8 @@ Decoded = tuple[int, list[Hypothesis]]
 
 def first_outputs(decoded: Iterable[Decoded]) -> list[Hypothesis]:
     """Each sentence's first output, in the order of the sentences."""
-    found = dict(decoded)
-    return [found[index][0] for index in range(len(found))]
+    outputs = dict(decoded)
+    return [outputs[index][0] for index in range(len(outputs))]
 
 
 class OutputChunk(NamedTuple):
@@ -47,10 +50,10 @@ class OutputChunk(NamedTuple):
     @classmethod
     def of(cls, decoded: list[Decoded]) -> "OutputChunk":
         """The columns of these outputs."""
-        rows = (output for _, outputs in decoded for output in outputs)
-        tokens, *columns = zip(*rows, strict=True)
+        indices, outputs = zip(*decoded, strict=True)
+        tokens, *columns = zip(*chain.from_iterable(outputs), strict=True)
         sequences = Sequences.of(tokens)
-        sentence = np.repeat([index for index, _ in decoded], [len(found) for _, found in decoded])
+        sentence = np.repeat(indices, list(map(len, outputs)))
         log_prob, capped, draws, proven, kl = map(np.array, columns)
         either = np.where(proven, 1.0, kl)
         return cls(sentence, sequences.lengths, log_prob, capped, draws, either, sequences.values)
@@ -66,11 +69,11 @@ class OutputChunk(NamedTuple):
         return np.flatnonzero(np.diff(self.sentence, prepend=-1))
 
     def mean_over_draws(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each row to one for each sentence."""
+        """Each sentence's mean of a value that is given for each row."""
         return mean_over_draws(values, self.first_rows, self.draws)
 
     def take(self, rows: np.ndarray) -> "OutputChunk":
-        """Just these rows."""
+        """A chunk of just these rows."""
         columns = {
             name: values[rows] for name, values in self._asdict().items() if name != "tokens"
         }
@@ -81,9 +84,6 @@ def mean_over_draws(values: np.ndarray, first_rows: np.ndarray, draws: np.ndarra
     """Each sentence's mean, in which a row counts as often as it was drawn."""
     totals: np.ndarray = np.add.reduceat(values * draws, first_rows)
     return totals / np.add.reduceat(draws, first_rows)
-
-
-_STORED_NAMES = ("sentence", "length", "log_prob", "capped", "draws", "remark", "tokens")
 
 
 def in_output_chunks(decoded: Iterable[Decoded]) -> Iterator[OutputChunk]:
@@ -101,7 +101,7 @@ def in_output_chunks(decoded: Iterable[Decoded]) -> Iterator[OutputChunk]:
 
 
 def write_outputs(path: Path, chunks: Iterable[OutputChunk]) -> None:
-    """An .npz file written as a stream, with members named chunk/column."""
+    """Write an .npz file as a stream, with members named chunk/column."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for number, chunk in enumerate(chunks):
             for column, values in zip(_STORED_NAMES, chunk, strict=True):
@@ -116,5 +116,7 @@ def read_outputs(path: Path, sentences: Collection[int] | None = None) -> Iterat
             columns = (archive[f"{number}/{column}"] for column in _STORED_NAMES)
             if sentences is None:
                 yield OutputChunk(*columns)
-            elif (wanted := np.isin(archive[f"{number}/sentence"], list(sentences))).any():
+                continue
+            wanted = np.isin(archive[f"{number}/sentence"], list(sentences))
+            if wanted.any():
                 yield OutputChunk(*columns).take(np.flatnonzero(wanted))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,9 @@ from lengthlab.lazy import torch
 from lengthlab.models.interface import Model, Predictor, Prefixes
 from lengthlab.plugins.components import FromFunction, Role, class_for, shown
 from lengthlab.plugins.seeding import seed_global_generators
+
+# Outputs are scored, and so reported as progress, this many at a time.
+_CHUNK_SENTENCES = 100
 
 
 class NextLogProbs:
@@ -40,11 +43,9 @@ class NextLogProbs:
         return self.prefixes.log_probs(slice(0, 1))[0].cpu()
 
 
-# Outputs are scored, and so reported as progress, this many at a time.
-_CHUNK_SENTENCES = 100
-
-
 class _FunctionDecoder(Decoder, FromFunction):
+    """A decoder that calls a function once for each test sentence."""
+
     offered = ("model", "source_ids", "max_length", "next_log_probs", "decode")
 
     @property
@@ -57,14 +58,14 @@ class _FunctionDecoder(Decoder, FromFunction):
         for chunk in in_chunks(np.arange(len(task.sources)), _CHUNK_SENTENCES):
             written = [self._write(task, index) for index in chunk.tolist()]
             # The model scores the outputs itself, so a plug-in cannot store a wrong probability.
-            pairs = task.sources.take(chunk), Sequences.of([each.tokens for each in written])
-            scores = teacher_forced(task.model.predictor, *pairs)
-            for index, output, own in zip(chunk.tolist(), written, scores, strict=True):
-                counted = own[:-1] if output.capped else own  # The last row is the end token's.
+            targets = Sequences.of([output.tokens for output in written])
+            scores = teacher_forced(task.model.predictor, task.sources.take(chunk), targets)
+            for index, output, steps in zip(chunk.tolist(), written, scores, strict=True):
+                counted = steps[:-1] if output.capped else steps  # The last is the end token's.
                 yield index, [output._replace(log_prob=float(counted[:, 0].sum()))]
 
     def _write(self, task: DecodeTask, index: int) -> Hypothesis:
-
+        """The function's output for one sentence, with no log-probability yet."""
         model, source = task.model, task.sources[index]
         seeds = np.random.default_rng([task.seed, task.place(index)])
         seed_global_generators(int(seeds.integers(2**31)))
@@ -89,14 +90,13 @@ class _FunctionDecoder(Decoder, FromFunction):
         **settings: Any,
     ) -> list[Hypothesis]:
         """A built-in decoder's outputs for this source. Each call draws samples of its own."""
-
         built_in = decoder.parse({"kind": kind, "max_length": self.max_length, **settings})
         task = DecodeTask(model, Sequences.of([source]), int(seeds.integers(2**31)))
-        [(_, outputs)] = built_in.run(task)
+        [(_, outputs)] = built_in.settled_on(task).run(task)
         return outputs
 
     def _as_output(self, result: Any, end_token: int) -> Hypothesis:
-        """It has no log-probability yet."""
+        """What the function returned, as a Hypothesis."""
         if isinstance(result, Hypothesis):
             return Hypothesis(tuple(result.tokens), 0.0, result.capped)
         try:
@@ -110,9 +110,6 @@ class _FunctionDecoder(Decoder, FromFunction):
         return Hypothesis(ids, 0.0, capped=len(ids) == self.max_length)
 
 
-def decoder_from(function: Callable[..., Any]) -> type[Decoder]:
-    """The decoder that calls this function once for each test sentence."""
-    return class_for(function, _FunctionDecoder)
-
-
-decoder = Role("decoder", Decoder, decoder_from, "lengthlab.decoders")
+decoder = Role(
+    "decoder", Decoder, partial(class_for, wrapper=_FunctionDecoder), "lengthlab.decoders"
+)

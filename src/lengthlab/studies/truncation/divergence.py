@@ -8,8 +8,11 @@ import numpy as np
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
+from lengthlab.decoders.search import in_batches
 from lengthlab.lazy import torch
 from lengthlab.models.interface import Predictor
+
+_BATCH_SIZE = 500
 
 
 class Forced(Decoder):
@@ -29,26 +32,23 @@ class Forced(Decoder):
         return {"kl": chunk.proven_or_kl}
 
 
-_BATCH_SIZE = 500
-
-
 def divergences(
     model: Predictor, truth: Predictor, sources: Sequences, references: Sequences
 ) -> Iterator[Decoded]:
     """Each reference, with the model's log-probability of it and the divergence in nats."""
-
-    from lengthlab.decoders.search.batching import in_batches
     from lengthlab.models.teacher_forcing import along_targets
 
-    def run(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
-        pairs = sources.take(batch), references.take(batch)
+    def follow(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
+        inputs, targets = sources.take(batch), references.take(batch)
         log_probs, kls = torch.zeros(2, len(batch), dtype=torch.float64)
-        steps = zip(along_targets(model, *pairs), along_targets(truth, *pairs), strict=True)
-        for (sentences, tokens, believed), (_, _, true) in steps:
+        model_steps = along_targets(model, inputs, targets)
+        true_steps = along_targets(truth, inputs, targets)
+        # `believed` and `true` are the next token's log-probabilities, [sentences, vocabulary].
+        for (sentences, tokens, believed), (*_, true) in zip(model_steps, true_steps, strict=True):
             # A token that the truth rules out adds nothing, where the formula gives NaN.
             kls[sentences] += (true.exp() * (true - believed)).where(true.isfinite(), 0).sum(1)
             log_probs[sentences] += believed.gather(1, tokens[:, None])[:, 0]
-        found = zip(pairs[1], log_probs.tolist(), kls.tolist(), strict=True)
-        return [[Hypothesis(tuple(ids), log_prob, kl=kl)] for ids, log_prob, kl in found]
+        rows = zip(targets, log_probs.tolist(), kls.tolist(), strict=True)
+        return [[Hypothesis(tuple(ids), log_prob, kl=kl)] for ids, log_prob, kl in rows]
 
-    return in_batches(model, sources, _BATCH_SIZE, run)
+    return in_batches(model, sources, _BATCH_SIZE, follow)

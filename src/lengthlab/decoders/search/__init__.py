@@ -1,1 +1,0 @@
-"""The search algorithms. They see a model only through models/interface.py."""
