@@ -117,7 +117,7 @@ def test_sample_measures_by_hand():
             "length_ratio_ended": 1.5,
         }
     )
-    assert "entropy" not in measured(Sample(count=4, top_k=2))[0]
+    assert statistics.keys() - measured(Sample(count=4, top_k=2))[0].keys() == {"entropy"}
     with pytest.raises(LengthlabError, match="each of 3 sentences"):
         measured(Sample(count=4), "abc")
 

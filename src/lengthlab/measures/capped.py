@@ -17,22 +17,22 @@ _LOOP_ORDER, _LOOP_SHARE = 4, 0.5
 
 
 def cap_statistics(chunk: OutputChunk, outputs: Outputs, codec: Codec) -> Statistics:
-    """Each is a mean over a sentence's draws."""
+    """The statistics behind CAP_METRICS, as means over each sentence's draws."""
     lacks_room, loops = np.zeros((2, len(chunk.capped)), bool)
-    owners = np.searchsorted(chunk.first_rows, np.arange(len(chunk.capped)), "right") - 1
-    if len(rows := np.flatnonzero(chunk.capped)):
+    rows = np.flatnonzero(chunk.capped)
+    if len(rows):
         references = codec.encode_targets([sentence.reference for sentence in outputs.sentences])
-        lacks_room[rows] = references.lengths[owners[rows]] >= chunk.length[rows]
+        lacks_room[rows] = references.lengths[outputs.sentence_of_row[rows]] >= chunk.length[rows]
         unique = unique_shares(chunk.sequences.take(rows))[:, _LOOP_ORDER - 1]
         loops[rows] = (unique < _LOOP_SHARE) & ~lacks_room[rows]
     ended = np.logical_not(chunk.capped)
-    wanted = np.array([sentence.wanted_length for sentence in outputs.sentences])[owners]
+    wanted = np.array([sentence.wanted_length for sentence in outputs.sentences])
     of_rows = {
         "cap/reached": chunk.capped,
         "cap/lacks_room": lacks_room,
         "cap/loops": loops,
         "cap/ended_length": ended * outputs.word_ids.lengths,
-        "cap/ended_wanted": ended * wanted,
+        "cap/ended_wanted": ended * wanted[outputs.sentence_of_row],
     }
     return {name: chunk.mean_over_draws(values) for name, values in of_rows.items()}
 

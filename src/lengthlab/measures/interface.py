@@ -25,7 +25,7 @@ def select(statistics: Statistics, rows: np.ndarray) -> Statistics:
 
 
 def size(statistics: Statistics) -> int:
-    """How many sentences they cover."""
+    """How many sentences the statistics cover."""
     return len(next(iter(statistics.values()), []))
 
 
@@ -58,7 +58,7 @@ class Sentence(NamedTuple):
 
     @property
     def wanted_length(self) -> float:
-        """The mean words of its references that are not blank. With none, its source's words."""
+        """The mean length in words of its non-blank references, or else that of its source."""
         if not self.has_reference:
             return len(self.source_words)
         lengths = [len(words) for _, words in self.references if words]
@@ -92,10 +92,14 @@ class Outputs:
     @classmethod
     def references(cls, sentences: Sequence[Sentence], language: str) -> "Outputs":
         """The references in the place of outputs."""
-        texts = [each.reference for each in sentences]
-        return cls.one_each(
-            sentences, language, texts, [each.reference_words for each in sentences]
-        )
+        texts = [sentence.reference for sentence in sentences]
+        words = [sentence.reference_words for sentence in sentences]
+        return cls.one_each(sentences, language, texts, words)
+
+    @cached_property
+    def sentence_of_row(self) -> np.ndarray:
+        """[rows]: the index in `sentences` of each output's sentence."""
+        return np.searchsorted(self.first_rows, np.arange(len(self.draws)), "right") - 1
 
     @cached_property
     def first_texts(self) -> list[str]:
@@ -103,11 +107,11 @@ class Outputs:
         return list(map(self.text, self.first_rows.tolist()))
 
     def mean_over_draws(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each row to one for each sentence."""
+        """Each sentence's mean of a value that is given for each row."""
         return mean_over_draws(values, self.first_rows, self.draws)
 
     def mean_where_defined(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same, leaving NaN out; and 1 for each sentence that has a value, or else 0."""
+        """Each sentence's mean without the NaNs; and 1 where a sentence has a value, or else 0."""
         draws = self.draws.reshape(-1, *[1] * (values.ndim - 1))
         defined = ~np.isnan(values)
         counts = np.add.reduceat(defined * draws, self.first_rows)
@@ -143,9 +147,8 @@ class Metric(NamedTuple):
             return self.value({name: sums[name + suffix] for name in self.needs}, sentences)
 
         needs = tuple(name + suffix for name in self.needs)
-        return self._replace(
-            needs=needs, value=value, counted=self.counted and self.counted + suffix
-        )
+        counted = self.counted + suffix if self.counted else None
+        return self._replace(needs=needs, value=value, counted=counted)
 
 
 def divided(above: np.ndarray, below: np.ndarray) -> np.ndarray:

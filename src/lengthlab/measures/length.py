@@ -20,7 +20,7 @@ class Length(Measure):
 
     def statistics(self, outputs: Outputs) -> Statistics:
         lengths = outputs.word_ids.lengths
-        reference_lengths = [each.wanted_length for each in outputs.sentences]
+        reference_lengths = [sentence.wanted_length for sentence in outputs.sentences]
         return {
             "length": outputs.mean_over_draws(lengths),
             "empty": outputs.mean_over_draws(lengths == 0),

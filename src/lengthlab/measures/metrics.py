@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -20,7 +19,7 @@ from lengthlab.measures.interface import (
     select,
     size,
 )
-from lengthlab.measures.registry import measure as role
+from lengthlab.measures.registry import measure as measure_role
 from lengthlab.measures.repetition import ORDERS
 from lengthlab.models.interface import Codec
 from lengthlab.plugins.components import Component
@@ -41,33 +40,36 @@ _COLUMNS = re.compile(
 
 
 class Measures:
-    """The built-in measures, which always run, and the user's `own`."""
+    """The built-in measures, which always run, and those that a study adds."""
 
-    def __init__(self, own: Iterable[Measure] = ()) -> None:
-        self.measures = [*map(role.parse, role.built_in), *own]
+    def __init__(self, added: Iterable[Measure] = ()) -> None:
+        self.measures = [*map(measure_role.parse, measure_role.built_in), *added]
         self.metrics: dict[str, Metric] = dict(CAP_METRICS)
         self._generators: dict[str, Generators] = {}  # by a plug-in measure's label
-        for each in self.measures:
+        for measure in self.measures:
             # With its settings in their names, two uses of one measure can never be confused.
-            metrics = {name: one.with_suffix(each.suffix) for name, one in each.metrics().items()}
-            require_free_names(metrics, each)
-            _add_new(self.metrics, metrics, each)
+            metrics = {
+                name: metric.with_suffix(measure.suffix)
+                for name, metric in measure.metrics().items()
+            }
+            _require_free_names(metrics, measure)
+            _add_new(self.metrics, metrics, measure)
 
     def statistics(self, outputs: Outputs, of_references: bool = False) -> Statistics:
         """Every measure's numbers for each sentence."""
-        found: Statistics = {}
+        statistics: Statistics = {}
         has_references = all(sentence.has_reference for sentence in outputs.sentences)
-        for each in self.measures:
-            if each.needs_references and not has_references:
+        for measure in self.measures:
+            if measure.needs_references and not has_references:
                 continue
-            if each.describes_references or not of_references:
-                _add_new(found, self._measured(each, outputs), each)
-        return found
+            if measure.describes_references or not of_references:
+                _add_new(statistics, self._measured(measure, outputs), measure)
+        return statistics
 
     def _measured(self, measure: Measure, outputs: Outputs) -> Statistics:
-        """A plug-in draws the random numbers that would follow its import in plain Python."""
         if not measure.plugin:
             return _checked_statistics(measure, outputs)
+        # A plug-in draws the random numbers that would follow its import in plain Python.
         _, after_import = measure.plugin.code.imported
         with restoring_global_generators():
             self._generators.get(measure.label, after_import).restore()
@@ -76,10 +78,10 @@ class Measures:
         return statistics
 
     def available(self, statistics: Statistics) -> list[str]:
-        """The metrics that these statistics give."""
+        """The metrics that these statistics give, in the order of tables."""
         needed = {name for metric in self.metrics.values() for name in metric.needs}
         names = [
-            name for name, each in self.metrics.items() if set(each.needs) <= statistics.keys()
+            name for name, metric in self.metrics.items() if set(metric.needs) <= statistics.keys()
         ]
         names += [name for name in statistics if name not in needed and name not in self.metrics]
         return [name for name in dict.fromkeys([*METRICS, *names]) if name in names]
@@ -92,12 +94,12 @@ class Measures:
 
     def all_weighted(self, statistics: Statistics, weights: np.ndarray) -> dict[str, np.ndarray]:
         """`weighted` for every metric. The weights are large, so they are read only once."""
-        columns = {name: each.reshape(len(each), -1) for name, each in statistics.items()}
-        together = weights @ np.hstack(list(columns.values()))  # [rows, all columns]
-        ends = np.cumsum([each.shape[1] for each in columns.values()])
+        columns = [values.reshape(len(values), -1) for values in statistics.values()]
+        together = weights @ np.hstack(columns)  # [rows, all columns]
+        ends = np.cumsum([values.shape[1] for values in columns])
         sums = {
-            name: own.reshape(len(weights), *statistics[name].shape[1:])
-            for name, own in zip(columns, np.hsplit(together, ends[:-1]), strict=True)
+            name: summed.reshape(len(weights), *statistics[name].shape[1:])
+            for name, summed in zip(statistics, np.hsplit(together, ends[:-1]), strict=True)
         }
         sentences = weights.sum(1)
         metrics = {name: self._metric(name) for name in self.available(statistics)}
@@ -107,7 +109,7 @@ class Measures:
         return self.metrics.get(name) or Metric.mean(name)
 
     def sentences_measured(self, statistics: Statistics, name: str) -> int:
-        """As `sentences_counted`, but without blank references, or outputs with no n-gram."""
+        """How many sentences give a metric a value: none with a blank reference or no n-gram."""
         defined_for = self._metric(name).defined_for
         return defined_for(statistics) if defined_for else self.sentences_counted(statistics, name)
 
@@ -127,53 +129,37 @@ class Measures:
 
 
 def _checked_statistics(measure: Measure, outputs: Outputs) -> Statistics:
-    arrays = {name: np.asarray(each, float) for name, each in measure.statistics(outputs).items()}
+    """A measure's statistics as arrays, refused if they could not be summed into its metrics."""
+    statistics = measure.statistics(outputs)
+    arrays = {name: np.asarray(values, float) for name, values in statistics.items()}
     for name, values in arrays.items():
         if values.shape[:1] != (len(outputs.sentences),) or not np.isfinite(values).all():
             raise measure.fault(f"must give {name!r} a row of finite numbers for each sentence")
     if measure.plugin:  # A study fills in some statistics of the built-in metrics.
         needed = {name for metric in measure.metrics().values() for name in metric.needs}
-        require_free_names(arrays.keys() - needed, measure)  # Their means are metrics.
-        for name in sorted(needed - arrays.keys()):
-            raise measure.fault(f"has a metric that needs {name!r}, and no such statistic")
+        _require_free_names(arrays.keys() - needed, measure)  # Their means are metrics.
+        missing = needed - arrays.keys()
+        if missing:
+            raise measure.fault(f"has a metric that needs {min(missing)!r}, and no such statistic")
     return arrays
 
 
-def require_free_names(metrics: Iterable[str], component: Component) -> None:
+def _require_free_names(metrics: Iterable[str], component: Component) -> None:
     """Refuse a metric that the tables would take for one of their own columns."""
-    for name in filter(_COLUMNS.fullmatch, metrics):
-        raise component.fault(
-            f"gives {name!r}, which the tables use for a column or an interval; "
-            "give it another name"
-        )
+    for name in metrics:
+        if _COLUMNS.fullmatch(name):
+            raise component.fault(
+                f"gives {name!r}, which the tables use for a column or an interval; "
+                "give it another name"
+            )
 
 
-def _add_new(found: dict, more: dict, measure: Measure) -> None:
+def _add_new(named: dict, more: dict, measure: Measure) -> None:
+    """Add a measure's metrics or statistics, with its settings in their names."""
     for name, value in more.items():
-        if name + measure.suffix in found or (measure.plugin and name in METRICS):
+        if name + measure.suffix in named or (measure.plugin and name in METRICS):
             raise measure.fault(f"gives {name!r}, a name that is taken; give it another")
-        found[name + measure.suffix] = value
-
-
-def as_outputs(
-    chunk: OutputChunk,
-    codec: Codec,
-    test: Sequence[Sentence],
-    language: str,
-    bleu_tokeniser: str | None,
-) -> Outputs:
-    """A chunk of ids as the text and words that measures see."""
-    ids, first_rows = chunk.sequences, chunk.first_rows
-    return Outputs(
-        sentences=[test[index] for index in chunk.sentence[first_rows]],
-        language=language,
-        text=cache(lambda row: codec.text(ids[row])),
-        words=lambda row: codec.words(ids[row]),
-        word_ids=codec.word_ids(ids),
-        first_rows=first_rows,
-        draws=chunk.draws,
-        bleu_tokeniser=bleu_tokeniser,
-    )
+        named[name + measure.suffix] = value
 
 
 def decode_statistics(
@@ -187,21 +173,34 @@ def decode_statistics(
     normalised: Callable[[str], str] = str,
 ) -> tuple[Statistics, list[str]]:
     """The decoder's and the measures' statistics, and each sentence's first output, in order."""
+
+    def as_outputs(chunk: OutputChunk) -> Outputs:
+        ids, first_rows = chunk.sequences, chunk.first_rows
+        return Outputs(
+            sentences=[test[index] for index in chunk.sentence[first_rows]],
+            language=language,
+            text=cache(lambda row: codec.text(ids[row])),
+            words=lambda row: codec.words(ids[row]),
+            word_ids=codec.word_ids(ids),
+            first_rows=first_rows,
+            draws=chunk.draws,
+            bleu_tokeniser=bleu_tokeniser,
+            normalised=normalised,
+        )
+
     parts: list[Statistics] = []
     indices: list[int] = []
     texts: list[str] = []
     for chunk in chunks:
-        outputs = as_outputs(chunk, codec, test, language, bleu_tokeniser)
-        own = decoder.statistics(chunk)
-        require_free_names(own, decoder)
+        outputs, of_decoder = as_outputs(chunk), decoder.statistics(chunk)
+        _require_free_names(of_decoder, decoder)
         measured = {}
         if decoder.writes_outputs:
-            outputs = replace(outputs, normalised=normalised)
             measured = measures.statistics(outputs) | cap_statistics(chunk, outputs, codec)
-        for name, values in own.items():
+        for name, values in of_decoder.items():
             if name in measured or name in measures.metrics or len(values) != len(chunk.first_rows):
                 raise decoder.fault(f"gives {name!r}, which needs a free name and a row a sentence")
-        parts.append(own | measured)
+        parts.append(of_decoder | measured)
         indices += chunk.sentence[chunk.first_rows].tolist()
         texts += outputs.first_texts
     if sorted(indices) != list(range(len(test))):

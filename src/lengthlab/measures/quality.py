@@ -34,7 +34,10 @@ class Quality(Measure):
         references = [[text for text, _ in stream] for stream in streams]
         tokenised_references = [[" ".join(words) for _, words in stream] for stream in streams]
         named = scorers(outputs.language, outputs.bleu_tokeniser)
-        matches = [text in own for text, *own in zip(texts, *references, strict=True)]
+        matches = [
+            text in accepted
+            for text, accepted in zip(texts, zip(*references, strict=True), strict=True)
+        ]
         statistics = {
             "bleu": overlap_counts(named["bleu"], texts, *references),
             "bleu_tokenised": overlap_counts(
@@ -43,31 +46,35 @@ class Quality(Measure):
             "chrf": overlap_counts(named["chrf"], texts, *references),
             "accuracy": 100.0 * np.array(matches),
         }
-        raw = [each.raw_reference for each in outputs.sentences if each.raw_reference is not None]
+        published = (sentence.raw_reference for sentence in outputs.sentences)
+        raw = [reference for reference in published if reference is not None]
         if raw:
             statistics["bleu_raw"] = overlap_counts(named["bleu"], outputs.first_texts, raw)
         return statistics
 
     def metrics(self) -> dict[str, Metric]:
         overlaps = {
-            name: Metric((name,), partial(_from_counts, name), None, partial(_not_blank, name))
+            name: Metric(
+                (name,), partial(_from_counts, name), defined_for=partial(_not_blank, name)
+            )
             for name in _OVERLAPS
         }
         return {**overlaps, "accuracy": Metric.mean("accuracy")}
 
 
 def _without_gaps(sentence: Sentence) -> list[tuple[str, list[str]]]:
-    """Its references, with a blank one replaced by a copy of another, which changes no count.
+    """A sentence's references, with a blank one replaced by another, which changes no count.
 
     BLEU would take a blank for a reference of no words, and so forgive short outputs.
     """
     written = [reference for reference in sentence.references if reference[0]]
-    gaps = len(sentence.references) - len(written)
-    return written + written[:1] * gaps or sentence.references
+    if not written:
+        return sentence.references
+    return written + [written[0]] * (len(sentence.references) - len(written))
 
 
 def _not_blank(name: str, statistics: Statistics) -> int:
-    """For BLEU and for chrF, sacreBLEU's second count is the reference's length."""
+    """How many references are not blank. sacreBLEU's second count is the reference's length."""
     return int(np.count_nonzero(statistics[name][:, 1]))
 
 

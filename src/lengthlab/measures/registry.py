@@ -11,22 +11,23 @@ from lengthlab.plugins.components import FromFunction, Role, class_for, shown
 
 
 class _FunctionMeasure(Measure, FromFunction):
+    """A measure whose metric is a function's mean over the sentences."""
+
     offered = ("output", "reference", "source", "output_words", "reference_words")
 
     def statistics(self, outputs: Outputs) -> Statistics:
         values = []
-        stops = [*outputs.first_rows[1:], len(outputs.draws)]
-        for sentence, start, stop in zip(outputs.sentences, outputs.first_rows, stops, strict=True):
-            for row in range(start, stop):
-                # Detokenising is slow, so it is done only for a function that reads the text.
-                value = self.call(
-                    output=outputs.text(row) if "output" in self.inputs else None,
-                    output_words=list(outputs.words(row)),
-                    source=sentence.source,
-                    reference=sentence.reference,
-                    reference_words=list(sentence.reference_words),
-                )
-                values.append(math.nan if value is None else self._checked(value, outputs, row))
+        for row, index in enumerate(outputs.sentence_of_row.tolist()):
+            sentence = outputs.sentences[index]
+            # Detokenising is slow, so it is done only for a function that reads the text.
+            value = self.call(
+                output=outputs.text(row) if "output" in self.inputs else None,
+                output_words=list(outputs.words(row)),
+                source=sentence.source,
+                reference=sentence.reference,
+                reference_words=list(sentence.reference_words),
+            )
+            values.append(math.nan if value is None else self._checked(value, outputs, row))
         means, defined = outputs.mean_where_defined(np.array(values))
         return {f"{self.kind}/value": means, f"{self.kind}/defined": defined}
 
@@ -44,11 +45,10 @@ class _FunctionMeasure(Measure, FromFunction):
         return {self.kind: Metric.ratio(f"{self.kind}/value", defined)._replace(counted=defined)}
 
 
-def measure_from(function: Callable[..., Any]) -> type[Measure]:
-    """The measure whose metric is this function's mean over sentences."""
+def _measure_from(function: Callable[..., Any]) -> type[Measure]:
     made = class_for(function, _FunctionMeasure)
     made.needs_references = bool({"reference", "reference_words"} & set(made.inputs))
     return made
 
 
-measure = Role("measure", Measure, measure_from, "lengthlab.measures")
+measure = Role("measure", Measure, _measure_from, "lengthlab.measures")
