@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
+
 from lengthlab.errors import LengthlabError
 
 FORMAT_VERSION = 1
@@ -101,7 +103,7 @@ def write_record(folder: Path, facts: dict[str, Any]) -> None:
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    """It is empty for a folder from version 0.1, which kept none."""
+    """A folder's checksums and facts. It is empty for a folder that has no record."""
     return read_json(folder / RECORD_FILE) if (folder / RECORD_FILE).is_file() else {}
 
 
@@ -115,3 +117,12 @@ def verify(folder: Path, checksum_of: Callable[[Path], str] = checksum) -> None:
                 f"{path} {fault}; restore it from a backup, "
                 f"or delete the folder {folder} and run the workflow again"
             )
+
+
+def safetensors_metadata(path: Path) -> dict[str, str]:
+    """A file's metadata, read with no torch. It is empty if the file is missing or damaged."""
+    try:
+        with safe_open(path, "numpy") as file:
+            return dict(file.metadata())
+    except (OSError, SafetensorError):
+        return {}

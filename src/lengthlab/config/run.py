@@ -34,3 +34,14 @@ class Plots(Settings):
     panel_height: float = Field(2.5, ge=1, le=20)
     palette: Literal["colorblind", "deep", "dark", "muted"] = "colorblind"
     preset: Literal["acl"] | None = None  # Each figure is then also drawn at that venue's widths.
+
+
+class RunSettings(Settings):
+    """The keys of a config that are in no model's, decode's or score's fingerprint."""
+
+    mirror: str | None = None
+    plots: Plots = Plots()
+    resources: Resources = Resources()
+    device: Literal["auto", "cpu"] = "auto"
+    jobs_per_gpu: int = Field(1, ge=1, le=1_000)
+    checkpoint_seconds: float = Field(120, ge=0)

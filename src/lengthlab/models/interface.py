@@ -1,22 +1,21 @@
-"""All that search, scoring and the user see of a model. Importing it needs no torch.
-
-A new kind of model is a `Codec` and a `Predictor`, put together in a `Model`.
-"""
+"""All that search, scoring and the user see of a model: a codec and a predictor."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
 
 from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
 
+from lengthlab.lazy import pd, torch
+
 if TYPE_CHECKING:
-    import numpy as np
-    import pandas as pd
-    import torch
     from torch import Tensor
 
 # On a CPU, a predictor is asked for rows in multiples of this, so that it meets few shapes.
@@ -28,6 +27,7 @@ _CPU_BLOCK_ROWS, _CACHED_LOG_PROBS, _REUSED_LOG_PROBS = 256, 2**19, 2**23
 _ENCODER_TOKENS = {"cpu": 512, "cuda": 16_000}
 # The most log-probabilities to hold at once. It limits the rows only of a large vocabulary.
 _MOST_LOG_PROBS = {"cpu": 2**27, "cuda": 2**29}
+_FORCED_BATCH_TOKENS = 4_000
 
 
 class Codec(Protocol):
@@ -36,6 +36,7 @@ class Codec(Protocol):
     @property
     def unknown_token(self) -> int | None:
         """The id of text that it has no pieces for, if there can be any."""
+        return None
 
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         """The sources as the model reads them, through its view."""
@@ -53,25 +54,28 @@ class Codec(Protocol):
         """An output as the words that length and repetition count."""
 
     def words_in(self, text: str) -> list[str]:
-        """A reference as such words."""
+        """A reference as the words that length and repetition count."""
 
     def rewritten(self, text: str) -> str:
         """The text of an output that has exactly the tokens of this reference."""
 
     def word_ids(self, outputs: Sequences) -> Sequences:
-        """`words` for many outputs at once, with equal words given equal numbers."""
+        """The `words` of many outputs at once, with equal words given equal numbers."""
 
     def token(self, index: int) -> str:
         """One id as the model's vocabulary spells it."""
 
     def joined(self, outputs: Sequence[Sequence[int]]) -> list[int]:
         """One output that reads as these do, one after another."""
+        return [token for output in outputs for token in output]
 
     def room(self, sources: Sequences) -> np.ndarray | None:
         """For each source, the longest output that the model has positions for; None if any."""
+        return None
 
     def reading_notes(self, texts: Sequence[str], references: Sequence[str] = ()) -> dict[str, Any]:
         """What a decode should record about how these sources and references suit the model."""
+        return {}
 
 
 class Prefixes(Protocol):
@@ -121,20 +125,15 @@ class Model:
         `log_prob` is the token's log-probability after the source and the tokens before it.
         `end_log_prob` is that of ending there instead.
         """
-        import pandas as pd
-
-        from lengthlab.models.teacher_forcing import teacher_forced
-
-        sources, targets = (
-            [each] if isinstance(each, str) else list(each) for each in (sources, targets)
-        )
+        sources = [sources] if isinstance(sources, str) else list(sources)
+        targets = [targets] if isinstance(targets, str) else list(targets)
         if len(sources) != len(targets):
             raise LengthlabError(f"{len(sources)} sources for {len(targets)} targets")
         target_ids = self.codec.encode_targets(targets)
         scores = teacher_forced(self.predictor, self.codec.encode_sources(sources), target_ids)
         rows = [
-            (sentence, position, self.codec.token(token), *own[position])
-            for sentence, (ids, own) in enumerate(zip(target_ids, scores, strict=True))
+            (sentence, position, self.codec.token(token), *log_probs[position])
+            for sentence, (ids, log_probs) in enumerate(zip(target_ids, scores, strict=True))
             for position, token in enumerate([*ids, self.end_token])
         ]
         columns = ["sentence", "position", "token", "log_prob", "end_log_prob"]
@@ -160,3 +159,44 @@ def row_blocks(predictor: Predictor, rows: int) -> Iterator[slice]:
     else:
         size = min(8192, max(1, most_rows(predictor) // 2))
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def along_targets(
+    predictor: Predictor, sources: Sequences, targets: Sequences
+) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Follow given targets: yield a step for each position, up to the longest one's end token.
+
+    A step holds the sentences that reach it, [rows]; their tokens there, [rows]; and the model's
+    log-probabilities there, [rows, vocabulary]. All are on the CPU.
+    """
+    prefixes = predictor.start(sources)
+    padded = torch.from_numpy(targets.padded(predictor.end_token))
+    lengths, sentences = torch.tensor(targets.lengths), torch.arange(len(targets))
+    for position in range(padded.size(1)):
+        tokens = padded[sentences, position]
+        yield sentences, tokens, prefixes.log_probs(slice(0, len(sentences))).cpu()
+        going_on = (lengths[sentences] > position).nonzero()[:, 0]
+        sentences = sentences[going_on]
+        if len(sentences):
+            prefixes.extend(going_on.to(predictor.device), tokens[going_on].to(predictor.device))
+
+
+def teacher_forced(
+    predictor: Predictor, sources: Sequences, targets: Sequences
+) -> list[np.ndarray]:
+    """For each target, [tokens + 1, 2]: each token's log-probability, and that of ending there."""
+    by_sentence: dict[int, np.ndarray] = {}
+    # Each pair counts as at least so many tokens, which bounds the rows of a batch.
+    least_size = ceil(2 * _FORCED_BATCH_TOKENS / most_rows(predictor))
+    sizes = np.maximum(np.maximum(sources.lengths, targets.lengths) + 1, least_size)
+    with torch.inference_mode():
+        for batch in sorted_batches(sizes, _FORCED_BATCH_TOKENS):
+            lengths = targets.lengths[batch]
+            scores = torch.zeros(len(batch), int(lengths.max()) + 1, 2)
+            steps = along_targets(predictor, sources.take(batch), targets.take(batch))
+            for position, (sentences, tokens, log_probs) in enumerate(steps):
+                scores[sentences, position, 0] = log_probs.gather(1, tokens[:, None])[:, 0]
+                scores[sentences, position, 1] = log_probs[:, predictor.end_token]
+            for index, row, length in zip(batch.tolist(), scores.double(), lengths, strict=True):
+                by_sentence[index] = row[: length + 1].numpy()
+    return [by_sentence[index] for index in range(len(targets))]

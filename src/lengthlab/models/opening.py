@@ -1,47 +1,168 @@
-"""Where a model's files are, and how each kind of model is opened from them."""
+"""What a kind of model must say of itself, and how a model is opened from its files.
 
-from collections.abc import Callable
+A kind is a subclass of `ModelKind`, in a file of its own in `kinds/`. The code elsewhere asks a
+kind what it can do, and never which kind it is.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from lengthlab.config.recipes import CommonRecipe, PretrainedRecipe, Prompting, Recipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.corpus.encoded import Encoded
+from lengthlab.corpus.pairs import TextPair
+from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.spacing import SPACING_FILE, Spacing
 from lengthlab.corpus.views.full import Full, restore_view
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
+from lengthlab.migration.stored import spacing_of_old_model
+from lengthlab.models.codecs import ByteCodec, SubwordCodec
 from lengthlab.models.interface import Codec, Model, Predictor
-from lengthlab.models.pretrained.files import require_extra
-from lengthlab.models.subwords import SubwordCodec
 from lengthlab.storage import read_json, verify
 
 if TYPE_CHECKING:
-    from lengthlab.models.pretrained.codec import PretrainedCodec
+    from lengthlab.models.trainable import Trainable
 
-BASELINES = ("truth", "unigram")
-PRETRAINED = "pretrained"
+_KINDS_PACKAGE = "lengthlab.models.kinds"
+_DEFAULT_KIND = "transformer"
+
+
+class ModelKind(ABC):
+    """A kind of model. An instance opens one model's files."""
+
+    # A recipe that has a key of this name is of this kind.
+    name: ClassVar[str]
+    # None for a baseline, which a study asks for by name.
+    recipe_class: ClassVar[type[CommonRecipe] | None] = None
+    # False if it gives only text. A study that decodes it by probability is then refused.
+    gives_log_probs: ClassVar[bool] = True
+    # True if it reads and writes text as typed; False if it uses the corpus's words and pieces.
+    has_own_tokens: ClassVar[bool] = True
+    uses_gpu: ClassVar[bool] = True
+
+    def __init__(self, files: ModelFiles, root: Path, trust_code: bool) -> None:
+        self.files, self.root, self.folder = files, root, root / files.folder
+        self.tokenisation = Tokenisation.stored(files.tokenisation)
+        self.trust_code = trust_code and files.runs_own_code
+
+    def codec(self, view: View) -> Codec:
+        """Its mapping between text and ids, which reads sources through this view."""
+        if self.has_own_tokens:
+            return ByteCodec(self.tokenisation)
+        assert self.files.vocabulary
+        vocabulary = Vocabulary.load(self.root / self.files.vocabulary)
+        spacing = Spacing.load(self.root / self.files.spacing) if self.files.spacing else Spacing()
+        return SubwordCodec(vocabulary, self.tokenisation, view, spacing)
+
+    @abstractmethod
+    def predictor(self, codec: Any, device: str, precision: str) -> Predictor:
+        """Its weights behind the next-token interface. `codec` is what the method above gave."""
+
+    @classmethod
+    def settings_of(cls, recipe: Any) -> dict[str, Any] | None:
+        """What it needs of a recipe in order to open, as `files.settings`. It enters fingerprints."""
+        return recipe.resolved(*(type(recipe).model_fields.keys() - CommonRecipe.model_fields))
+
+    @classmethod
+    def parameters(cls, recipe: Any, pieces: int) -> int:
+        """Roughly how many weights a recipe trains, for the plan; 0 if that cannot be known."""
+        return 0
+
+    @classmethod
+    def shape(cls, recipe: Any) -> str:
+        """A few words on a recipe's model, for the report."""
+        return cls.name
+
+    @classmethod
+    def trainee(cls, recipe: Any, setup: TrainingSetup) -> Trainee:
+        """The model set up for the trainer, if this kind can train."""
+        raise LengthlabError(f"a model of the kind {cls.name} cannot be trained")
+
+
+@dataclass(frozen=True)
+class TrainingSetup:
+    """What the stage `train` hands to a kind of model."""
+
+    tokenisation: Tokenisation
+    vocabulary: Vocabulary
+    spacing: Spacing
+    view: View
+    viewed_pairs: Encoded  # the view's training pairs, in the corpus's pieces
+    all_pairs: Callable[[], Encoded]  # the same before the view
+    all_texts: Callable[[], Iterator[TextPair]]  # those as typed
+    dev_texts: list[TextPair]
+    dev_words: list[TextPair]
+    start: Path | None  # the folder of the model's parent, or else of its pretrained model
+    warm_start: Path | None  # the recipe's `start_from`, unless a checkpoint takes its place
+    origin: dict[str, Any]  # where its pretrained model came from, if it has one
+
+
+@dataclass(frozen=True)
+class Trainee:
+    """A model that is ready to train."""
+
+    network: Trainable
+    heads: int  # of attention, over all the layers of one side
+    data: Encoded
+    dev: Encoded  # for perplexity
+    dev_sources: Sequences  # for BLEU: one for each dev line
+    as_model: Callable[[], Model]  # to decode with the weights as they are now
+    save: Callable[[Path, dict[str, Any]], None]  # into a folder, with the record of its training
+
+
+@cache
+def model_kinds() -> dict[str, type[ModelKind]]:
+    """Every kind, by its name."""
+    for module in pkgutil.iter_modules(import_module(_KINDS_PACKAGE).__path__):
+        import_module(f"{_KINDS_PACKAGE}.{module.name}")
+    return {kind.name: kind for kind in ModelKind.__subclasses__()}
+
+
+def recipe_class_for(settings: Mapping[str, Any]) -> type[CommonRecipe]:
+    """The class of a recipe with these keys."""
+    kinds = model_kinds()
+    named = (kind for name, kind in kinds.items() if kind.recipe_class and name in settings)
+    recipe_class = next(named, kinds[_DEFAULT_KIND]).recipe_class
+    assert recipe_class
+    return recipe_class
+
+
+def kind_of_recipe(recipe: CommonRecipe) -> type[ModelKind]:
+    """The kind of model that a recipe describes."""
+    return next(kind for kind in model_kinds().values() if kind.recipe_class is type(recipe))
 
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """Plain data, so that a run's manifest can hold it. Paths start from the run's folder."""
+    """How to open a model, as plain data for a run's manifest. Paths start from a root folder."""
 
     kind: str
     folder: str  # of the weights, or of a baseline's training pairs
     vocabulary: str | None  # the corpus's; a pretrained model has none until it is tuned
     tokenisation: dict[str, Any]
     view: dict[str, Any]
-    prompting: dict[str, Any] | None = None  # of a pretrained model
+    settings: dict[str, Any] | None = None  # see ModelKind.settings_of
     runs_own_code: bool = False  # whether its recipe allowed that
     spacing: str | None = None  # without it, text is spaced by the rules of typography alone
 
+    @property
+    def has_own_tokens(self) -> bool:
+        """Whether its output is text as typed, which must be cut into words for measuring."""
+        return model_kinds()[self.kind].has_own_tokens
+
     def output_codec(self, root: Path, trust_code: bool = False) -> Codec:
-        """Enough to turn outputs into text. It needs neither the weights nor a plug-in."""
-        if self.kind == PRETRAINED:
-            return self.pretrained_codec(root, Full(), trust_code)
-        return self._subword_codec(root, Full())
+        """A codec that turns outputs into text. It needs neither the weights nor a plug-in."""
+        return model_kinds()[self.kind](self, root, trust_code).codec(Full())
 
     def open(
         self, root: Path, device: str = "cpu", precision: str = "float32", trust_code: bool = False
@@ -51,44 +172,19 @@ class ModelFiles:
         return self.open_unchecked(root, device, precision, trust_code)
 
     def open_unchecked(self, root: Path, device: str, precision: str, trust_code: bool) -> Model:
-        """For a job, whose inputs have been checked. The baselines always run on the CPU."""
-        view, folder = restore_view(self.view, trust_code), root / self.folder
-        if self.kind != PRETRAINED:
-            subwords = self._subword_codec(root, view)
-            return Model(subwords, _PREDICTORS[self.kind](folder, subwords, device, precision))
-        codec = self.pretrained_codec(root, view, trust_code)
-        from lengthlab.models.pretrained.opening import open_predictor
-
-        trusted = trust_code and self.runs_own_code
-        return Model(codec, open_predictor(folder, codec.framing, device, precision, trusted))
-
-    def pretrained_codec(self, root: Path, view: View, trust_code: bool) -> "PretrainedCodec":
-        """A pretrained model's codec, reading sources through this view."""
-        require_extra()
-        from lengthlab.models.pretrained.codec import PretrainedCodec
-        from lengthlab.models.pretrained.opening import open_framing
-
-        tokenisation, prompting = Tokenisation.stored(self.tokenisation), self.prompting or {}
-        trusted = trust_code and self.runs_own_code
-        framing = open_framing(
-            root / self.folder, Prompting.stored(prompting), tokenisation, trusted
-        )
-        vocabulary = Vocabulary.load(root / self.vocabulary) if self.vocabulary else None
-        return PretrainedCodec(framing, tokenisation, view, vocabulary)
-
-    def _subword_codec(self, root: Path, view: View) -> SubwordCodec:
-        assert self.vocabulary
-        vocabulary = Vocabulary.load(root / self.vocabulary)
-        spacing = Spacing.load(root / self.spacing) if self.spacing else Spacing()
-        return SubwordCodec(vocabulary, Tokenisation.stored(self.tokenisation), view, spacing)
+        """The same for a job, whose inputs have been checked already."""
+        kind = model_kinds()[self.kind](self, root, trust_code)
+        codec = kind.codec(restore_view(self.view, trust_code))
+        return Model(codec, kind.predictor(codec, device, precision))
 
 
-def pretrained_settings(recipe: PretrainedRecipe) -> dict[str, Any]:
-    """The fields of ModelFiles that follow from a pretrained recipe."""
+def recipe_fields(recipe: CommonRecipe) -> dict[str, Any]:
+    """The fields of ModelFiles that follow from a recipe."""
+    kind = kind_of_recipe(recipe)
     return {
-        "kind": PRETRAINED,
-        "prompting": recipe.prompting.resolved(),
-        "runs_own_code": recipe.trust_remote_code,
+        "kind": kind.name,
+        "settings": kind.settings_of(recipe),
+        "runs_own_code": getattr(recipe, "trust_remote_code", False),
     }
 
 
@@ -104,75 +200,31 @@ def read_description(folder: Path) -> dict[str, Any]:
 
 def stored_recipe(folder: Path) -> CommonRecipe:
     """The recipe that trained the model in this folder."""
-    stored = read_description(folder)["recipe"]
-    return (PretrainedRecipe if PRETRAINED in stored else Recipe).stored(stored)
+    settings = read_description(folder)["recipe"]
+    return recipe_class_for(settings).stored(settings)
 
 
 def stored_prompting(folder: Path) -> dict[str, Any]:
     """The prompt, and the like, that the model in this folder was fine-tuned with."""
-    recipe = stored_recipe(folder)
-    return recipe.prompting.resolved() if isinstance(recipe, PretrainedRecipe) else {}
+    return recipe_fields(stored_recipe(folder))["settings"] or {}
 
 
 def stored_files(root: Path, folder: str = ".") -> ModelFiles:
     """How to open the trained model in root/folder, by that folder's own record."""
-    stored, recipe = read_description(root / folder), stored_recipe(root / folder)
+    description = read_description(root / folder)
     files = ModelFiles(
-        kind="transformer",
         folder=folder,
         vocabulary=f"{folder}/vocabulary.json",
-        tokenisation=stored["tokenisation"],
-        view=stored["view"],
-        spacing=_spacing_of(root, folder),
+        tokenisation=description["tokenisation"],
+        view=description["view"],
+        spacing=f"{folder}/{SPACING_FILE}",
+        **recipe_fields(stored_recipe(root / folder)),
     )
-    if isinstance(recipe, PretrainedRecipe):
-        return replace(files, **pretrained_settings(recipe))
-    return files
-
-
-def _spacing_of(root: Path, folder: str) -> str | None:
-    """The model's own copy. One from version 0.1 has none, but its run may have learned it."""
     if (root / folder / SPACING_FILE).is_file():
-        return f"{folder}/{SPACING_FILE}"
-    own = (root / folder).resolve()
-    if (manifest := own.parent.parent / "manifest.json").is_file() and own.parent.name == "models":
-        learned = read_json(manifest)["models"].get(own.name, {}).get("spacing")
-        if learned and (manifest.parent / learned).is_file():
-            return str(manifest.parent / learned)
-    return None
+        return files
+    return replace(files, spacing=spacing_of_old_model(root / folder))
 
 
 def open_folder(folder: Path, device: str, trust_code: bool = False) -> Model:
-    """A trained model from its folder alone."""
+    """A trained model, from its folder alone."""
     return stored_files(folder).open(folder, device, trust_code=trust_code)
-
-
-# Each imports torch only when it is called.
-def _transformer(folder: Path, codec: SubwordCodec, device: str, precision: str) -> Predictor:
-    import torch
-
-    from lengthlab.models.devices import once_it_fits
-    from lengthlab.models.transformer.predictor import TransformerPredictor
-    from lengthlab.models.transformer.stored import load_transformer
-
-    transformer, dtype = load_transformer(folder, codec), getattr(torch, precision)
-    return once_it_fits(lambda: TransformerPredictor(transformer.to(device), dtype), "the model")
-
-
-def _truth(folder: Path, codec: SubwordCodec, device: str, precision: str) -> Predictor:
-    from lengthlab.models.baselines import TruePredictor
-
-    return TruePredictor.reading_as(codec)
-
-
-def _unigram(folder: Path, codec: SubwordCodec, device: str, precision: str) -> Predictor:
-    from lengthlab.models.baselines import UnigramPredictor
-
-    return UnigramPredictor(codec.vocabulary, read_json(folder / "summary.json")["pairs"])
-
-
-_PREDICTORS: dict[str, Callable[[Path, SubwordCodec, str, str], Predictor]] = {
-    "transformer": _transformer,
-    "truth": _truth,
-    "unigram": _unigram,
-}

@@ -30,7 +30,7 @@ _DERIVED = ("of", "spacing", "shard", "shards")
 
 def retraining_notes(plan: Plan, reusable: Collection[str]) -> Iterator[str]:
     """Lines for the console, if a model is to be trained whose name has been trained before."""
-    left = [m for m in plan.models if not m.is_done and str(m.folder) not in reusable]
+    left = [model for model in plan.models if not (model.is_done or str(model.folder) in reusable)]
     again = [model for model in left if _earlier(model, plan) or _earlier_checkpoint(model, plan)]
     if not again:
         return
@@ -50,11 +50,11 @@ def retraining_notes(plan: Plan, reusable: Collection[str]) -> Iterator[str]:
 def _others(artifact: Artifact, stage: str, plan: Plan) -> list[Path]:
     """The folders that differ from its own in the fingerprint alone, and that no plan here uses."""
     folders = (artifact.root / stage).glob(f"{artifact.label}_{_FINGERPRINT}")
-    return [f for f in folders if artifact.root / artifact.stage / f.name not in plan.artifacts]
+    return [folder for folder in folders if artifact.root / artifact.stage / folder.name not in plan.artifacts]
 
 
 def _earlier(artifact: Artifact, plan: Plan) -> Path | None:
-    """The settings.json of the newest such folder."""
+    """The settings.json of the newest folder that differs from its own in the fingerprint alone."""
     files = (folder / "settings.json" for folder in _others(artifact, artifact.stage, plan))
     return max(filter(Path.is_file, files), key=lambda file: file.stat().st_mtime, default=None)
 
@@ -65,14 +65,14 @@ def _earlier_checkpoint(model: TrainedModel, plan: Plan) -> bool:
 
 def _unfinished_sources(models: list[TrainedModel]) -> list[Artifact]:
     """These models, and all that must be made before them."""
-    found: dict[Path, Artifact] = {}
+    unfinished: dict[Path, Artifact] = {}
     waiting: list[Artifact] = [*models]
     while waiting:
         artifact = waiting.pop()
-        if artifact.folder not in found and not artifact.is_finished:
-            found[artifact.folder] = artifact
+        if artifact.folder not in unfinished and not artifact.is_finished:
+            unfinished[artifact.folder] = artifact
             waiting += artifact.needs()
-    return list(found.values())
+    return list(unfinished.values())
 
 
 def _owner(artifact: Artifact) -> str:
@@ -113,8 +113,8 @@ def _differences(old: Any, new: Any, implied: Mapping[str, Any], key: str) -> It
         yield _CAUSES[key]
     elif isinstance(old, dict) and isinstance(new, dict):
         for inner in sorted({*old, *new}):
-            values = (side.get(inner, implied.get(inner)) for side in (old, new))
-            yield from _differences(next(values), next(values), implied, inner)
+            unnamed = implied.get(inner)
+            yield from _differences(old.get(inner, unnamed), new.get(inner, unnamed), implied, inner)
     elif key == "parts" and len(old) == len(new):
         for old_part, new_part in zip(old, new, strict=True):
             yield from _differences(old_part, new_part, implied, "part")
@@ -125,5 +125,5 @@ def _differences(old: Any, new: Any, implied: Mapping[str, Any], key: str) -> It
 
 
 def _shown(value: Any) -> str:
-    """As a config would give it."""
+    """A value as a config would give it."""
     return value if isinstance(value, str) else json.dumps(value)

@@ -24,6 +24,8 @@ from lengthlab.config.base import (
 from lengthlab.config.corpora import BUILTIN_CORPORA, Corpus
 from lengthlab.config.recipes import BASE_RECIPES, CommonRecipe, PretrainedRecipe, Recipe
 from lengthlab.config.run import Plots, Resources
+from lengthlab.config.run import RunSettings
+from lengthlab.models.opening import recipe_class_for
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import BASELINES
 from lengthlab.pipeline.plugin_inputs import inputs_of
@@ -34,33 +36,31 @@ from lengthlab.studies.settings import Study
 
 
 class _PluginPaths(Settings):
-    """Read before the rest, as the rest may name what these files define."""
+    """The key `plugins`. It is read first, as other keys may name what its files define."""
 
     plugins: AnyOf[str] = ()
 
 
 def _recipe(data: Any) -> CommonRecipe:
-    if not (isinstance(data, Mapping) and "pretrained" in data):
+    if not isinstance(data, Mapping):
         return Recipe.model_validate(data)
-    for key in sorted(set(data) & set(Recipe.model_fields) - set(PretrainedRecipe.model_fields)):
-        raise ValueError(f"{key} is a setting of a new Transformer; a pretrained model has its own")
-    return PretrainedRecipe.model_validate(data)
+    recipe_class = recipe_class_for(data)
+    misplaced = set(data) & set(Recipe.model_fields) - set(recipe_class.model_fields)
+    if misplaced:
+        raise ValueError(
+            f"{min(misplaced)} is a setting of a new Transformer; a pretrained model has its own"
+        )
+    return recipe_class.model_validate(data)
 
 
-class Config(_PluginPaths):
+class Config(RunSettings, _PluginPaths):
     """A run's whole config. docs/config.md explains each key."""
 
     name: Name
     run: SomeOf[Name] | None = None
-    mirror: str | None = None
     corpora: dict[Name, Corpus] = {}
     recipes: dict[Name, Annotated[SerializeAsAny[CommonRecipe], BeforeValidator(_recipe)]] = {}
     studies: dict[Name, Annotated[Study, BeforeValidator(parse_study)]] = Field(min_length=1)
-    plots: Plots = Plots()
-    resources: Resources = Resources()
-    device: Literal["auto", "cpu"] = "auto"
-    jobs_per_gpu: int = Field(1, ge=1, le=1_000)
-    checkpoint_seconds: float = Field(120, ge=0)
 
     @field_validator("name")
     @classmethod
@@ -83,8 +83,8 @@ class Config(_PluginPaths):
                 return recipe
             if base in below:
                 raise ValueError(f"{name} is its own base, through {base}")
-            own = {key: value for key, value in recipe.items() if key != "base"}
-            return {**expand(base, (*below, base)), **own}
+            written = {key: value for key, value in recipe.items() if key != "base"}
+            return {**expand(base, (*below, base)), **written}
 
         # A recipe of the user's own may take the place of the built-in `cured`.
         if taken := sorted(set(recipes) & {*BASE_RECIPES, *BASELINES} - {"cured"}):
@@ -94,15 +94,14 @@ class Config(_PluginPaths):
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
         require_known("run", "study", self.run or (), list(self.studies))
-        corpora, recipes = [*self.corpora, *BUILTIN_CORPORA], [*self.recipes, *BASE_RECIPES]
         for name, study in self.studies.items():
             try:
-                require_known("corpora", "corpus", study.corpora, corpora)
-                require_known("recipe", "recipe", study.recipe, recipes)
-                own_corpora = {each: study.as_tested(self._defined(each)) for each in study.corpora}
-                own_recipes = {each: self.recipe(each) for each in study.recipe}
-                study.check_data(own_corpora, own_recipes)
-                study.check_fit(own_corpora, own_recipes)
+                require_known("corpora", "corpus", study.corpora, [*self.corpora, *BUILTIN_CORPORA])
+                require_known("recipe", "recipe", study.recipe, [*self.recipes, *BASE_RECIPES])
+                corpora = {corpus: study.as_tested(self._defined(corpus)) for corpus in study.corpora}
+                recipes = {recipe: self.recipe(recipe) for recipe in study.recipe}
+                study.check_data(corpora, recipes)
+                study.check_fit(corpora, recipes)
             except ValueError as error:
                 raise ValueError(f"studies.{name}.{error}") from error
         return self
@@ -110,11 +109,11 @@ class Config(_PluginPaths):
     @model_validator(mode="after")
     def _test_sets_agree(self) -> Self:
         for name, study in self.active_studies.items():
-            for each in study.corpora:
-                if study.as_tested(self._defined(each)) != self.corpus(each):
+            for corpus in study.corpora:
+                if study.as_tested(self._defined(corpus)) != self.corpus(corpus):
                     raise ValueError(
-                        f"studies.{name}: another study tests the corpus {each} on other buckets; "
-                        f"give one of them a copy under another name, such as {{base: {each}}}, "
+                        f"studies.{name}: another study tests the corpus {corpus} on other buckets; "
+                        f"give one of them a copy under another name, such as {{base: {corpus}}}, "
                         "or give editing studies the same test_buckets"
                     )
         return self
@@ -145,11 +144,11 @@ def read_plugins(raw: Mapping[str, Any]) -> Plugins:
         paths = _PluginPaths(plugins=raw.get("plugins") or ()).plugins
     except ValidationError as error:
         raise LengthlabError(f"config: {describe_faults(error)}") from None
-    found = Plugins.read(paths)
+    plugins = Plugins.read(paths)
     run_folder = RESULTS / str(raw.get("name"))
-    inputs = {path: inputs_of(code, run_folder) for path, code in found.files.items()}
-    sliced = sliced_plugins(Plugins(found.sources, inputs), run_folder)
-    return Plugins(found.sources, inputs, sliced)
+    inputs = {path: inputs_of(code, run_folder) for path, code in plugins.files.items()}
+    sliced = sliced_plugins(Plugins(plugins.sources, inputs), run_folder)
+    return Plugins(plugins.sources, inputs, sliced)
 
 
 def load_config(raw: Mapping[str, Any], plugins: Plugins | None = None) -> Config:

@@ -1,6 +1,7 @@
 """The size of a run, before any of its data is at hand."""
 
 from collections.abc import Collection, Iterator, Sequence
+from math import ceil
 from pathlib import Path
 
 from lengthlab.artifacts.artifact import Artifact
@@ -23,35 +24,35 @@ _KNOWN_PAIRS = {
 _TEXT_BYTES_A_PAIR = 200
 _ARRAY_BYTES_A_PAIR = 260
 _BYTES_AN_OUTPUT = 50
+_ALPHABET = 300  # the pieces that are no merge
 
 
 def describe(plan: Plan, reusable: Collection[str] = ()) -> str:
-    """The line that a run prints first: what is left to do, and a rough size on disk."""
+    """What a run prints first: what is left to do, and a rough size on disk."""
     decodes = plan.decodes
     disk = {
         "corpora": sum(_corpus_bytes(plan, corpus) for corpus in plan.trained_corpora),
         "models": sum(map(_model_bytes, plan.models)),
         "decodes": sum(_BYTES_AN_OUTPUT * _outputs(decode) for decode in decodes),
     }
-    idle = sorted(set(plan.config.studies) - set(plan.config.active_studies))
-    parts = ", ".join(f"{name} {_size(size)}" for name, size in disk.items())
-    return (
+    sizes = ", ".join(f"{name} {_size(size)}" for name, size in disk.items())
+    first_line = (
         f"Plan for {plan.root}: {_count(plan.models, 'models', reusable)}, "
         f"{_count(decodes, 'decodes', reusable)}; "
-        f"roughly {_size(sum(disk.values()))} on disk ({parts})"
-        + (", and a copy of each pretrained or fine-tuned model" if plan.fetched else "")
-        + (f"\nLeft out, as `run` does not list them: {', '.join(idle)}" if idle else "")
-        + "".join(
-            f"\nIn {name}, {doubt}."
-            for name, corpus in plan.corpora.items()
-            for doubt in corpus.settings.doubts()
-        )
-        + "".join(f"\n{line}" for line in (*retraining_notes(plan, reusable), *_shared_files(plan)))
+        f"roughly {_size(sum(disk.values()))} on disk ({sizes})"
     )
+    if plan.fetched:
+        first_line += ", and a copy of each pretrained or fine-tuned model"
+    lines = [first_line]
+    if idle := sorted(set(plan.config.studies) - set(plan.config.active_studies)):
+        lines.append(f"Left out, as `run` does not list them: {', '.join(idle)}")
+    for name, corpus in plan.corpora.items():
+        lines += [f"In {name}, {doubt}." for doubt in corpus.settings.doubts()]
+    return "\n".join([*lines, *retraining_notes(plan, reusable), *_shared_files(plan)])
 
 
 def _shared_files(plan: Plan) -> Iterator[str]:
-    """An edit reruns all that a file defines, so what trains is safer in a file of its own."""
+    """Warn of a view or loss that shares its file, as an edit reruns all that a file defines."""
     for plugin in plan.plugins_used():
         neighbours = (other for other in plan.plugins if other.path == plugin.path)
         light = [other for other in neighbours if other.role in ("measure", "decoder")]
@@ -65,8 +66,8 @@ def _shared_files(plan: Plan) -> Iterator[str]:
 
 
 def _count(artifacts: Sequence[Artifact], title: str, reusable: Collection[str]) -> str:
-    missing = [each for each in artifacts if not each.is_done]
-    copies = sum(str(each.folder) in reusable for each in missing)
+    missing = [artifact for artifact in artifacts if not artifact.is_done]
+    copies = sum(str(artifact.folder) in reusable for artifact in missing)
     to_copy = f", {copies:,} to copy from under another name" if copies else ""
     return f"{len(artifacts):,} {title} ({len(missing) - copies:,} to do{to_copy})"
 
@@ -76,21 +77,14 @@ def _size(size: float) -> str:
 
 
 def _model_bytes(model: TrainedModel) -> int:
-    """Four for each weight, and as many for each of Adam's two moments."""
-    return _parameters(model) * (12 if model.stores_optimiser else 4)
-
-
-def _parameters(model: TrainedModel) -> int:
-    recipe = model.recipe
-    if not isinstance(recipe, Recipe):
-        return 0  # A pretrained model's size is unknown until it has been fetched.
-    tables = 1 if recipe.embeddings == "shared-unit" else 2
-    return recipe.layer_parameters + tables * (model.corpus.settings.merges + 300) * recipe.dim
+    """Four bytes for each weight, and as many for each of Adam's two moments."""
+    pieces = model.corpus.settings.merges + _ALPHABET
+    return model.kind.parameters(model.recipe, pieces) * (12 if model.stores_optimiser else 4)
 
 
 def _outputs(decode: Decode) -> int:
     decoder, sentences = decode.decoder, _pairs(decode.model.corpus, decode.test.split)
-    sentences = -(-sentences // decode.test.join)
+    sentences = ceil(sentences / decode.test.join)
     return decoder.outputs_per_sentence * min(sentences, decoder.limit or sentences)
 
 
@@ -105,10 +99,9 @@ def _corpus_bytes(plan: Plan, corpus: CorpusPlan) -> float:
 def _pairs(corpus: CorpusPlan, split: str) -> int:
     definition = corpus.text[split].definition
     family = (corpus.settings.base or "").split("-")[0]
-    remote = _KNOWN_PAIRS.get(family, _KNOWN_PAIRS["iwslt17"])[
-        "train" if split == "train" else "test"
-    ]
-    sizes = [(_part_pairs(part, split) or remote, part.limit) for part in definition.parts]
+    known = _KNOWN_PAIRS.get(family, _KNOWN_PAIRS["iwslt17"])
+    downloaded = known["train"] if split == "train" else known["test"]
+    sizes = [(_part_pairs(part, split) or downloaded, part.limit) for part in definition.parts]
     total = sum(min(size, limit or size) for size, limit in sizes)
     return min(total, definition.limit or total)
 

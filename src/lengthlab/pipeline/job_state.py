@@ -30,8 +30,8 @@ class JobState:
 
     @classmethod
     def all_in(cls, folder: Path) -> list["JobState"]:
-        """Those of the jobs that run or have failed."""
-        return [cls(folder, each.stem) for each in sorted(folder.glob("jobs/*.json"))]
+        """The states of the jobs that run or have failed."""
+        return [cls(folder, note.stem) for note in sorted(folder.glob("jobs/*.json"))]
 
     @property
     def lock(self) -> FileLock:
@@ -55,7 +55,7 @@ class JobState:
         return self._note.with_suffix(".full")
 
     def read(self) -> dict[str, Any]:
-        """Empty if the job has not begun, or has succeeded."""
+        """The job's note. It is empty if the job has not begun, or has succeeded."""
         try:
             note = read_json(self._note)
         except FileNotFoundError:
@@ -65,7 +65,7 @@ class JobState:
         return note
 
     def begin(self, failure: str, title: str = "a job") -> None:
-        """`failure` is what to say if it is never heard of again."""
+        """Note that it runs. `failure` is what to say if it is never heard of again."""
         self._full_disk_mark.unlink(missing_ok=True)
         write_json(self._note, {"failure": failure, "title": title})
 
@@ -98,7 +98,7 @@ def is_locked(path: Path) -> bool:
 
 
 def is_full_disk(error: BaseException) -> bool:
-    """A quota and a limit on a file's size count too."""
+    """Whether a write failed for lack of space, a quota, or a limit on a file's size."""
     return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

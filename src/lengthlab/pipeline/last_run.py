@@ -25,7 +25,7 @@ def named_paths(plan: Plan) -> list[Path]:
 
 
 def needs_of(plan: Plan, config_files: Iterable[str]) -> dict[str, Any]:
-    """The record. A plan may come from more than those files: from --config, or a Snakefile."""
+    """The record of a run's needs. Its config files do not show --config, or a Snakefile's keys."""
     return {
         "files": _checksums(map(Path, config_files)),
         "folders": list(map(str, own_folders(plan))),
@@ -48,5 +48,5 @@ def needed_by_last_runs(root: Path, config_files: Sequence[Path]) -> list[Path]:
 
 
 def _checksums(files: Iterable[Path]) -> dict[str, str]:
-    """By paths from the project's folder, so that it can be moved."""
+    """Each file's checksum, by its path from the project's folder, so that this can be moved."""
     return {os.path.relpath(file.resolve()): checksum(file) for file in files if file.is_file()}

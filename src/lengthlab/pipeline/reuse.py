@@ -1,144 +1,114 @@
-"""Finds a plan's missing models and decodes among those that are finished under other names."""
+"""What a run takes over from finished work: models, decodes, a precision, and hub revisions.
 
-from collections import defaultdict
-from collections.abc import Iterator
+A plan is made with no GPU and no network, so neither `precision: auto` nor the commit behind a name
+on the hub can be in a fingerprint. New work follows the work that the run already has.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from lengthlab.artifacts.artifact import Artifact, fingerprint_of
-from lengthlab.artifacts.digests import content_digest
-from lengthlab.artifacts.experiments import Decode
-from lengthlab.artifacts.models import PlannedModel, TrainedModel
-from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
-from lengthlab.config.recipes import EARLY_STOPS
 from lengthlab.errors import LengthlabError
 from lengthlab.pipeline.plan import Plan
-from lengthlab.pipeline.unmixed import precision_in_use, trained_precision, training_record
-from lengthlab.storage import read_json, read_record
-from lengthlab.studies.design import Design
-
-# Finished folders, by their fingerprints.
-Index = dict[str, list[Path]]
+from lengthlab.stages.decode import Decode
+from lengthlab.stages.fetch import Fetched
+from lengthlab.stages.train import StoredModel, TrainedModel, training_record
+from lengthlab.storage import read_json, read_record, safetensors_metadata
+from lengthlab.store.artifact import finished_folders
 
 
 def find_reusable(plan: Plan) -> dict[str, str]:
-    """For the folder of each model or decode that need not be made, the one to copy."""
-    found: dict[Path, Path] = {}
-    if missing_models := [each for each in plan.models if not each.is_finished]:
-        models = _finished("*/models/*", TrainedModel)
-        settings = {key: read_json(each[0] / "settings.json") for key, each in models.items()}
-        automatic = precision_in_use(plan, {})
-        for model in missing_models:
-            is_auto = model.recipe.precision == "auto"
-            alike = (key for key in settings if _trains_alike(model, key, models, settings))
-            # With its very own fingerprint, the copy's decodes can be reused too.
-            keys = sorted(alike, key=lambda each: each != model.fingerprint)
-            for folder in (folder for key in keys for folder in models[key]):
-                precision = trained_precision(folder)
-                wanted = automatic if is_auto else model.recipe.precision
-                is_as_precise = not (wanted and precision) or precision == wanted
-                if is_as_precise and _has_same_origin(model, folder.parents[1]):
-                    found[model.folder] = folder
-                    if is_auto:
-                        automatic = automatic or precision
+    """For each missing model or decode that is finished under another name, the folder to copy."""
+    copies = _reusable_models(plan)
+    if missing := [decode for decode in plan.decodes if not decode.is_finished]:
+        stored = finished_folders(f"{Decode.stage}/*/*/{Decode.main_file}")
+        model_copies = {folder.name: source for folder, source in copies.items()}
+        for decode in missing:
+            for folder in stored.get(decode.fingerprint, []):
+                if decode.model.is_author_of(folder, model_copies.get(decode.model.name)):
+                    copies[decode.folder] = folder
                     break
-    if missing_decodes := [each for each in plan.decodes if not each.is_finished]:
-        decodes = _finished("*/decodes/*/*", Decode)
-        for decode in missing_decodes:
-            for folder in _equal_decodes(decode, decodes.get(decode.fingerprint, []), found):
-                found.setdefault(decode.folder, folder)
-    return {str(folder): str(source) for folder, source in found.items()}
+    return {str(folder): str(source) for folder, source in copies.items()}
 
 
-def _finished(pattern: str, kind: type[Artifact]) -> Index:
-    found = defaultdict(list)
-    for file in sorted(RESULTS.glob(f"{pattern}/{kind.main_file}")):
-        if file.parent.suffix != ".partial" and _is_readable(file.parent):
-            found[file.parent.name.rpartition("_")[2]].append(file.parent)
-    return found
+def _reusable_models(plan: Plan) -> dict[Path, Path]:
+    missing = [model for model in plan.models if not model.is_finished]
+    if not missing:
+        return {}
+    folders = finished_folders(f"{TrainedModel.stage}/*/{TrainedModel.main_file}")
+    stored = {fingerprint: StoredModel(folders[fingerprint]) for fingerprint in folders}
+    copies, automatic = {}, precision_in_use(plan, {})
+    for model in missing:
+        is_automatic = model.recipe.precision == "auto"
+        wanted = automatic if is_automatic else model.recipe.precision
+        for folder in model.equals_among(stored):
+            precision = _trained_precision(folder)
+            if wanted and precision and precision != wanted:
+                continue
+            copies[model.folder] = folder
+            if is_automatic:
+                automatic = automatic or precision
+            break
+    return copies
 
 
-def _is_readable(folder: Path) -> bool:
-    """Another run's damaged folder is no reason to stop this one."""
-    try:
-        read_json(folder / "settings.json")
-        read_record(folder)
-    except (LengthlabError, OSError, UnicodeError):
-        return False
-    return True
-
-
-def _trains_alike(
-    model: TrainedModel, fingerprint: str, folders: Index, stored: dict[str, Any]
-) -> bool:
-    """Whether the stored model differs at most in settings that its training never used."""
-    if fingerprint == model.fingerprint:
-        return True
-    theirs = stored.get(fingerprint)
-    if not (theirs and theirs.get("train") == model.data.fingerprint):
-        return False
-    if model.parent:
-        if not _trains_alike(model.parent, theirs["parent"], folders, stored):
-            return False
-        theirs = {**theirs, "parent": model.parent.fingerprint}
-    unused = model.recipe.unused_in_training
-    if _reached_its_budget(folders[fingerprint][0]):
-        # Its early stops never came, so it equals a model that has none.
-        unused |= {key for key, off in EARLY_STOPS.items() if getattr(model.recipe, key) == off}
-
-    def used(settings: dict[str, Any]) -> str:
-        recipe = {key: value for key, value in settings["recipe"].items() if key not in unused}
-        return fingerprint_of({**settings, "recipe": recipe})
-
-    return used(theirs) == used({"version": model.version, **model.settings()})
-
-
-def _reached_its_budget(folder: Path) -> bool:
-    return training_record(folder).get("stopped_by") in ("max_steps", "max_epochs")
-
-
-def _has_same_origin(model: PlannedModel, other_run: Path) -> bool:
-    """One name on the hub may stand for another commit in each run."""
-    fetched = getattr(model, "fetched", None)
-    if not fetched or fetched.digest or fetched.is_one_commit:
-        return True
-    pins = fetched.pin, other_run / fetched.pin.relative_to(fetched.root)
-    return all(pin.is_file() for pin in pins) and read_json(pins[0]) == read_json(pins[1])
-
-
-def _equal_decodes(decode: Decode, folders: list[Path], reused: dict[Path, Path]) -> Iterator[Path]:
-    """On a GPU, two trainings of one fingerprint give different weights, so those must match."""
-    model = decode.model
-    for folder in folders:
-        run = folder.parents[2]
-        if not _has_same_origin(model, run):
-            continue
-        if not isinstance(model, TrainedModel):
-            yield folder
-        elif ours := weights_checksum(reused.get(model.folder, model.folder)):
-            recorded = read_record(folder).get("weights")
-            if ours == (recorded or weights_checksum(run / model.stage / folder.parent.name)):
-                yield folder
-
-
-def weights_checksum(model_folder: Path) -> str | None:
-    """None if there are no weights."""
-    weights = model_folder / TrainedModel.main_file
-    if not weights.is_file():
+def precision_in_use(plan: Plan, reusable: Mapping[str, str]) -> str | None:
+    """What `precision: auto` must mean in this run. None leaves it to the first job's hardware."""
+    automatic = [model for model in plan.models if model.recipe.precision == "auto"]
+    if all(model.is_finished for model in automatic):
         return None
-    recorded: str | None = read_record(model_folder).get("sha256", {}).get(weights.name)
-    return recorded or content_digest(weights, DIGEST_CACHE)
+    folders = (Path(reusable.get(str(model.folder), model.folder)) for model in automatic)
+    stated = [model.recipe.precision for model in plan.models if model.recipe.precision != "auto"]
+    for candidates in (
+        [*map(_trained_precision, folders), *map(_checkpoint_precision, automatic)],
+        stated,
+        # The models of other studies in this folder may yet be compared with these.
+        map(_trained_precision, sorted(plan.root.glob("models/*"))),
+    ):
+        if counts := Counter(filter(None, candidates)):
+            return counts.most_common(1)[0][0]
+    return None
 
 
-def lost_weights_caveats(design: Design[Any]) -> Iterator[str]:
-    """A decode outlives its model. If that is trained again, the two may no longer agree."""
-    for key, model in design.trained.items():
-        decode = design.systems[key].decode
-        recorded = read_record(decode.folder).get("weights")
-        # A decode with no record is older than a model with one.
-        weights = weights_checksum(model.folder) if recorded or read_record(model.folder) else None
-        if recorded != weights:
-            yield (
-                f"{model.name} was trained again after some of its decodes were made, so they "
-                f"may come from other weights. To decode anew, delete {decode.folder.parent}."
-            )
+def _trained_precision(folder: Path) -> str | None:
+    return training_record(folder).get("precision")
+
+
+def _checkpoint_precision(model: TrainedModel) -> str | None:
+    state = json.loads(safetensors_metadata(model.checkpoint).get("state", "{}"))
+    platforms = state.get("platforms")
+    return platforms[-1]["precision"] if platforms else None
+
+
+def revision_in_use(plan: Plan, fetched: Fetched) -> str | None:
+    """The commit that a hub model stands for in this run, or None if it has yet to be chosen."""
+    if fetched.digest:
+        return None
+    commits: dict[str, Path] = {}  # each commit, and something that was made with it
+    for file in (fetched.pin, Path(fetched.path)):
+        if file.exists():
+            commits.setdefault(read_json(file)["revision"], file)
+    for model in plan.models:
+        is_tuned = model.fetched and model.fetched.name == fetched.name and model.is_finished
+        if is_tuned and (origin := read_json(model.folder / "model.json").get("origin")):
+            commits.setdefault(origin["revision"], model.folder)
+    unrecorded = []
+    for decode in plan.decodes:
+        reads_it = any(need.name == fetched.name for need in decode.model.stored_in())
+        if reads_it and decode.is_finished:
+            if revision := read_record(decode.folder).get("revision"):
+                commits.setdefault(revision, decode.folder)
+            else:
+                unrecorded.append(decode.folder)
+
+    name, remedy = fetched.recipe.pretrained, "give the recipe the `revision` that you want"
+    if len(commits) > 1:
+        listed = " and ".join(f"{commit[:12]} ({place})" for commit, place in commits.items())
+        raise LengthlabError(f"{name} would stand for two commits, {listed}; {remedy}")
+    if unrecorded and not commits and not fetched.is_one_commit:
+        raise LengthlabError(
+            f"{unrecorded[0]} was made with an unknown commit of {name}; "
+            f"restore {fetched.pin}, or {remedy}"
+        )
+    return next(iter(commits), None)

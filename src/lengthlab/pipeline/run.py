@@ -5,8 +5,8 @@ import re
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -27,6 +27,8 @@ from lengthlab.pipeline.reuse import find_reusable
 from lengthlab.pipeline.unmixed import precision_in_use, revision_in_use, settle_precision
 from lengthlab.pipeline.upgrade import LAST_RUN, pin_sliced_plugins
 from lengthlab.plugins.files import Plugins
+from lengthlab.stages.view import ViewArrays
+from lengthlab.store.artifact import Artifact, Job
 from lengthlab.storage import read_json, write_json, write_text
 
 # Holds the path of the run's folder, and so carries the frozen plan to every job.
@@ -45,6 +47,7 @@ class Run:
     gpus: int | None  # the value of --resources gpu=N
     # For the folder of a model or decode, an equal one that is finished under another name.
     reusable: dict[str, str] = field(default_factory=dict)
+    revisions: dict[str, str] = field(default_factory=dict)  # see Job
 
     @classmethod
     def new(
@@ -69,9 +72,12 @@ class Run:
         for view in plan.views:
             if view.is_finished:
                 plan.require_enough_pairs(view, read_json(Path(view.path)))
-        for fetched in plan.fetched.values():
-            revision_in_use(plan, fetched)  # It refuses a mixture.
-        run = cls(plan, _RUNS / uuid4().hex, gpus, find_reusable(plan))
+        revisions = {
+            fetched.name: commit
+            for fetched in plan.fetched.values()
+            if (commit := revision_in_use(plan, fetched))
+        }
+        run = cls(plan, _RUNS / uuid4().hex, gpus, find_reusable(plan), revisions)
         if not is_dry and run._can_write():
             watcher.note_known_files(plan.components())
             pin_sliced_plugins(plugins)
@@ -80,9 +86,9 @@ class Run:
         return run
 
     def _can_write(self) -> bool:
-        """A finished run may be read-only. Any other is refused here, before Snakemake trips."""
+        """Whether the run's folders can be written. Only a finished run may be read-only."""
         plan = self.plan
-        stages = {each.root / each.stage for each in plan.results if not each.is_finished}
+        stages = {result.root / result.stage for result in plan.results if not result.is_finished}
         for folder in (plan.root, plan.state, plan.root / "logs", *sorted(stages)):
             if not _is_writable(folder):
                 if all(summary.is_in_place for summary in plan.summaries.values()):
@@ -96,9 +102,10 @@ class Run:
             "config": plan.raw,
             "digests": plan.digests,
             "plugins": [plugins.sources, plugins.inputs, plugins.sliced],
-            "mirrored": [asdict(each) for each in plan.mirrored.values()],
+            "mirrored": [asdict(file) for file in plan.mirrored.values()],
             "gpus": self.gpus,
             "reusable": self.reusable,
+            "revisions": self.revisions,
         }
         write_json(self.plan_file, frozen)
         if precision := precision_in_use(plan, self.reusable):
@@ -111,15 +118,24 @@ class Run:
         """The run as it began, whatever has happened to the config or the user's files since."""
         folder = Path(os.environ[RUN_VARIABLE])
         frozen = read_json(folder / "plan.json")
-        mirrored = {each["url"]: Mirrored(**each) for each in frozen["mirrored"]}
+        mirrored = {file["url"]: Mirrored(**file) for file in frozen["mirrored"]}
         plugins = Plugins(*frozen["plugins"])
         DataWatcher(plugins, RESULTS / str(frozen["config"]["name"])).start()
         plan = Plan(frozen["config"], frozen["digests"], plugins, mirrored)
-        return cls(plan, folder, frozen["gpus"], frozen["reusable"])
+        return cls(plan, folder, frozen["gpus"], frozen["reusable"], frozen["revisions"])
+
+    def job_for(self, artifact: Artifact, threads: int) -> Job:
+        """What the job that makes this artifact is told."""
+        job = Job(
+            artifact.scratch_folder, threads, self.plan.config, self.folder, self.gpus, self.revisions
+        )
+        if isinstance(artifact, ViewArrays):
+            return replace(job, check_view=partial(self.plan.require_enough_pairs, artifact))
+        return job
 
     @cached_property
     def _life(self) -> FileLock:
-        """Snakemake holds it for as long as it runs."""
+        """The lock that Snakemake holds for as long as it runs."""
         return FileLock(self.folder / "alive")
 
     @property
@@ -156,7 +172,7 @@ class Run:
     def reused(self, stage: str) -> str:
         """A regular expression for the names, within their stage, of what is only copied."""
         stem = f"{self.plan.root / stage}/"
-        names = (each.removeprefix(stem) for each in self.reusable if each.startswith(stem))
+        names = (folder.removeprefix(stem) for folder in self.reusable if folder.startswith(stem))
         return "|".join(map(re.escape, names)) or "(?!)"
 
     def end(self, workdir: Path, is_success: bool) -> None:

@@ -1,4 +1,4 @@
-"""manifest.json: where a run's outputs and models lie, in paths from the run's own folder."""
+"""manifest.json: where a run's outputs and models lie, and choosing among its systems."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,6 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from lengthlab.migration.stored import upgrade_manifest
 from lengthlab.config.base import unknown
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import ModelFiles
@@ -51,16 +54,9 @@ class Manifest:
 
     @classmethod
     def load(cls, path: Path) -> "Manifest":
-        def system(stored: dict[str, Any]) -> System:
-            columns = {**stored["columns"], "join": stored["columns"].get("join", 1)}
-            return System(columns, [StoredDecode(**each) for each in stored["decodes"]])
-
         content = read_json(path)
-        tests = [
-            StoredTest(**{**each, "systems": list(map(system, each["systems"]))})
-            for each in content["tests"]
-        ]
-        return cls(tests, {name: ModelFiles(**each) for name, each in content["models"].items()})
+        upgrade_manifest(content)
+        return TypeAdapter(cls).validate_python(content)
 
 
 # A truncation study's name for the corpus as it is.
@@ -75,23 +71,28 @@ def as_list(value: Any) -> list[Any]:
 def matching(manifest: Manifest, filters: Mapping[str, Any]) -> list[tuple[StoredTest, System]]:
     """The systems that pass every filter. A value that matches none is an error."""
     everything = [(test, system) for test in manifest.tests for system in test.systems]
-    found = everything
+    columns = list(dict.fromkeys(name for _, system in everything for name in system.columns))
+    chosen = everything
     for column, wanted in filters.items():
-        columns = list(dict.fromkeys(name for _, each in everything for name in each.columns))
         if column not in columns:
             raise LengthlabError(unknown("filter", column, columns))
-        values = {_compared(column, value): value for value in as_list(wanted)}
-        present = {_compared(column, each.columns[column]) for _, each in everything}
-        for value in values.keys() - present:
-            raise LengthlabError(unknown(column, str(values[value]), _values(everything, column)))
-        passing = [pair for pair in found if _compared(column, pair[1].columns[column]) in values]
+        present = {_comparable(column, system.columns[column]) for _, system in everything}
+        for value in as_list(wanted):
+            if _comparable(column, value) not in present:
+                raise LengthlabError(unknown(column, str(value), _values(everything, column)))
+        values = {_comparable(column, value) for value in as_list(wanted)}
+        passing = [
+            (test, system)
+            for test, system in chosen
+            if _comparable(column, system.columns[column]) in values
+        ]
         if not passing:
             raise LengthlabError(
                 f"no system has {column}={wanted!r} together with the filters before it; "
-                f"those have: {', '.join(_values(found, column))}"
+                f"those have: {', '.join(_values(chosen, column))}"
             )
-        found = passing
-    return found
+        chosen = passing
+    return chosen
 
 
 def differences(systems: list[tuple[StoredTest, System]], columns: Iterable[str]) -> Iterator[str]:
@@ -105,7 +106,8 @@ def _values(systems: list[tuple[StoredTest, System]], column: str) -> list[str]:
     return list(dict.fromkeys(str(system.columns[column]) for _, system in systems))
 
 
-def _compared(column: str, value: Any) -> Any:
+def _comparable(column: str, value: Any) -> Any:
+    """One spelling for values that mean the same, such as 1, 1.0 and "1"."""
     if column in ("seed", "label_smoothing"):
         return float(value) if re.fullmatch(r"\d+(\.\d*)?", str(value)) else value
     return _SAME_VIEW.get(value, value) if column == "view" else str(value)

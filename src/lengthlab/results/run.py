@@ -13,6 +13,7 @@ from lengthlab.config.base import unknown
 from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.corpus.pairs import TextPair, in_joins, read_pairs
 from lengthlab.decoders.outputs import read_outputs
+from lengthlab.migration.stored import NEWER_COLUMNS
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Codec, Model
 from lengthlab.results.manifest import Manifest, StoredTest, System, as_list, differences, matching
@@ -20,6 +21,7 @@ from lengthlab.results.scores import read_csv
 from lengthlab.storage import verify
 
 _MODEL_COLUMNS = ("study", "corpus", "view", "recipe", "label_smoothing", "seed")
+OUTPUT_COLUMNS = ["sentence", "source", "reference", "text", "log_prob", "draws", "capped", "length"]
 
 
 def load(folder: str | PathLike[str]) -> "FinishedRun":
@@ -42,18 +44,20 @@ class FinishedRun:
             )
         self.folder = folder
         # Read together, so that a later run in the same folder cannot set them at odds.
-        self.scores = self._table("scores.csv", test_set=PLAIN_TEST, join=1, low=nan, high=nan)
-        self.claims = self._table("claims.csv", test_set=PLAIN_TEST)
+        self.scores = self._table("scores.csv")
+        self.claims = self._table("claims.csv")
         manifest = folder / "manifest.json"
         self._stored_manifest = Manifest.load(manifest) if manifest.is_file() else None
 
     def __repr__(self) -> str:
         return f"lengthlab.load({str(self.folder)!r})"
 
-    def _table(self, name: str, **newer: Any) -> pd.DataFrame:
-        """`newer` are the columns that an older run lacks, with the values that it implies."""
+    def _table(self, name: str) -> pd.DataFrame:
         table = read_csv(self.folder / name)
-        return table.assign(**{key: value for key, value in newer.items() if key not in table})
+        for column, implied in NEWER_COLUMNS[name].items():
+            if column not in table:
+                table[column] = implied
+        return table
 
     @cached_property
     def _manifest(self) -> Manifest:
@@ -73,8 +77,8 @@ class FinishedRun:
         """
         tables = [
             pd.concat(frames).sort_values("sentence", kind="stable")
-            for each_system in self._frames_by_system(**filters)
-            if (frames := list(each_system))
+            for frames in map(list, self._frames_by_system(**filters))
+            if frames
         ]
         if not tables:
             columns = matching(self._manifest, {})[0][1].columns
@@ -93,18 +97,19 @@ class FinishedRun:
         slices, numbers = filters.pop("slice", None), filters.pop("sentence", None)
         systems = matching(self._manifest, filters)
         known = list(dict.fromkeys(name for test, _ in systems for name in test.slices))
-        for name in as_list(slices) if slices is not None else ():
-            if name not in known:
-                raise LengthlabError(unknown("slice", str(name), known))
-        numbers = None if numbers is None else set(as_list(numbers))
-        count = max(len(test.slices["all"]) for test, _ in systems)
-        for number in (numbers or set()) - set(range(count)):
-            raise LengthlabError(f"unknown sentence {number!r}; allowed: 0 to {count - 1}")
+        if slices is not None:
+            for name in as_list(slices):
+                if name not in known:
+                    raise LengthlabError(unknown("slice", str(name), known))
+        if numbers is not None:
+            numbers, count = set(as_list(numbers)), max(len(test.slices["all"]) for test, _ in systems)
+            if outside := numbers - set(range(count)):
+                raise LengthlabError(f"unknown sentence {outside.pop()!r}; allowed: 0 to {count - 1}")
 
         def chosen(test: StoredTest) -> set[int] | None:
             if slices is None:
                 return numbers
-            members = {each for name in as_list(slices) for each in test.slices.get(name, ())}
+            members = {index for name in as_list(slices) for index in test.slices.get(name, ())}
             return _both(members, numbers)
 
         return [self._frames(test, system, chosen(test), trust_code) for test, system in systems]
@@ -148,18 +153,6 @@ def _both(first: Iterable[int] | None, second: set[int] | None) -> set[int] | No
     if first is None:
         return second
     return set(first) if second is None else second.intersection(first)
-
-
-OUTPUT_COLUMNS = [
-    "sentence",
-    "source",
-    "reference",
-    "text",
-    "log_prob",
-    "draws",
-    "capped",
-    "length",
-]
 
 
 def output_frames(

@@ -1,9 +1,10 @@
 """Which files make up a pretrained model, in a folder or on the hub. It imports no library."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from lengthlab.errors import LengthlabError
 from lengthlab.storage import RECORD_FILE
@@ -45,8 +46,13 @@ def local_folder(name: str) -> Path | None:
     return None
 
 
+def origin_title(origin: Mapping[str, Any]) -> str:
+    """A fetched model's name on the hub, or its folder's own name."""
+    return str(origin.get("name") or origin["folder"])
+
+
 def is_own_transformer(folder: Path) -> bool:
-    """Whether lengthlab trained it from scratch."""
+    """Whether this folder holds a model that lengthlab trained from scratch."""
     return (folder / "model.json").is_file() and not (folder / "config.json").exists()
 
 
@@ -65,5 +71,5 @@ def model_files(folder: Path, with_code: bool) -> list[Path]:
 
 
 def _matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
-    found = {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()}
-    return sorted(path for path in found if not any(fnmatch(path.name, each) for each in RECORDS))
+    files = {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()}
+    return sorted(file for file in files if not any(fnmatch(file.name, name) for name in RECORDS))

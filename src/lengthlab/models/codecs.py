@@ -1,4 +1,4 @@
-"""The mapping between text and ids of the models that lengthlab builds on a corpus."""
+"""Two mappings between text and ids: through the corpus's pieces, and through bytes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,18 +10,19 @@ import numpy as np
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.lines import normalise
-from lengthlab.corpus.sequences import Sequences
+from lengthlab.corpus.sequences import Sequences, numbered
 from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.vocabulary import CONTINUES, Vocabulary
+from lengthlab.models.interface import Codec
 
 _FULL = Full()
 
 
 @dataclass(frozen=True)
-class SubwordCodec:
+class SubwordCodec(Codec):
     """Text is cut into words, and words into the pieces of the corpus's vocabulary."""
 
     vocabulary: Vocabulary
@@ -48,8 +49,8 @@ class SubwordCodec:
     def as_read(self, source: str) -> str:
         [ids], size = self.encode_sources([source]), len(self.vocabulary)
         # The ids past the vocabulary are a view's tags.
-        tags = [f"<tag {each - size + 1}>" for each in ids if each >= size]
-        words = self.vocabulary.words(each for each in ids if each < size)
+        tags = [f"<tag {token - size + 1}>" for token in ids if token >= size]
+        words = self.vocabulary.words(token for token in ids if token < size)
         return " ".join([*tags, self._source_tokeniser.text(words)])
 
     def encode_targets(self, texts: Sequence[str]) -> Sequences:
@@ -74,15 +75,6 @@ class SubwordCodec:
     def word_ids(self, outputs: Sequences) -> Sequences:
         return self._numbering(outputs)
 
-    def joined(self, outputs: Sequence[Sequence[int]]) -> list[int]:
-        return [token for output in outputs for token in output]
-
-    def room(self, sources: Sequences) -> None:
-        return None
-
-    def reading_notes(self, texts: Sequence[str], references: Sequence[str] = ()) -> dict[str, Any]:
-        return {}
-
     @cached_property
     def _numbering(self) -> "_WordNumbering":
         return _WordNumbering(self.vocabulary, self._target_tokeniser.counted)
@@ -103,7 +95,7 @@ class _WordNumbering:
         )
         self.ids: dict[str, int] = {}
         self.piece_ids = np.array(
-            [self.ids.setdefault(counted(each), len(self.ids)) for each in self.letters]
+            [self.ids.setdefault(counted(word), len(self.ids)) for word in self.letters]
         )
 
     def __call__(self, pieces: Sequences) -> Sequences:
@@ -119,3 +111,44 @@ class _WordNumbering:
             ids = dict(self.ids)  # A copy, so that memory does not grow with the samples.
             words[is_split] = [ids.setdefault(self.counted(word), len(ids)) for word in spelled]
         return Sequences(words, np.searchsorted(word_ends, pieces.offsets))
+
+
+@dataclass(frozen=True)
+class ByteCodec(Codec):
+    """For a model that has no tokeniser to offer. The ids 0 to 255 are the bytes of UTF-8."""
+
+    tokenisation: Tokenisation
+
+    @cached_property
+    def _tokeniser(self) -> Tokeniser:
+        return Tokeniser(self.tokenisation, self.tokenisation.target)
+
+    def encode_sources(self, texts: Sequence[str]) -> Sequences:
+        return self.encode_targets(texts)
+
+    def as_read(self, source: str) -> str:
+        return normalise(source)
+
+    def encode_targets(self, texts: Sequence[str]) -> Sequences:
+        return Sequences.of([list(normalise(text).encode()) for text in texts])
+
+    def text(self, ids: Sequence[int]) -> str:
+        return normalise(bytes(list(ids)).decode(errors="replace"))
+
+    def words(self, ids: Sequence[int]) -> list[str]:
+        return self.words_in(self.text(ids))
+
+    def words_in(self, text: str) -> list[str]:
+        return self._tokeniser.counted_words(text)
+
+    def rewritten(self, text: str) -> str:
+        return normalise(text)
+
+    def word_ids(self, outputs: Sequences) -> Sequences:
+        return numbered(map(self.words, outputs))
+
+    def token(self, index: int) -> str:
+        return f"<{index:02x}>"
+
+    def joined(self, outputs: Sequence[Sequence[int]]) -> list[int]:
+        return self.encode_targets([" ".join(map(self.text, outputs))])[0]

@@ -5,12 +5,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
-
 from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.migration.slicing import leaves_out_a_call
 from lengthlab.plugins.files import Plugin, Plugins, digest_of
-from lengthlab.storage import read_json, write_json
+from lengthlab.storage import read_json, safetensors_metadata, write_json
 
 _PINS = RESULTS / ".upgraded"
 # Release 70a08d9 wrote no such file.
@@ -18,7 +16,7 @@ LAST_RUN = ".state/last-run.json"
 
 
 def sliced_plugins(plugins: Plugins, run_folder: Path) -> list[str]:
-    """Those that made stored work under release 70a08d9, and whose files have gained nothing since.
+    """The plug-ins that made work under release 70a08d9, and whose files have not grown since.
 
     That release hashed only a part of a plug-in's file. These keep that hash, and run that part.
     """
@@ -26,9 +24,9 @@ def sliced_plugins(plugins: Plugins, run_folder: Path) -> list[str]:
     unpinned = [plugin for plugin in candidates if not _pin(plugin).exists()]
     stored = _stored_digests() if unpinned else set()
     # A checkpoint does not say which loss it is for.
-    checkpoints = map(checkpoint_metadata, run_folder.glob("resume/*/checkpoint.safetensors"))
+    checkpoints = map(safetensors_metadata, run_folder.glob("resume/*/checkpoint.safetensors"))
     is_first_run = not (run_folder / LAST_RUN).exists()
-    has_old_checkpoint = is_first_run and any(own and "lengthlab" not in own for own in checkpoints)
+    has_old_checkpoint = is_first_run and any(metadata and "lengthlab" not in metadata for metadata in checkpoints)
 
     def is_kept(plugin: Plugin) -> bool:
         if plugin not in unpinned:
@@ -43,15 +41,6 @@ def pin_sliced_plugins(plugins: Plugins) -> None:
     for plugin in plugins:
         if plugin.is_sliced and not _pin(plugin).exists():
             write_json(_pin(plugin), {"ingredients": sorted(_ingredients(plugin))})
-
-
-def checkpoint_metadata(checkpoint: Path) -> dict[str, str]:
-    """Read with no torch. It is empty if the file is missing or damaged, which its job reports."""
-    try:
-        with safe_open(checkpoint, "numpy") as file:
-            return dict(file.metadata())
-    except (OSError, SafetensorError):
-        return {}
 
 
 def _may_be_kept(plugin: Plugin) -> bool:
@@ -69,7 +58,7 @@ def _pin(plugin: Plugin) -> Path:
 
 
 def _ingredients(plugin: Plugin) -> set[str]:
-    """Moving some of these out to another file retrains nothing. Imports count as packages."""
+    """A hash of each statement of its file, and its packages. Losing some retrains nothing."""
     statements = plugin.whole_code.statements
     code = (node for node in statements if not isinstance(node, ast.Import | ast.ImportFrom))
     packages = (f"{name}=={version}" for name, version in plugin.inputs["packages"].items())

@@ -23,32 +23,32 @@ class DevSet:
 
     def __init__(self, corpus: CorpusPlan, sources: Sequences) -> None:
         self.corpus, self.sources = corpus, sources
-        self.texts = [target for _, target in read_pairs(Path(corpus.text["dev"].path))]
+        self.texts = [target for _, target in corpus.text["dev"].pairs()]
         self.references: list[str] = []  # in the model's words, once it has been met
 
     @classmethod
     def read_by(cls, corpus: CorpusPlan, codec: Codec) -> "DevSet":
-        """From the dev text, for any kind of model."""
-        texts = [source for source, _ in read_pairs(Path(corpus.text["dev"].path))]
+        """The dev set as a model with this codec reads it."""
+        texts = [source for source, _ in corpus.text["dev"].pairs()]
         return cls(corpus, codec.encode_sources(texts))
 
     def bleu(self, model: Model, decoder: Decoder) -> float:
         """A decoder's tokenised BLEU."""
-        found = first_outputs(decoder.run_within_limits(DecodeTask(model, self.sources)))
-        return self._tokenised_bleu(model.codec, found)
+        hypotheses = first_outputs(decoder.run_within_limits(DecodeTask(model, self.sources)))
+        return self._tokenised_bleu(model.codec, hypotheses)
 
     def check(self, model: Model, recipe: CommonRecipe) -> float:
         """The BLEU that guides training.
 
         Riley & Chiang's code scores tokenised text, and Variš & Bojar's detokenised text.
         """
-        found = search_for_check(model, self.sources, recipe)
+        hypotheses = search_for_check(model, self.sources, recipe)
         if recipe.dev_metric == "bleu":
-            return self._tokenised_bleu(model.codec, found)
-        outputs = [model.text(each.tokens) for each in found]
+            return self._tokenised_bleu(model.codec, hypotheses)
+        outputs = [model.text(hypothesis.tokens) for hypothesis in hypotheses]
         return self._score("bleu", outputs, self._normalised_texts)
 
-    def _tokenised_bleu(self, codec: Codec, found: list[Hypothesis]) -> float:
+    def _tokenised_bleu(self, codec: Codec, hypotheses: list[Hypothesis]) -> float:
         outputs = [" ".join(codec.words(each.tokens)) for each in found]
         self.references = self.references or [" ".join(codec.words_in(text)) for text in self.texts]
         return self._score("bleu_tokenised", outputs, self.references)
@@ -73,10 +73,10 @@ def search_for_check(model: Model, sources: Sequences, recipe: CommonRecipe) -> 
         factor, margin = recipe.dev_length_cap
         # As in fairseq, a source's length counts its end token.
         limits = np.minimum(limits, (factor * (sources.lengths + 1) + margin).astype(int))
-    found: dict[int, Hypothesis] = {}
+    by_row: dict[int, Hypothesis] = {}
     for limit in np.unique(limits).tolist():
         rows = np.flatnonzero(limits == limit)
         capped = beam.model_copy(update={"max_length": limit})
         outputs = first_outputs(capped.run_within_limits(DecodeTask(model, sources.take(rows))))
-        found.update(zip(rows.tolist(), outputs, strict=True))
-    return [found[row] for row in range(len(sources))]
+        by_row.update(zip(rows.tolist(), outputs, strict=True))
+    return [by_row[row] for row in range(len(sources))]

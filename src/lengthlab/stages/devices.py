@@ -1,5 +1,7 @@
 """A GPU for each local job. Snakemake only counts GPUs; it does not hand them out."""
 
+from __future__ import annotations
+
 import logging
 import os
 import tempfile
@@ -8,11 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import torch
 from filelock import FileLock, Timeout
 
-from lengthlab.models.devices import card_share, share_card
-from lengthlab.pipeline.runner import Job
+from lengthlab.lazy import torch
+from lengthlab.store.artifact import Job
 
 logger = logging.getLogger(__name__)
 
@@ -37,17 +38,19 @@ def device_for(job: Job, can_use_gpu: bool = True) -> Iterator[torch.device]:
 
 @contextmanager
 def _chosen_device(job: Job, can_use_gpu: bool) -> Iterator[torch.device]:
-    config = job.run.plan.config
-    if not can_use_gpu or config.device == "cpu" or job.run.gpus == 0:
+    from lengthlab.models.devices import share_card
+
+    config = job.settings
+    if not can_use_gpu or config.device == "cpu" or job.gpus == 0:
         yield torch.device("cpu")
     elif not torch.cuda.is_available():
         with suppress(FileExistsError):
-            (job.run.folder / "no-gpu").touch(exist_ok=False)
+            (job.shared_folder / "no-gpu").touch(exist_ok=False)
             logger.warning("no GPU found, so training and decoding run on the CPU")
         yield torch.device("cpu")
     else:
         locks = Path(tempfile.gettempdir()) / f"lengthlab-gpus-{os.getuid()}"
-        with gpu_slot(_usable_gpus(job.run.gpus), config.jobs_per_gpu, locks) as index:
+        with gpu_slot(_usable_gpus(job.gpus), config.jobs_per_gpu, locks) as index:
             torch.cuda.set_device(index)
             # cuDNN's attention builds a plan for each new shape, and batches have hundreds.
             torch.backends.cuda.enable_cudnn_sdp(False)
@@ -56,13 +59,8 @@ def _chosen_device(job: Job, can_use_gpu: bool) -> Iterator[torch.device]:
             yield torch.device("cuda", index)
 
 
-def memory_of(device: torch.device, mem_mb: int) -> int:
-    """The bytes that a job may use: its share of a card, or else the memory that it asked for."""
-    return card_share(device) if device.type == "cuda" else mem_mb * 10**6
-
-
 def _usable_gpus(limit: int | None) -> list[str]:
-    """torch sees only what CUDA_VISIBLE_DEVICES, the user's or SLURM's, allows.
+    """The first cards that CUDA_VISIBLE_DEVICES, the user's or SLURM's, lets torch see.
 
     A card is named by its UUID, as its index depends on that variable.
     """

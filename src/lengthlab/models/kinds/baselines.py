@@ -1,11 +1,11 @@
 """The models that need no training: a unigram model, and the generated language's truth."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from lengthlab.corpus.generated import END, GRAMMAR, MAX_SOURCE_WORDS, START, Phrase, lexicon
 from lengthlab.corpus.sequences import Sequences
@@ -13,16 +13,47 @@ from lengthlab.corpus.views.prefix import Prefix, kept_words
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Codec
-from lengthlab.models.subwords import SubwordCodec
+from lengthlab.models.codecs import SubwordCodec
+from lengthlab.lazy import torch
+from lengthlab.models.opening import ModelKind
+from lengthlab.storage import read_json
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Unigram(ModelKind):
+    """It knows only how often each target piece, and the end token, occurs in training."""
+
+    name = "unigram"
+    has_own_tokens = False
+    uses_gpu = False
+
+    def predictor(self, codec: SubwordCodec, device: str, precision: str) -> UnigramPredictor:
+        return UnigramPredictor(codec.vocabulary, read_json(self.folder / "summary.json")["pairs"])
+
+
+class Truth(ModelKind):
+    """The generated language's exact distribution, given a prefix of the source."""
+
+    name = "truth"
+    has_own_tokens = False
+    uses_gpu = False
+
+    def predictor(self, codec: SubwordCodec, device: str, precision: str) -> TruePredictor:
+        return TruePredictor.reading_as(codec)
+
+
+BASELINES = (Truth.name, Unigram.name)
 
 
 class UnigramPredictor:
-    """It needs no state, so it serves as its own prefixes."""
+    """The same distribution at every step. It needs no state, so it is its own prefixes."""
 
-    device = torch.device("cpu")
     capacity = 2**24
 
     def __init__(self, vocabulary: Vocabulary, sentences: int) -> None:
+        self.device = torch.device("cpu")
         self.vocabulary_size, self.end_token = vocabulary.target_size, vocabulary.end_token
         counts = torch.tensor(
             vocabulary.counts["target"][: self.vocabulary_size], dtype=torch.float64
@@ -40,7 +71,8 @@ class UnigramPredictor:
         """The prefix makes no difference."""
 
 
-_HIDDEN = -1
+# The truth is a hidden Markov chain, whose states are the places in the grammar's phrases.
+_HIDDEN = -1  # in place of a source word that the model does not see
 
 
 class _State(NamedTuple):
@@ -84,10 +116,10 @@ def _chain() -> tuple[list[_State], np.ndarray, np.ndarray]:
 class TruePredictor:
     """A perfect model of the generated language, for sources cut to `percent`."""
 
-    device = torch.device("cpu")
     capacity = 2**24
 
     def __init__(self, vocabulary: Vocabulary, percent: int) -> None:
+        self.device = torch.device("cpu")
         self.vocabulary_size, self.end_token = vocabulary.target_size, vocabulary.end_token
         self.percent, unknown = percent, vocabulary.unknown_token
         self.states, initial, transitions = _chain()
@@ -138,8 +170,9 @@ class TruePredictor:
         seen = visible + [_HIDDEN] * (len(state.phrase.classes) - len(visible))
         slots = list(zip(state.phrase.classes, seen, strict=True))
         weight = 1.0
-        for slot in slots if state.word == 0 else ():
-            weight *= self.likelihoods.get(slot, 0.0)
+        if state.word == 0:  # A phrase's source words count once, as it begins.
+            for slot in slots:
+                weight *= self.likelihoods.get(slot, 0.0)
         return weight, self.kinds.get(slots[state.phrase.order[state.word]], 0)
 
 

@@ -21,7 +21,7 @@ from typing import Any
 from filelock import FileLock
 
 from lengthlab.artifacts.digests import content_digest
-from lengthlab.artifacts.preparation import DIGEST_CACHE, RESULTS
+from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.errors import LengthlabError
 from lengthlab.plugins.components import Component
 from lengthlab.plugins.files import Code, Plugin, Plugins, plugin_path
@@ -42,7 +42,7 @@ def inputs_of(code: Code, run_folder: Path) -> dict[str, Any]:
         if hashes:
             first, last = hashes
             # Results outlive a lost file, which may be one that no setting names any more.
-            now = content_digest(Path(name), DIGEST_CACHE) if Path(name).is_file() else last
+            now = content_digest(Path(name)) if Path(name).is_file() else last
             if now != first:
                 changed[name] = now
     return {"packages": _package_versions(code), "changed": changed}
@@ -59,7 +59,7 @@ def data_files(plugin: Plugin, run_folder: Path) -> dict[str, str]:
 
 
 def _package_versions(code: Code) -> dict[str, str]:
-    """Without a build's label, such as +cpu, which differs between a cluster's machines."""
+    """Its imports' versions, without a label such as +cpu, which differs between machines."""
     modules = code.imports - {"lengthlab", *sys.stdlib_module_names}
     known = packages_distributions() if modules else {}
     names = {name for module in modules for name in known.get(module, [])}
@@ -71,9 +71,9 @@ def _notes_file(code: Code, run_folder: Path) -> Path:
 
 
 def _noted(code: Code, run_folder: Path) -> Notes:
-    """Runs copy each other's models, so they share their notes. The run's own come last and win."""
-    own = _notes_file(code, run_folder)
-    files = sorted(RESULTS.glob(f"*/plugin-data/{own.name}"), key=own.__eq__)
+    """The notes of all runs, as runs copy each other's models. This run's come last, and win."""
+    ours = _notes_file(code, run_folder)
+    files = sorted(RESULTS.glob(f"*/plugin-data/{ours.name}"), key=lambda file: file == ours)
     return {name: hashes for file in files for name, hashes in read_json(file)["files"].items()}
 
 
@@ -88,14 +88,14 @@ class DataWatcher:
         self._seen: set[tuple[str, Path, bool]] = set()
 
     def start(self) -> None:
-        """Python cannot remove an audit hook, so there is one, for the latest watcher."""
+        """Begin watching. Python cannot remove an audit hook, so one serves the latest watcher."""
         if self.plugins.files:
             if DataWatcher._current is None:
                 sys.addaudithook(_on_event)
             DataWatcher._current = self
 
     def note_known_files(self, components: Iterable[Component]) -> None:
-        """Those that the code or a setting spells out, as a compiled library reads files unseen.
+        """Note the files that code or a setting spells out, as a compiled library reads unseen.
 
         The run also gets its own copy of the others' notes, so that its folder can be moved.
         """
@@ -132,7 +132,7 @@ class DataWatcher:
         # Relative, so that a project can be moved.
         name = str(path.relative_to(self.project) if path.is_relative_to(self.project) else path)
         code = self.plugins.files[plugin_file]
-        digest = "" if is_written else content_digest(path, DIGEST_CACHE)
+        digest = "" if is_written else content_digest(path)
         notes_file = _notes_file(code, self.run_folder)
         with FileLock(notes_file.with_suffix(".lock")):  # Another job may be noting files too.
             noted = _noted(code, self.run_folder)
@@ -140,7 +140,8 @@ class DataWatcher:
             changed = self.plugins.inputs[plugin_file]["changed"]
             if hashes and digest != changed.get(name, hashes[0]):
                 raise LengthlabError(f"{name} changed during the run; run again")
-            write_json(notes_file, {"files": noted | {name: hashes and [hashes[0], digest]}})
+            noted[name] = [hashes[0], digest] if hashes else None
+            write_json(notes_file, {"files": noted})
 
 
 def _spelled_out(component: Component, plugin: Plugin) -> list[Path]:

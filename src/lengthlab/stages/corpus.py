@@ -1,4 +1,4 @@
-"""The corpora and test sets of a run, and the way to their artifacts."""
+"""The corpora and test sets of a run. They tie the stages of preparation together."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -6,18 +6,9 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from lengthlab.artifacts.mirror import Mirrored
-from lengthlab.artifacts.preparation import (
-    Cleaned,
-    EncodedShard,
-    LearnedSpacing,
-    Overlap,
-    Subwords,
-    Text,
-    Tokenised,
-    TrainingArrays,
-    ViewArrays,
-)
+from lengthlab.stages.prepare import Cleaned, EncodedShard, LearnedSpacing, Subwords, Tokenised, TrainingArrays
+from lengthlab.stages.read import Overlap, RunCorpus, Text
+from lengthlab.stages.view import ViewArrays
 from lengthlab.config.corpora import PLAIN_TEST, Corpus, Split
 from lengthlab.config.tokenisation import bleu_tokeniser
 from lengthlab.corpus.encoded import Encoded
@@ -30,14 +21,8 @@ from lengthlab.storage import read_json
 
 
 @dataclass(frozen=True, eq=False)
-class CorpusPlan:
-    """One corpus of a run, and the way to its artifacts."""
-
-    name: str
-    settings: Corpus
-    root: Path
-    digests: dict[str, str]  # of the user's own files, by their digest_key
-    mirrored: dict[str, Mirrored] = field(default_factory=dict)  # by address
+class CorpusPlan(RunCorpus):
+    """One corpus of a run, and its artifact at each stage."""
 
     @property
     def title(self) -> str:
@@ -55,22 +40,22 @@ class CorpusPlan:
 
     @cached_property
     def text(self) -> dict[str, Text]:
-        return {split: Text(self, split) for split in self.splits}
+        return {name: Text(self, name, split) for name, split in self.splits.items()}
 
     @cached_property
     def cleaned(self) -> Cleaned:
-        return Cleaned(self)
+        return Cleaned(self, self.text["train"])
 
     @cached_property
     def subwords(self) -> Subwords:
-        return Subwords(self)
+        return Subwords(self, self.cleaned)
 
     @cached_property
     def spacing(self) -> LearnedSpacing | None:
-        """None if its words alone say where the spaces are."""
+        """How its targets are spaced, or None if its words alone say where the spaces are."""
         settings = self.settings
         is_needed = settings.tokeniser == "moses" and not settings.marks_spaces(settings.target)
-        return LearnedSpacing(self) if is_needed else None
+        return LearnedSpacing(self, self.cleaned) if is_needed else None
 
     @property
     def has_references(self) -> bool:
@@ -81,16 +66,20 @@ class CorpusPlan:
         return bleu_tokeniser(self.settings.languages[1], self.settings.bleu_tokeniser)
 
     def signatures(self) -> dict[str, str]:
-        """sacreBLEU's, for each of its metrics that this corpus gets."""
+        """sacreBLEU's signature of each metric that this corpus gets."""
         return signatures(self.bleu_tokeniser) if self.has_references else {}
 
     @cached_property
     def train(self) -> TrainingArrays:
-        return TrainingArrays(self)
+        return TrainingArrays(self, self.subwords)
+
+    @cached_property
+    def dev_words(self) -> Tokenised:
+        return Tokenised(self, self.text["dev"])
 
     @cached_property
     def dev(self) -> EncodedShard:
-        return EncodedShard(self, "dev", 0)
+        return EncodedShard(self, self.dev_words, self.subwords)
 
     @cached_property
     def tests(self) -> dict[str, "TestSet"]:
@@ -98,12 +87,12 @@ class CorpusPlan:
 
     def viewed(self, view: View) -> TrainingArrays | ViewArrays:
         """The training pairs of a view."""
-        return self.train if view.is_whole_corpus else ViewArrays(self, view)
+        return self.train if view.is_whole_corpus else ViewArrays(self, self.train, view)
 
 
 @dataclass(frozen=True, eq=False)
 class TestSet:
-    """One test set of a corpus, and the way to its artifacts."""
+    """One test set of a corpus, and its artifact at each stage."""
 
     corpus: CorpusPlan
     name: str
@@ -125,24 +114,24 @@ class TestSet:
     @cached_property
     def raw_text(self) -> Text:
         """Its text with the references as they were published. Usually that is `text` itself."""
-        return Text(self.corpus, self.split, is_raw=True)
+        return replace(self.text, is_raw=True)
 
     @cached_property
     def encoded(self) -> EncodedShard:
-        return EncodedShard(self.corpus, self.split, 0)
+        return EncodedShard(self.corpus, self.words, self.corpus.subwords)
 
     @cached_property
     def arrays(self) -> Encoded:
         """Its pairs in the corpus's pieces, once they have been prepared."""
         return Encoded.open(self.encoded.folder)
 
-    @property
+    @cached_property
     def words(self) -> Tokenised:
-        return self.encoded.words
+        return Tokenised(self.corpus, self.text)
 
     @cached_property
     def overlap(self) -> Overlap:
-        return Overlap(self.corpus, self.split)
+        return Overlap(self.corpus, self.corpus.text["train"], self.text)
 
     def seen_in_training(self) -> list[int]:
         """The numbers, from 1, of the sentences whose source the training text also holds."""
@@ -159,7 +148,7 @@ class TestSet:
 
     def pairs(self) -> Iterator[TextPair]:
         """Its inputs and their references, once they have been read."""
-        return in_joins(read_pairs(Path(self.text.path)), self.join)
+        return in_joins(self.text.pairs(), self.join)
 
     def sentences(self, limit: int | None = None, cut_anew: bool = False) -> list[Sentence]:
         """Its first inputs, once they have been prepared.
@@ -167,14 +156,21 @@ class TestSet:
         Our models write each of the joined sentences in that sentence's own words. A pretrained
         model's output is cut into words as one text, and `cut_anew` does so to the test set.
         """
-        words = in_joins(read_pairs(Path(self.words.path)), self.join)
+        words = in_joins(self.words.pairs(), self.join)
         settings = self.corpus.settings
-        sides = [Tokeniser(settings, each) for each in (settings.source, settings.target)]
-        found = []
-        for texts, tokenised in islice(zip(self.pairs(), words, strict=True), limit):
-            source_words, reference_words = (
-                side.counted_words(text) if cut_anew else list(map(side.counted, stored.split()))
-                for side, text, stored in zip(sides, texts, tokenised, strict=True)
+        source_side = Tokeniser(settings, settings.source)
+        target_side = Tokeniser(settings, settings.target)
+
+        def counted(tokeniser: Tokeniser, text: str, tokenised: str) -> list[str]:
+            if cut_anew:
+                return tokeniser.counted_words(text)
+            return [tokeniser.counted(word) for word in tokenised.split()]
+
+        sentences = []
+        for (source, reference), in_words in islice(zip(self.pairs(), words, strict=True), limit):
+            source_words = counted(source_side, source, in_words[0])
+            reference_words = counted(target_side, reference, in_words[1])
+            sentences.append(
+                Sentence(source, reference, reference_words, source_words, self.has_references)
             )
-            found.append(Sentence(*texts, reference_words, source_words, self.has_references))
-        return found
+        return sentences

@@ -1,0 +1,90 @@
+"""The stage `score`: from one decode to statistics for each test sentence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lengthlab.corpus.pairs import in_joins
+from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.decoders.outputs import read_outputs
+from lengthlab.errors import LengthlabError
+from lengthlab.measures.interface import Measure, save_statistics
+from lengthlab.measures.metrics import Measures, decode_statistics
+from lengthlab.stages.decode import Decode
+from lengthlab.storage import write_text
+from lengthlab.store.artifact import Artifact, Job
+
+
+@dataclass(frozen=True, eq=False)
+class Score(Artifact):
+    """A decode's statistics, in statistics.npz, and its text, in outputs.txt."""
+
+    stage = "scores"
+    main_file = "statistics.npz"
+    version = 2
+    outlives_its_inputs = False
+    decode: Decode
+    measures: tuple[Measure, ...] = ()  # beside the built-in ones
+
+    def __post_init__(self) -> None:
+        model = self.decode.model
+        for measure in self.measures:
+            if measure.needs_log_probs and not model.kind.gives_log_probs:
+                raise LengthlabError(
+                    f"config: the measure {measure.label} needs log-probabilities, and the model "
+                    f"of the recipe {model.recipe_name} gives only text"
+                )
+
+    @property
+    def root(self) -> Path:
+        return self.decode.root
+
+    @property
+    def label(self) -> str:
+        return self.decode.label
+
+    def settings(self) -> dict[str, Any]:
+        model, test = self.decode.model, self.decode.test
+        return {
+            "decode": self.decode.fingerprint,
+            "test": [text.fingerprint for text in (test.text, test.raw_text, test.words)],
+            "spacing": model.spacing.fingerprint if model.spacing else None,
+            "word_rules": model.corpus.settings.word_rules,
+            "bleu_tokeniser": model.corpus.bleu_tokeniser,
+            "measures": {measure.label: measure.identity() for measure in self.measures},
+        }
+
+    def needs(self) -> list[Artifact]:
+        decode, test = self.decode, self.decode.test
+        return [decode, *decode.model.stored_in(), test.text, test.raw_text, test.words]
+
+    def write(self, job: Job) -> None:
+        decoder, model, test = self.decode.decoder, self.decode.model, self.decode.test
+        if model.gap():
+            save_statistics(job.output / self.main_file, {})
+            return
+        files, settings = model.files(), model.corpus.settings
+        sentences = test.sentences(decoder.limit, cut_anew=files.has_own_tokens)
+        normalised: Callable[[str], str] = str
+        if test.text.normalises_references:
+            raw_pairs = in_joins(test.raw_text.pairs(), test.join)
+            sentences = [
+                sentence._replace(raw_reference=reference)
+                for sentence, (_, reference) in zip(sentences, raw_pairs, strict=False)
+            ]
+            if files.has_own_tokens:  # A model of the corpus's pieces learns normalised text.
+                normalised = Tokeniser(settings, settings.target).normalised
+        statistics, texts = decode_statistics(
+            read_outputs(Path(self.decode.path)),
+            decoder,
+            files.output_codec(self.root, trust_code=True),
+            Measures(self.measures),
+            sentences,
+            settings.languages[1],
+            model.corpus.bleu_tokeniser,
+            normalised,
+        )
+        if decoder.writes_outputs:
+            write_text(job.output / "outputs.txt", "".join(f"{text}\n" for text in texts))
+        save_statistics(job.output / self.main_file, statistics)

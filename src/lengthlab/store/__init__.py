@@ -1,0 +1,1 @@
+"""Folders, fingerprints, checksums and reuse: what every stage shares."""

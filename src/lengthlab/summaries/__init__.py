@@ -1,0 +1,1 @@
+"""The stages after scoring, which need the studies: the tables, the figures and the report."""
