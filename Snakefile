@@ -13,12 +13,8 @@ if not {"name", "studies"} <= set(config):
 
 include: "workflow/rules/common.smk"
 include: "workflow/rules/corpus.smk"
-include: "workflow/rules/train.smk"
-include: "workflow/rules/decode.smk"
-include: "workflow/rules/reuse.smk"
-include: "workflow/rules/score.smk"
-include: "workflow/rules/summarise.smk"
-include: "workflow/rules/report.smk"
+include: "workflow/rules/experiments.smk"
+include: "workflow/rules/summaries.smk"
 
 
 rule all:

@@ -12,8 +12,7 @@ from timing import OURS, compared, fastest, race
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.sample import Sample
-from lengthlab.models.interface import Predictor
-from lengthlab.models.teacher_forcing import teacher_forced
+from lengthlab.models.interface import Predictor, teacher_forced
 
 # Past these limits a float32 peer is doing some other search, and its time says nothing.
 _MOST_OUTPUTS_CHANGED = 0.01

@@ -19,13 +19,13 @@ from typing import Any
 
 import torch
 
-from lengthlab.artifacts.experiments import Decode
 from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.outputs import first_outputs, read_outputs
-from lengthlab.models.teacher_forcing import teacher_forced
+from lengthlab.models.interface import teacher_forced
 from lengthlab.pipeline.plan import Plan
-from lengthlab.pipeline.versions import versions_in_use
+from lengthlab.stages.decode import Decode
 from lengthlab.storage import read_json
+from lengthlab.store.versions import versions_in_use
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 TEST_SECONDS, WORKFLOW_SECONDS, ALL_SECONDS = 130, 230, 430

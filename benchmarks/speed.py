@@ -26,11 +26,10 @@ from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.outputs import in_output_chunks
 from lengthlab.decoders.sample import Sample
 from lengthlab.measures.metrics import Measures, decode_statistics
-from lengthlab.models.interface import Predictor
+from lengthlab.models.interface import Predictor, teacher_forced
 from lengthlab.models.opening import open_folder
 from lengthlab.models.pretrained.hub import fetch_snapshot
 from lengthlab.models.pretrained.opening import open_framing, open_predictor
-from lengthlab.models.teacher_forcing import teacher_forced
 from lengthlab.models.transformer.network import EOS, Transformer
 from lengthlab.models.transformer.predictor import TransformerPredictor
 from lengthlab.pipeline.plan import Plan

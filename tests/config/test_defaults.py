@@ -11,9 +11,8 @@ from lengthlab.config.parts import EditingPart
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.pairs import read_pairs
 from lengthlab.decoders.beam import Beam
-from lengthlab.pipeline.jobs import prepare
 from lengthlab.pipeline.plan import Plan
-from lengthlab.pipeline.runner import Job
+from lengthlab.store.artifact import Job
 from lengthlab.training.losses.early_end import EarlyEnd
 from lengthlab.training.schedule import Progress, stop_reason
 
@@ -114,7 +113,7 @@ def test_the_generated_splits_share_no_source_and_have_the_same_lengths(tmp_path
     corpus = {"base": "generated", "test": {"generated": 1_000}}
     sources = {}
     for split, text in planned(corpus).corpora["c"].text.items():
-        prepare.read(text, Job(None, tmp_path, 1))
+        text.write(Job(tmp_path))
         sources[split] = [source for source, _ in read_pairs(tmp_path / "pairs.tsv")]
     train, dev, test = map(set, sources.values())
     assert not train & dev and not train & test and not dev & test

@@ -13,7 +13,7 @@ from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.corpus.vocabulary import SIDES, Vocabulary
 from lengthlab.decoders.outputs import first_outputs
 from lengthlab.decoders.sample import Sample
-from lengthlab.models.baselines import TruePredictor, UnigramPredictor
+from lengthlab.models.kinds.baselines import TruePredictor, UnigramPredictor
 from lengthlab.studies.truncation.divergence import divergences
 
 

@@ -13,7 +13,7 @@ from lengthlab.decoders.sample import Sample
 from lengthlab.measures.interface import Outputs, Sentence, select
 from lengthlab.measures.metrics import Measures, decode_statistics
 from lengthlab.measures.quality import overlap_counts, scorers
-from lengthlab.models.subwords import SubwordCodec
+from lengthlab.models.codecs import SubwordCodec
 from lengthlab.results.intervals import interval, p_value, resampling_weights
 
 MEASURES = Measures()

@@ -15,8 +15,8 @@ from support.models import (
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models import interface, projection
+from lengthlab.models.interface import teacher_forced
 from lengthlab.models.paths import GatheredPaths
-from lengthlab.models.teacher_forcing import teacher_forced
 from lengthlab.models.transformer.predictor import TransformerPredictor
 
 POSITIONS = ["sinusoid", "relative", "rotary", "alibi"]

@@ -8,9 +8,9 @@ from lengthlab import LengthlabError
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.models.codecs import SubwordCodec
+from lengthlab.models.kinds.transformer import save_transformer
 from lengthlab.models.opening import open_folder
-from lengthlab.models.subwords import SubwordCodec
-from lengthlab.models.transformer.stored import save_transformer
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from support.models import BASES, INPUTS, OUTPUTS, tiny_model
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import Vocabulary
-from lengthlab.models.transformer.warm_start import start_from
+from lengthlab.models.kinds.transformer import start_from
 
 
 def vocabulary(pieces):

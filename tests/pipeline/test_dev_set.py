@@ -7,7 +7,7 @@ from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
 from lengthlab.models.interface import Model
-from lengthlab.pipeline.jobs.dev_set import search_for_check
+from lengthlab.stages.dev_set import search_for_check
 
 
 def test_each_dev_source_is_searched_within_its_own_cap():

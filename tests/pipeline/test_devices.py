@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from dataclasses import replace
 from threading import Thread
 from types import SimpleNamespace
 
@@ -6,18 +7,16 @@ import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from lengthlab.config.run import RunSettings
 from lengthlab.models import devices as memory
-from lengthlab.pipeline.devices import device_for, gpu_slot
+from lengthlab.stages.devices import device_for, gpu_slot
+from lengthlab.store.artifact import Job
 
 
 @pytest.fixture
 def job(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    config = SimpleNamespace(device="auto", jobs_per_gpu=1)
-    return SimpleNamespace(
-        threads=1,
-        run=SimpleNamespace(plan=SimpleNamespace(config=config), gpus=None, folder=tmp_path),
-    )
+    return Job(tmp_path, shared_folder=tmp_path)
 
 
 @pytest.fixture
@@ -42,7 +41,7 @@ def four_cards(monkeypatch):
     [(4, 1, [0, 1, 2, 3]), (None, 1, [0, 1, 2, 3]), (2, 2, [0, 1, 0, 1])],
 )
 def test_jobs_spread_over_the_cards_that_they_may_use(job, gpus, sharing, expected):
-    job.run.gpus, job.run.plan.config.jobs_per_gpu = gpus, sharing
+    job = replace(job, gpus=gpus, settings=RunSettings(jobs_per_gpu=sharing))
     with ExitStack() as running:
         assert [running.enter_context(device_for(job)).index for _ in range(4)] == expected
     assert memory.card_share(0) == 600 // sharing

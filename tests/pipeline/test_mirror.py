@@ -8,13 +8,12 @@ import pytest
 from support.project import Project
 
 from lengthlab import LengthlabError
-from lengthlab.artifacts.preparation import Download
 from lengthlab.commands.clean import clean
 from lengthlab.config.parts import Remote
-from lengthlab.pipeline.jobs import prepare
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
-from lengthlab.pipeline.runner import Job
+from lengthlab.stages.download import Download
+from lengthlab.store.artifact import Job
 
 ADDRESS = "http://127.0.0.1:9/corpus"  # Nothing here fetches it.
 
@@ -40,7 +39,7 @@ def read(config, split, folder):
     run = Run.current()
     text = run.plan.corpora["talks"].text[split]
     assert text.needs() == []  # Nothing enters the downloads that all runs share.
-    prepare.read(text, Job(run, folder, 1))
+    text.write(Job(folder))
     return [line.split("\t")[0] for line in (folder / "pairs.tsv").read_text().splitlines()]
 
 

@@ -3,7 +3,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from PIL import Image
 
-from lengthlab.pipeline.jobs.publish import shrink
+from lengthlab.summaries.publish import shrink
 
 
 def pixels(path):

@@ -7,11 +7,10 @@ from support.iwslt import iwslt_files
 from support.project import Project
 
 from lengthlab import LengthlabError
-from lengthlab.artifacts import digests
-from lengthlab.pipeline.jobs import prepare
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
-from lengthlab.pipeline.runner import Job
+from lengthlab.store import digests
+from lengthlab.store.artifact import Job
 
 
 @pytest.fixture
@@ -26,10 +25,10 @@ def test_jobs_keep_the_plan_that_the_run_began_with(project):
     folders = set(begun.plan.artifacts)
     project.config["recipes"]["tiny"]["dim"] = 32
     Path("my data/train.source").write_text("other\n" * 200)
-    job = Job(Run.current(), project.folder, 1)
-    assert set(job.run.plan.artifacts) == folders
+    run = Run.current()
+    assert set(run.plan.artifacts) == folders
     with pytest.raises(LengthlabError, match=r"train\.source changed during the run"):
-        prepare.read(job.run.plan.corpora["talks"].text["train"], job)
+        run.plan.corpora["talks"].text["train"].write(Job(project.folder))
 
 
 def test_jobs_run_the_plug_in_as_it_was_when_the_run_began(project):
@@ -45,9 +44,9 @@ def test_jobs_run_the_plug_in_as_it_was_when_the_run_began(project):
 
 def test_a_long_test_sentence_is_refused_by_line_number(project):
     Path("my data/test.source").write_text("a\nb\n" + "c " * 6_000 + "\nd" * 9)
-    job = Job(Run.new(project.config, gpus=None), project.folder, 1)
+    run = Run.new(project.config, gpus=None)
     with pytest.raises(LengthlabError, match=r"test\.source, line 3: 11,999 characters"):
-        prepare.read(job.run.plan.corpora["talks"].text["test"], job)
+        run.plan.corpora["talks"].text["test"].write(Job(project.folder))
 
 
 def test_a_missing_file_is_named_with_its_key(project):

@@ -20,7 +20,7 @@ from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.outputs import Hypothesis, OutputChunk, first_outputs
 from lengthlab.measures.interface import Outputs, Sentence
 from lengthlab.measures.metrics import Measures, decode_statistics
-from lengthlab.models.subwords import SubwordCodec
+from lengthlab.models.codecs import SubwordCodec
 from lengthlab.plugins.files import Plugins
 from lengthlab.training.gradient import set_gradient
 from lengthlab.training.losses.cross_entropy import CrossEntropy

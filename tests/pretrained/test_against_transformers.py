@@ -12,7 +12,7 @@ from support.pretrained import FAMILIES, SOURCES, TARGETS, open_model
 from lengthlab import LengthlabError
 from lengthlab.decoders.beam import Beam
 from lengthlab.models.pretrained.hub import fetch_snapshot
-from lengthlab.models.stopping import stops_along
+from lengthlab.stages.story import stops_along
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL = {

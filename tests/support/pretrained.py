@@ -12,7 +12,7 @@ from lengthlab.config.recipes import PretrainedRecipe
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.generated import generated_pairs
 from lengthlab.corpus.views.full import Full, describe_view
-from lengthlab.models.opening import ModelFiles, pretrained_settings
+from lengthlab.models.opening import ModelFiles, recipe_fields
 
 FAMILIES = ["t5", "marian", "m2m100", "bart", "gpt2", "llama"]
 PAIRS = list(generated_pairs(6, 5))
@@ -32,7 +32,7 @@ def open_model(folder, device="cpu", languages=("de", "en"), view=None, **recipe
         vocabulary=None,
         tokenisation=Tokenisation(source=languages[0], target=languages[1]).model_dump(),
         view=describe_view(view or Full()),
-        **pretrained_settings(PretrainedRecipe(pretrained=str(folder), **recipe)),
+        **recipe_fields(PretrainedRecipe(pretrained=str(folder), **recipe)),
     )
     return files.open(folder, str(device), trust_code=True)
 

@@ -2,8 +2,6 @@ import atexit
 import sys
 
 import lengthlab
-from lengthlab.artifacts.fetched import Fetched
-from lengthlab.artifacts.preparation import Download, Prepared
 from lengthlab.errors import printable
 from lengthlab.pipeline import slurm
 from lengthlab.pipeline import snakemake_internals as internals
@@ -54,12 +52,9 @@ envvars:
     "LENGTHLAB_LIBRARY",
 
 
-# These come out the same each time, so remaking one is no reason to train or decode again.
-REPEATABLE = (Download, Fetched, Prepared)
-
-
 def as_inputs(artifacts):
-    return [ancient(each.path) if isinstance(each, REPEATABLE) else each.path for each in artifacts]
+    """Remaking what comes out the same each time is no reason to train or decode again."""
+    return [ancient(need.path) if need.is_repeatable else need.path for need in artifacts]
 
 
 def needs(stage):

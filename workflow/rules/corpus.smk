@@ -1,3 +1,4 @@
+# Each rule's work is in src/lengthlab/stages/.
 ARRAYS = ("source.values", "source.offsets", "target.values", "target.offsets")
 
 
@@ -38,61 +39,34 @@ rule read:
 
 
 # Drops copies, empty and over-long pairs from the training text, and cuts it into shards.
-rule clean:
+use rule read as clean with:
     input:
         needs("cleaned"),
     output:
         f"{OUT}/cleaned/{{job}}/counts.json",
     log:
         f"{OUT}/logs/clean/{{job}}.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.prepare.threads
-    resources:
-        mem_mb=DEMAND.prepare.mem_mb,
-        runtime=DEMAND.prepare.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
-rule tokenise:
+use rule read as tokenise with:
     input:
         needs("tokenised"),
     output:
         multiext(f"{OUT}/tokenised/{{job}}/", "words.tsv", "source.counts", "target.counts"),
     log:
         f"{OUT}/logs/tokenise/{{job}}.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.prepare.threads
-    resources:
-        mem_mb=DEMAND.prepare.mem_mb,
-        runtime=DEMAND.prepare.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
-rule learn_bpe:
+use rule read as learn_bpe with:
     input:
         needs("subwords"),
     output:
         f"{OUT}/subwords/{{job}}/vocabulary.json",
     log:
         f"{OUT}/logs/learn_bpe/{{job}}.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.prepare.threads
-    resources:
-        mem_mb=DEMAND.prepare.mem_mb,
-        runtime=DEMAND.prepare.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
-use rule learn_bpe as learn_spacing with:
+use rule read as learn_spacing with:
     input:
         needs("spacing"),
     output:
@@ -101,74 +75,38 @@ use rule learn_bpe as learn_spacing with:
         f"{OUT}/logs/learn_spacing/{{job}}.log",
 
 
-rule encode:
+use rule read as encode with:
     input:
         needs("encoded"),
     output:
         multiext(f"{OUT}/encoded/{{job}}/", *ARRAYS),
     log:
         f"{OUT}/logs/encode/{{job}}.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.prepare.threads
-    resources:
-        mem_mb=DEMAND.prepare.mem_mb,
-        runtime=DEMAND.prepare.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
-rule gather:
+use rule read as gather with:
     input:
         needs("corpora"),
     output:
         multiext(f"{OUT}/corpora/{{job}}/", *ARRAYS, "summary.json"),
     log:
         f"{OUT}/logs/gather/{{job}}.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.prepare.threads
-    resources:
-        mem_mb=DEMAND.prepare.mem_mb,
-        runtime=DEMAND.prepare.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
 # Truncates, buckets, joins or tags the training split.
-rule view:
+use rule read as view with:
     input:
         needs("views"),
     output:
         multiext(f"{OUT}/views/{{job}}/", *ARRAYS, "summary.json"),
     log:
         f"{OUT}/logs/view/{{job}}.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.prepare.threads
-    resources:
-        mem_mb=DEMAND.prepare.mem_mb,
-        runtime=DEMAND.prepare.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"
 
 
-rule find_overlap:
+use rule read as find_overlap with:
     input:
         needs("overlap"),
     output:
         f"{OUT}/overlap/{{job}}/overlap.json",
     log:
         f"{OUT}/logs/find_overlap/{{job}}.log",
-    conda:
-        ENVIRONMENT
-    threads: DEMAND.prepare.threads
-    resources:
-        mem_mb=DEMAND.prepare.mem_mb,
-        runtime=DEMAND.prepare.runtime,
-        gpu=0,
-    script:
-        "../scripts/job.py"

@@ -26,7 +26,7 @@ from lengthlab.errors import LengthlabError, printable
 from lengthlab.lazy import torch
 from lengthlab.models.opening import (
     ModelFiles,
-    pretrained_settings,
+    recipe_fields,
     stored_files,
     stored_recipe,
 )
@@ -169,7 +169,7 @@ def _located(
         vocabulary=None,
         tokenisation=tokenisation.model_dump(),
         view=describe_view(Full()),
-        **pretrained_settings(recipe),
+        **recipe_fields(recipe),
     )
     return folder, files, recipe
 
@@ -189,5 +189,5 @@ def _trained_here(
             raise LengthlabError(f"{folder} was trained from scratch, and takes no {key}")
     recipe = recipe.amended(settings)
     if isinstance(recipe, PretrainedRecipe):
-        files = replace(files, **pretrained_settings(recipe))
+        files = replace(files, **recipe_fields(recipe))
     return files, recipe

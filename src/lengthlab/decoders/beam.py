@@ -61,6 +61,10 @@ class Beam(Decoder):
         return self
 
     @property
+    def splits_sources(self) -> bool:
+        return self.split
+
+    @property
     def needs_dev(self) -> bool:
         return bool(self.tune_reward)
 

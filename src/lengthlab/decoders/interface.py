@@ -84,6 +84,8 @@ class Decoder(Component):
     writes_outputs: ClassVar[bool] = True
     # False if a built-in one draws no random number, so that seeds can share a decode.
     uses_seed: ClassVar[bool] = True
+    # False if it also works with a model that gives only text.
+    needs_log_probs: ClassVar[bool] = True
 
     def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
         """Yield each source's index and its distinct outputs once, in any order."""
@@ -99,6 +101,11 @@ class Decoder(Component):
             "capped": chunk.mean_over_draws(chunk.capped),
             "log_prob": chunk.mean_over_draws(chunk.log_prob),
         }
+
+    @property
+    def splits_sources(self) -> bool:
+        """Whether it decodes each sentence of a source alone, so that its cap is for one."""
+        return False
 
     @property
     def needs_dev(self) -> bool:

@@ -53,7 +53,7 @@ class _FunctionDecoder(Decoder, FromFunction):
         return _CHUNK_SENTENCES
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
-        from lengthlab.models.teacher_forcing import teacher_forced
+        from lengthlab.models.interface import teacher_forced
 
         for chunk in in_chunks(np.arange(len(task.sources)), _CHUNK_SENTENCES):
             written = [self._write(task, index) for index in chunk.tolist()]

@@ -164,6 +164,8 @@ class Measure(Component):
     describes_references: ClassVar[bool] = True
     # Unless this is False, it is left out for a test set that has no references.
     needs_references: ClassVar[bool] = True
+    # True refuses it for a model that gives only text.
+    needs_log_probs: ClassVar[bool] = False
 
     def statistics(self, outputs: Outputs) -> Statistics:
         """Arrays with a row for each sentence, by name."""

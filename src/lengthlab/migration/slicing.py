@@ -37,18 +37,19 @@ def _statements_of(tree: ast.Module) -> list[Statement]:
 def needed_by(name: str, tree: ast.Module) -> list[ast.stmt]:
     """The statements that define `name`, what they use, and whatever could change any of it."""
     statements = _statements_of(tree)
-    changeable = {name for each in statements for name in _changeable_names(each)}
-    kept = {each for each in statements if each.always_counts}
+    changeable = {name for statement in statements for name in _changeable_names(statement)}
+    kept = {statement for statement in statements if statement.always_counts}
     while True:
-        needed = _reachable({name}.union(*(each.uses for each in kept)), statements)
+        needed = _reachable({name}.union(*(statement.uses for statement in kept)), statements)
         # `LAST = TABLE.pop()` matters to whoever reads TABLE, even if nothing reads LAST.
         more = {
-            each
-            for each in set(statements) - kept
-            if each.defines & needed or _reachable(each.acts_on, statements) & needed & changeable
+            statement
+            for statement in set(statements) - kept
+            if statement.defines & needed
+            or _reachable(statement.acts_on, statements) & needed & changeable
         }
         if not more:
-            return [each.node for each in statements if each in kept]
+            return [statement.node for statement in statements if statement in kept]
         kept |= more
 
 
@@ -66,7 +67,9 @@ def leaves_out_a_call(part: list[ast.stmt], tree: ast.Module) -> bool:
 
 def _reachable(names: set[str], statements: list[Statement]) -> set[str]:
     while True:
-        grown = names.union(*(each.uses for each in statements if each.defines & names))
+        grown = names.union(
+            *(statement.uses for statement in statements if statement.defines & names)
+        )
         if grown == names:
             return names
         names = grown
@@ -148,10 +151,12 @@ def _changeable_names(statement: Statement) -> set[str]:
 def _global_names(node: ast.stmt) -> set[str]:
     def inside(scope: symtable.SymbolTable) -> set[str]:
         is_function = isinstance(scope, symtable.Function)
-        own = {
-            each.get_name() for each in scope.get_symbols() if each.is_global() or not is_function
+        names = {
+            symbol.get_name()
+            for symbol in scope.get_symbols()
+            if symbol.is_global() or not is_function
         }
-        return own.union(*map(inside, scope.get_children()))
+        return names.union(*map(inside, scope.get_children()))
 
     names = inside(symtable.symtable(ast.unparse(node), "", "exec"))
     if isinstance(node, _DEFINITIONS):

@@ -12,7 +12,6 @@ import numpy as np
 from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
-
 from lengthlab.lazy import pd, torch
 
 if TYPE_CHECKING:

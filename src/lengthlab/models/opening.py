@@ -70,7 +70,7 @@ class ModelKind(ABC):
 
     @classmethod
     def settings_of(cls, recipe: Any) -> dict[str, Any] | None:
-        """What it needs of a recipe in order to open, as `files.settings`. It enters fingerprints."""
+        """The settings that opening it needs, as `files.settings`. They enter fingerprints."""
         return recipe.resolved(*(type(recipe).model_fields.keys() - CommonRecipe.model_fields))
 
     @classmethod

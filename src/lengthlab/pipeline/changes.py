@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from lengthlab.artifacts.artifact import Artifact
-from lengthlab.artifacts.models import TrainedModel
-from lengthlab.artifacts.preparation import Prepared, Text
 from lengthlab.config.corpora import Corpus
 from lengthlab.errors import LengthlabError
 from lengthlab.migration.implied import implied_values
 from lengthlab.pipeline.plan import Plan
+from lengthlab.stages.read import Prepared, Text
+from lengthlab.stages.train import TrainedModel
 from lengthlab.storage import read_json
+from lengthlab.store.artifact import Artifact
 
 _FINGERPRINT = "[0-9a-f]" * 12
 # The changes that are not those of a setting.
@@ -50,7 +50,11 @@ def retraining_notes(plan: Plan, reusable: Collection[str]) -> Iterator[str]:
 def _others(artifact: Artifact, stage: str, plan: Plan) -> list[Path]:
     """The folders that differ from its own in the fingerprint alone, and that no plan here uses."""
     folders = (artifact.root / stage).glob(f"{artifact.label}_{_FINGERPRINT}")
-    return [folder for folder in folders if artifact.root / artifact.stage / folder.name not in plan.artifacts]
+    return [
+        folder
+        for folder in folders
+        if artifact.root / artifact.stage / folder.name not in plan.artifacts
+    ]
 
 
 def _earlier(artifact: Artifact, plan: Plan) -> Path | None:
@@ -114,7 +118,9 @@ def _differences(old: Any, new: Any, implied: Mapping[str, Any], key: str) -> It
     elif isinstance(old, dict) and isinstance(new, dict):
         for inner in sorted({*old, *new}):
             unnamed = implied.get(inner)
-            yield from _differences(old.get(inner, unnamed), new.get(inner, unnamed), implied, inner)
+            yield from _differences(
+                old.get(inner, unnamed), new.get(inner, unnamed), implied, inner
+            )
     elif key == "parts" and len(old) == len(new):
         for old_part, new_part in zip(old, new, strict=True):
             yield from _differences(old_part, new_part, implied, "part")

@@ -1,7 +1,7 @@
 """The whole config, and the checks that span its sections."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BeforeValidator,
@@ -12,7 +12,6 @@ from pydantic import (
     model_validator,
 )
 
-from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.config.base import (
     AnyOf,
     Name,
@@ -22,15 +21,15 @@ from lengthlab.config.base import (
     require_known,
 )
 from lengthlab.config.corpora import BUILTIN_CORPORA, Corpus
-from lengthlab.config.recipes import BASE_RECIPES, CommonRecipe, PretrainedRecipe, Recipe
-from lengthlab.config.run import Plots, Resources
+from lengthlab.config.recipes import BASE_RECIPES, CommonRecipe, Recipe
 from lengthlab.config.run import RunSettings
-from lengthlab.models.opening import recipe_class_for
 from lengthlab.errors import LengthlabError
-from lengthlab.models.opening import BASELINES
-from lengthlab.pipeline.plugin_inputs import inputs_of
-from lengthlab.pipeline.upgrade import sliced_plugins
+from lengthlab.models.kinds.baselines import BASELINES
+from lengthlab.models.opening import recipe_class_for
 from lengthlab.plugins.files import Plugins
+from lengthlab.store.digests import RESULTS
+from lengthlab.store.migrate import sliced_plugins
+from lengthlab.store.plugin_inputs import inputs_of
 from lengthlab.studies.kinds import parse_study
 from lengthlab.studies.settings import Study
 
@@ -98,7 +97,9 @@ class Config(RunSettings, _PluginPaths):
             try:
                 require_known("corpora", "corpus", study.corpora, [*self.corpora, *BUILTIN_CORPORA])
                 require_known("recipe", "recipe", study.recipe, [*self.recipes, *BASE_RECIPES])
-                corpora = {corpus: study.as_tested(self._defined(corpus)) for corpus in study.corpora}
+                corpora = {
+                    corpus: study.as_tested(self._defined(corpus)) for corpus in study.corpora
+                }
                 recipes = {recipe: self.recipe(recipe) for recipe in study.recipe}
                 study.check_data(corpora, recipes)
                 study.check_fit(corpora, recipes)
@@ -112,9 +113,9 @@ class Config(RunSettings, _PluginPaths):
             for corpus in study.corpora:
                 if study.as_tested(self._defined(corpus)) != self.corpus(corpus):
                     raise ValueError(
-                        f"studies.{name}: another study tests the corpus {corpus} on other buckets; "
-                        f"give one of them a copy under another name, such as {{base: {corpus}}}, "
-                        "or give editing studies the same test_buckets"
+                        f"studies.{name}: another study tests the corpus {corpus} on other "
+                        "buckets; give one of them a copy under another name, "
+                        f"such as {{base: {corpus}}}, or give editing studies the same test_buckets"
                     )
         return self
 

@@ -4,15 +4,14 @@ from collections.abc import Collection, Iterator, Sequence
 from math import ceil
 from pathlib import Path
 
-from lengthlab.artifacts.artifact import Artifact
-from lengthlab.artifacts.corpus import CorpusPlan
-from lengthlab.artifacts.experiments import Decode
-from lengthlab.artifacts.models import TrainedModel
 from lengthlab.config.parts import EditingPart, GeneratedPart, Part, Remote
-from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.generated import bucket_sizes
 from lengthlab.pipeline.changes import retraining_notes
 from lengthlab.pipeline.plan import Plan
+from lengthlab.stages.corpus import CorpusPlan
+from lengthlab.stages.decode import Decode
+from lengthlab.stages.train import TrainedModel
+from lengthlab.store.artifact import Artifact
 
 # Training and test pairs of the built-in downloads; any other download is taken to be IWSLT's size.
 _KNOWN_PAIRS = {

@@ -11,8 +11,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from lengthlab.artifacts.artifact import fingerprint_of
 from lengthlab.storage import read_json, write_json
+from lengthlab.store.digests import fingerprint_of
 
 DISK_IS_FULL = "the disk is full; free some space and run again"
 

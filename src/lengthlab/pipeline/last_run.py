@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.pipeline.plan import Plan
-from lengthlab.pipeline.upgrade import LAST_RUN
 from lengthlab.storage import checksum, read_json
+from lengthlab.store.digests import RESULTS
+from lengthlab.store.migrate import LAST_RUN
 
 
 def own_folders(plan: Plan) -> list[Path]:

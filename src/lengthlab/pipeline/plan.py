@@ -57,7 +57,9 @@ class Plan(Experiments):
             if corpus.has_references:
                 with _blaming(f"corpora.{name}.bleu_tokeniser"):
                     require_bleu_tokeniser(corpus.bleu_tokeniser)
-        designs = [design for name in config.active_studies for design in self._designs(name, corpora)]
+        designs = [
+            design for name in config.active_studies for design in self._designs(name, corpora)
+        ]
         super().__init__(root, corpora, designs)
 
     def _hash_corpora(self, names: list[str]) -> dict[str, str]:
@@ -80,7 +82,9 @@ class Plan(Experiments):
             for name in study.recipe:
                 recipe = self.config.recipe(name)
                 with _blaming(f"recipes.{name}"):
-                    digests |= folder_digests(recipe, map(self.config.corpus, study.corpora), digests)
+                    digests |= folder_digests(
+                        recipe, map(self.config.corpus, study.corpora), digests
+                    )
                     if start := WarmStart.of(recipe):
                         digests[start.key] = start.digest()
         return digests
@@ -98,7 +102,9 @@ class Plan(Experiments):
         recipes = {recipe: self.config.recipe(recipe) for recipe in study.recipe}
         for test_set in sorted({test for corpus in corpora for test in corpus.tests}):
             tests = {
-                corpus.name: corpus.tests[test_set] for corpus in corpora if test_set in corpus.tests
+                corpus.name: corpus.tests[test_set]
+                for corpus in corpora
+                if test_set in corpus.tests
             }
             yield STUDY_KINDS[study.kind](name, study, test_set, tests, recipes, self.plugins)
 

@@ -13,23 +13,23 @@ from uuid import uuid4
 
 from filelock import FileLock
 
-from lengthlab.artifacts.mirror import Mirrored
-from lengthlab.artifacts.preparation import RESULTS
-from lengthlab.artifacts.summaries import FINDINGS_FILE
 from lengthlab.config.files import check_config_files
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.pipeline.config import load_config, read_plugins
 from lengthlab.pipeline.job_state import DISK_IS_FULL, is_locked
 from lengthlab.pipeline.last_run import needs_of
 from lengthlab.pipeline.plan import Plan
-from lengthlab.pipeline.plugin_inputs import DataWatcher
-from lengthlab.pipeline.reuse import find_reusable
-from lengthlab.pipeline.unmixed import precision_in_use, revision_in_use, settle_precision
-from lengthlab.pipeline.upgrade import LAST_RUN, pin_sliced_plugins
+from lengthlab.pipeline.reuse import find_reusable, precision_in_use, revision_in_use
 from lengthlab.plugins.files import Plugins
+from lengthlab.stages.download import Mirrored
+from lengthlab.stages.train import settle_precision
 from lengthlab.stages.view import ViewArrays
-from lengthlab.store.artifact import Artifact, Job
 from lengthlab.storage import read_json, write_json, write_text
+from lengthlab.store.artifact import Artifact, Job
+from lengthlab.store.digests import RESULTS
+from lengthlab.store.migrate import LAST_RUN, pin_sliced_plugins
+from lengthlab.store.plugin_inputs import DataWatcher
+from lengthlab.summaries.report import FINDINGS_FILE
 
 # Holds the path of the run's folder, and so carries the frozen plan to every job.
 RUN_VARIABLE = "LENGTHLAB_RUN"
@@ -127,7 +127,12 @@ class Run:
     def job_for(self, artifact: Artifact, threads: int) -> Job:
         """What the job that makes this artifact is told."""
         job = Job(
-            artifact.scratch_folder, threads, self.plan.config, self.folder, self.gpus, self.revisions
+            artifact.scratch_folder,
+            threads,
+            self.plan.config,
+            self.folder,
+            self.gpus,
+            self.revisions,
         )
         if isinstance(artifact, ViewArrays):
             return replace(job, check_view=partial(self.plan.require_enough_pairs, artifact))

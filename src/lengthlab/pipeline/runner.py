@@ -2,14 +2,10 @@
 
 import logging
 import os
-import shutil
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.pipeline.job_state import DISK_IS_FULL, JobState, ProgressHandler, is_full_disk
@@ -101,5 +97,3 @@ def _cause(error: Exception) -> str:
         return DISK_IS_FULL
     kind = "" if isinstance(error, LengthlabError | OSError) else f"{type(error).__name__}: "
     return place_in_plugin(error) + kind + " ".join(str(error).split())
-
-

@@ -28,7 +28,7 @@ _LONGEST_SUFFIX = 50
 
 
 class Component(Settings):
-    """Its fields are its settings in the config, and its methods are what it does."""
+    """A measure, decoder, view or loss. Its fields are its settings in the config."""
 
     kind: str
     plugin: ClassVar[Plugin | None] = None  # None if it is built in
@@ -38,13 +38,12 @@ class Component(Settings):
 
     @model_serializer(mode="wrap")
     def _sets_in_order(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A set's own order differs between processes, and so would the fingerprint."""
-        return {
-            key: sorted(value, key=str)
-            if isinstance(getattr(self, key), set | frozenset)
-            else value
-            for key, value in dump(self).items()
-        }
+        """Sort each set. Its own order differs between processes, and so would the fingerprint."""
+        settings: dict[str, Any] = dump(self)
+        for key, value in settings.items():
+            if isinstance(getattr(self, key), set | frozenset):
+                settings[key] = sorted(value, key=str)
+        return settings
 
     @property
     def label(self) -> str:
@@ -68,8 +67,8 @@ class Component(Settings):
             for key in get_annotations(ancestor)
         }
         inherited = {key: value for key, value in self.resolved().items() if key not in declared}
-        own = {key: value for key, value in self.departures().items() if key in declared}
-        return {"kind": self.kind, **inherited, **own, "plugin": self.plugin.digest}
+        changed = {key: value for key, value in self.departures().items() if key in declared}
+        return {"kind": self.kind, **inherited, **changed, "plugin": self.plugin.digest}
 
     def fault(self, cause: str) -> LengthlabError:
         """An error that names it, and a plug-in's file and line."""
@@ -134,7 +133,7 @@ def class_for(function: Callable[..., Any], wrapper: type[Wrapper]) -> type[Wrap
 
 
 def _setting_type(parameter: inspect.Parameter) -> Any:
-    """Without a type, YAML's 1e-3 would arrive as text."""
+    """A parameter's annotation, or its default's type. With none, YAML's 1e-3 would be text."""
     if parameter.annotation is not parameter.empty:
         return parameter.annotation
     by_default = {bool: bool, int: _Number, float: float, str: str}
@@ -168,7 +167,7 @@ class Role(Generic[Kind]):
         self._plugin_class = cache(self._load)
 
     def __call__(self, definition: Definition) -> Definition:
-        """It returns the definition unchanged, so a plug-in can be imported and tried as it is."""
+        """Register it. The definition is unchanged, so a plug-in can be imported and tried."""
         # A user's definitions are found in the text of the files that the config names.
         if definition.__module__.startswith(self.package):
             self._decorated.append(definition)
@@ -180,7 +179,9 @@ class Role(Generic[Kind]):
         for module in pkgutil.iter_modules(import_module(self.package).__path__):
             if not module.ispkg:
                 import_module(f"{self.package}.{module.name}")
-        classes = {_name_of(each): self._as_class(each) for each in self._decorated}
+        classes = {
+            _name_of(definition): self._as_class(definition) for definition in self._decorated
+        }
         return dict(sorted(classes.items()))
 
     def parse(self, data: Any, plugins: Plugins = NO_PLUGINS) -> Kind:
@@ -188,15 +189,15 @@ class Role(Generic[Kind]):
         if isinstance(data, self.base):
             return data
         data = {"kind": data} if isinstance(data, str) else data
-        own = plugins.of(self.name)
-        for name in own.keys() & self.built_in.keys():
-            raise own[name].fault("has the name of a built-in one; give it another")
+        users = plugins.of(self.name)
+        if clashes := users.keys() & self.built_in.keys():
+            raise users[min(clashes)].fault("has the name of a built-in one; give it another")
         try:
-            kind = kind_of(data, [*self.built_in, *own])
+            kind = kind_of(data, [*self.built_in, *users])
         except ValueError as error:
             advice = f"One of your own needs @lengthlab.{self.name}, and its file under `plugins`"
             raise ValueError(f"{error}. {advice}") from None
-        chosen = self._plugin_class(own[kind]) if kind in own else self.built_in[kind]
+        chosen = self._plugin_class(users[kind]) if kind in users else self.built_in[kind]
         return chosen.model_validate(data)
 
     def validate(self, data: Any, info: ValidationInfo) -> Kind:
@@ -228,5 +229,5 @@ class Role(Generic[Kind]):
 
 
 def _name_of(definition: Any) -> str:
-    """CrossEntropy is cross_entropy."""
+    """A definition's name in the config: CrossEntropy is cross_entropy."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", definition.__name__).lower()

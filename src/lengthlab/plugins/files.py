@@ -23,6 +23,8 @@ from lengthlab.plugins.seeding import (
     seed_global_generators,
 )
 
+ROLES = ("measure", "decoder", "view", "loss")
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 _MODULE_PREFIX = "lengthlab_plugin_"
 
 
@@ -84,7 +86,7 @@ def plugin_path(frame: FrameType) -> str | None:
 
 
 def place_in_plugin(error: BaseException) -> str:
-    """Such as "ideas.py, line 7: ", if the error came through a plug-in; otherwise nothing."""
+    """Where an error came through a plug-in, as in "ideas.py, line 7: "; otherwise nothing."""
     places = [
         f"{path}, line {line}: "
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -108,17 +110,11 @@ def _as_data(node: Any) -> Any:
     if not isinstance(node, ast.AST):
         return repr(node)
     if isinstance(node, ast.JoinedStr):  # Some versions of Python put empty parts in an f-string.
-        return [
-            "JoinedStr",
-            _as_data([each for each in node.values if getattr(each, "value", 0) != ""]),
-        ]
+        parts = [part for part in node.values if getattr(part, "value", None) != ""]
+        return ["JoinedStr", _as_data(parts)]
     # Each version of Python adds fields, which stay empty in code that does not use them.
     fields = {name: value for name, value in ast.iter_fields(node) if value not in (None, [])}
     return [type(node).__name__, {name: _as_data(fields[name]) for name in sorted(fields)}]
-
-
-ROLES = ("measure", "decoder", "view", "loss")
-_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,13 +125,13 @@ class Plugin:
     name: str
     line: int
     whole_code: Code  # of its file
-    # What else its results depend on: see pipeline/plugin_inputs.py.
+    # What else its results depend on: see store/plugin_inputs.py.
     inputs: Mapping[str, Any] = field(default_factory=dict)
     is_sliced: bool = False  # True runs it as release 70a08d9 did, for the work made then.
 
     @cached_property
     def code(self) -> Code:
-        """What runs."""
+        """The statements that run."""
         if not self.is_sliced:
             return self.whole_code
         part = needed_by(self.name, ast.Module(self.whole_code.statements, []))
@@ -173,25 +169,25 @@ class Plugins:
         inputs: Mapping[str, Mapping[str, Any]] | None = None,
         sliced: Collection[str] = (),
     ) -> None:
-        """`sources` and `inputs` are by each file's path. `sliced` holds such as `loss focal`."""
+        """`sources` and `inputs` are by each file's path. `sliced` has items like `loss focal`."""
         self.sources, self.inputs, self.sliced = dict(sources), dict(inputs or {}), sorted(sliced)
         self.files = {
             path: Code(path, source, _parsed(path, source).body) for path, source in sources.items()
         }
-        self._found: dict[str, dict[str, Plugin]] = {role: {} for role in ROLES}
+        self._by_role: dict[str, dict[str, Plugin]] = {role: {} for role in ROLES}
         for path, code in self.files.items():
             for plugin in _plugins_in(code, self.inputs.get(path, {})):
-                if other := self._found[plugin.role].get(plugin.name):
+                if other := self._by_role[plugin.role].get(plugin.name):
                     raise plugin.fault(f"is already defined in {other.path}, line {other.line}")
                 is_sliced = f"{plugin.role} {plugin.name}" in self.sliced
-                self._found[plugin.role][plugin.name] = replace(plugin, is_sliced=is_sliced)
+                self._by_role[plugin.role][plugin.name] = replace(plugin, is_sliced=is_sliced)
 
     def __iter__(self) -> Iterator[Plugin]:
-        return (plugin for of_role in self._found.values() for plugin in of_role.values())
+        return (plugin for of_role in self._by_role.values() for plugin in of_role.values())
 
     @classmethod
     def read(cls, paths: Iterable[str]) -> "Plugins":
-        """From the files as they are now."""
+        """Read the files as they are now."""
         sources = {}
         for path in paths:
             file = Path(path).expanduser()
@@ -207,7 +203,7 @@ class Plugins:
 
     def of(self, role: str) -> dict[str, Plugin]:
         """The plug-ins of one role, by name."""
-        return self._found[role]
+        return self._by_role[role]
 
 
 def _parsed(path: str, source: str) -> ast.Module:
@@ -252,17 +248,17 @@ def _decorator_spellings(tree: ast.Module) -> dict[str, str]:
     spellings = {f"lengthlab.{role}": role for role in ROLES}
     for node in tree.body:
         if isinstance(node, ast.Import):
-            aliases = [each.asname for each in node.names if each.name == "lengthlab"]
+            aliases = [alias.asname for alias in node.names if alias.name == "lengthlab"]
             spellings |= {f"{alias}.{role}": role for alias in aliases for role in ROLES}
         elif isinstance(node, ast.ImportFrom) and node.module == "lengthlab":
-            names = {each.asname or each.name: each.name for each in node.names}
+            names = {alias.asname or alias.name: alias.name for alias in node.names}
             spellings |= {role: role for role in ROLES if "*" in names}
             spellings |= {alias: name for alias, name in names.items() if name in ROLES}
     return spellings
 
 
 def _refuse_neighbours(path: str, source: str, folder: Path) -> None:
-    """A neighbouring module is in no fingerprint, so an edit to it would leave stale results."""
+    """Refuse the import of a user's own module: an edit to it would leave stale results."""
     for node in ast.walk(_parsed(path, source)):
         if isinstance(node, ast.Import):
             modules = [alias.name for alias in node.names]

@@ -8,14 +8,14 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from lengthlab.artifacts.corpus import CorpusPlan
-from lengthlab.artifacts.fetched import Fetched
-from lengthlab.artifacts.models import TrainedModel
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import REASONS
 from lengthlab.report.figures import Figure, Panel
 from lengthlab.report.tables import Table
 from lengthlab.results.scores import Key
+from lengthlab.stages.corpus import CorpusPlan
+from lengthlab.stages.fetch import Fetched
+from lengthlab.stages.train import TrainedModel
 from lengthlab.storage import read_json
 
 

@@ -8,9 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.models import TrainedModel
-from lengthlab.config.recipes import Recipe
 from lengthlab.report.findings import OVERVIEW, by_model
 from lengthlab.report.glossary import Glossary
 from lengthlab.report.html import render
@@ -19,6 +16,8 @@ from lengthlab.report.tables import Table, for_readers
 from lengthlab.report.titles import corpus_title, listed
 from lengthlab.results.scores import read_csv, where
 from lengthlab.results.verdicts import Claim, unmet_conditions
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.train import TrainedModel
 from lengthlab.storage import read_json
 
 
@@ -98,9 +97,7 @@ def _scale(section: Section) -> Iterator[str]:
 def _shape(model: TrainedModel) -> str:
     if model.fetched:
         return f"{model.fetched.title()}, fine-tuned"
-    recipe = model.recipe
-    assert isinstance(recipe, Recipe)
-    return f"encoder and decoder of depth {recipe.layers} and width {recipe.dim}"
+    return model.kind.shape(model.recipe)
 
 
 def _claims(

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 
-from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.experiments import Score
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.decoders.outputs import read_outputs
 from lengthlab.models.interface import Codec
-from lengthlab.models.stopping import Stop
 from lengthlab.report.figures import Figure, Panel, in_rows
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.score import Score
+from lengthlab.stages.story import Stop
 
 
 class Output(NamedTuple):

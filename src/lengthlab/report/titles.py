@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from langcodes import Language
 
-from lengthlab.artifacts.corpus import TestSet
+from lengthlab.stages.corpus import TestSet
 
 METRIC_TITLES = {
     "bleu": "BLEU",

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from lengthlab.migration.stored import upgrade_manifest
 from lengthlab.config.base import unknown
 from lengthlab.errors import LengthlabError
+from lengthlab.migration.stored import upgrade_manifest
 from lengthlab.models.opening import ModelFiles
 from lengthlab.storage import read_json, write_json
 

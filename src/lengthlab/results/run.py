@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from math import nan
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,18 +9,26 @@ from typing import Any
 import pandas as pd
 
 from lengthlab.config.base import unknown
-from lengthlab.config.corpora import PLAIN_TEST
 from lengthlab.corpus.pairs import TextPair, in_joins, read_pairs
 from lengthlab.decoders.outputs import read_outputs
-from lengthlab.migration.stored import NEWER_COLUMNS
 from lengthlab.errors import LengthlabError
+from lengthlab.migration.stored import NEWER_COLUMNS
 from lengthlab.models.interface import Codec, Model
 from lengthlab.results.manifest import Manifest, StoredTest, System, as_list, differences, matching
 from lengthlab.results.scores import read_csv
 from lengthlab.storage import verify
 
 _MODEL_COLUMNS = ("study", "corpus", "view", "recipe", "label_smoothing", "seed")
-OUTPUT_COLUMNS = ["sentence", "source", "reference", "text", "log_prob", "draws", "capped", "length"]
+OUTPUT_COLUMNS = [
+    "sentence",
+    "source",
+    "reference",
+    "text",
+    "log_prob",
+    "draws",
+    "capped",
+    "length",
+]
 
 
 def load(folder: str | PathLike[str]) -> "FinishedRun":
@@ -102,9 +109,14 @@ class FinishedRun:
                 if name not in known:
                     raise LengthlabError(unknown("slice", str(name), known))
         if numbers is not None:
-            numbers, count = set(as_list(numbers)), max(len(test.slices["all"]) for test, _ in systems)
+            numbers, count = (
+                set(as_list(numbers)),
+                max(len(test.slices["all"]) for test, _ in systems),
+            )
             if outside := numbers - set(range(count)):
-                raise LengthlabError(f"unknown sentence {outside.pop()!r}; allowed: 0 to {count - 1}")
+                raise LengthlabError(
+                    f"unknown sentence {outside.pop()!r}; allowed: 0 to {count - 1}"
+                )
 
         def chosen(test: StoredTest) -> set[int] | None:
             if slices is None:

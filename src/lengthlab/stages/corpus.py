@@ -1,22 +1,28 @@
 """The corpora and test sets of a run. They tie the stages of preparation together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
-from lengthlab.stages.prepare import Cleaned, EncodedShard, LearnedSpacing, Subwords, Tokenised, TrainingArrays
-from lengthlab.stages.read import Overlap, RunCorpus, Text
-from lengthlab.stages.view import ViewArrays
-from lengthlab.config.corpora import PLAIN_TEST, Corpus, Split
+from lengthlab.config.corpora import PLAIN_TEST, Split
 from lengthlab.config.tokenisation import bleu_tokeniser
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.pairs import TextPair, in_joins, read_pairs
+from lengthlab.corpus.pairs import TextPair, in_joins
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.interface import View
 from lengthlab.measures.interface import Sentence
 from lengthlab.measures.quality import signatures
+from lengthlab.stages.prepare import (
+    Cleaned,
+    EncodedShard,
+    LearnedSpacing,
+    Subwords,
+    Tokenised,
+    TrainingArrays,
+)
+from lengthlab.stages.read import Overlap, RunCorpus, Text
+from lengthlab.stages.view import ViewArrays
 from lengthlab.storage import read_json
 
 

@@ -161,7 +161,9 @@ class Decode(Artifact):
         corpus = self.model.corpus
         sources, references = zip(*islice(self.test.pairs(), self.decoder.limit), strict=True)
         # Any code that runs is a plug-in of this run's own plan, or allowed by its recipe.
-        model = self.model.files().open_unchecked(self.root, device, self.precision, trust_code=True)
+        model = self.model.files().open_unchecked(
+            self.root, device, self.precision, trust_code=True
+        )
         dev = DevSet.read_by(corpus, model.codec) if self.decoder.needs_dev else None
         return DecodeTask(
             model=model,
@@ -267,4 +269,6 @@ def _decode_block(decoder: Decoder, block: DecodeTask, file: Path, progress: _Pr
     started = time.monotonic()
     with replacing(file) as scratch:
         write_outputs(scratch, in_output_chunks(numbered_in_test_set()))
-        write_json(file.with_suffix(".json"), {**block.notes, "seconds": time.monotonic() - started})
+        write_json(
+            file.with_suffix(".json"), {**block.notes, "seconds": time.monotonic() - started}
+        )

@@ -1,13 +1,10 @@
 """The dev set, as training and the tuning of a decoder see it."""
 
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from lengthlab.artifacts.corpus import CorpusPlan
 from lengthlab.config.recipes import CommonRecipe
-from lengthlab.corpus.pairs import read_pairs
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.decoders.beam import Beam
@@ -16,6 +13,7 @@ from lengthlab.decoders.outputs import Hypothesis, first_outputs
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.quality import overlap_counts, scorers
 from lengthlab.models.interface import Codec, Model
+from lengthlab.stages.corpus import CorpusPlan
 
 
 class DevSet:
@@ -49,7 +47,7 @@ class DevSet:
         return self._score("bleu", outputs, self._normalised_texts)
 
     def _tokenised_bleu(self, codec: Codec, hypotheses: list[Hypothesis]) -> float:
-        outputs = [" ".join(codec.words(each.tokens)) for each in found]
+        outputs = [" ".join(codec.words(hypothesis.tokens)) for hypothesis in hypotheses]
         self.references = self.references or [" ".join(codec.words_in(text)) for text in self.texts]
         return self._score("bleu_tokenised", outputs, self.references)
 

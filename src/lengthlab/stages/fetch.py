@@ -79,7 +79,10 @@ class Fetched(Artifact):
         write_json(job.output / self.main_file, origin)
 
     def _copy_folder(self, output: Path) -> dict[str, Any]:
-        folder, trust_code = Path(self.recipe.pretrained).expanduser(), self.recipe.trust_remote_code
+        folder, trust_code = (
+            Path(self.recipe.pretrained).expanduser(),
+            self.recipe.trust_remote_code,
+        )
         verify(folder)
         if is_own_transformer(folder):
             # Jobs trust the plug-in views of the run's own plan, and this one comes from elsewhere.
@@ -145,7 +148,9 @@ def _digest_key(recipe: PretrainedRecipe) -> str:
     return f"pretrained\t{recipe.pretrained}\t{recipe.trust_remote_code}"
 
 
-def folder_digests(recipe: CommonRecipe, corpora: Iterable[Corpus], known: Mapping[str, str]) -> dict[str, str]:
+def folder_digests(
+    recipe: CommonRecipe, corpora: Iterable[Corpus], known: Mapping[str, str]
+) -> dict[str, str]:
     """The hash of the folder that a recipe names, if it names one that suits these corpora."""
     if not isinstance(recipe, PretrainedRecipe):
         return {}
@@ -177,7 +182,9 @@ def _require_use_as_trained(
                 continue
             for key, value in stored.model_dump().items():
                 if getattr(corpus, key) != value:
-                    raise LengthlabError(f"{what} with {key}: {value}, so the corpus needs that too")
+                    raise LengthlabError(
+                        f"{what} with {key}: {value}, so the corpus needs that too"
+                    )
     elif not recipe.trains:
         # A recipe takes only the Hugging Face files of a tuned model, and they hold no view.
         view = description["view"]
@@ -234,7 +241,9 @@ class WarmStart:
         for key in Architecture.model_fields:
             value = getattr(stored, key)
             if key != "init" and value != getattr(self.recipe, key):
-                raise LengthlabError(f"{self.folder} has {key}: {value}, so the recipe needs that too")
+                raise LengthlabError(
+                    f"{self.folder} has {key}: {value}, so the recipe needs that too"
+                )
         return self._content()
 
     def require_whole(self) -> None:

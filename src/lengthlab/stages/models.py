@@ -71,6 +71,14 @@ class PlannedModel(ABC):
         """What turns its words into text, unless it writes its own spaces."""
         return None if self.kind.has_own_tokens else self.corpus.spacing
 
+    @property
+    def has_countdown(self) -> bool:
+        """Whether it is told a length, by its recipe or by the one that once trained it."""
+        recipe = self.recipe
+        if self.fetched and is_own_transformer(self.fetched.folder):
+            recipe = stored_recipe(self.fetched.folder)
+        return getattr(recipe, "countdown", False)
+
     def gap(self) -> str | None:
         """Why it was not trained, if it was not. Known once its job has run."""
         return None
@@ -181,10 +189,3 @@ class UntrainedModel(PlannedModel):
 
     def made_from(self) -> dict[str, Any]:
         return {"revision": self.fetched.origin().get("revision")} if self.fetched else {}
-
-
-def recipe_that_trained(model: PlannedModel) -> CommonRecipe:
-    """A model's recipe, or the one that trained it if it is a Transformer from another run."""
-    if model.fetched and is_own_transformer(model.fetched.folder):
-        return stored_recipe(model.fetched.folder)
-    return model.recipe

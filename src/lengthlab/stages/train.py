@@ -15,7 +15,7 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from lengthlab.config.base import describe_faults
-from lengthlab.config.recipes import EARLY_STOPS, Architecture, CommonRecipe, Recipe
+from lengthlab.config.recipes import EARLY_STOPS, CommonRecipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.views.interface import View
@@ -25,9 +25,7 @@ from lengthlab.models.opening import (
     ModelFiles,
     Trainee,
     TrainingSetup,
-    read_description,
     recipe_fields,
-    stored_recipe,
 )
 from lengthlab.plugins.files import Plugins
 from lengthlab.stages.corpus import CorpusPlan
@@ -37,9 +35,9 @@ from lengthlab.stages.fetch import WarmStart
 from lengthlab.stages.models import PlannedModel
 from lengthlab.stages.prepare import TrainingArrays
 from lengthlab.stages.view import ViewArrays
-from lengthlab.storage import read_json, read_record, verify, write_json
+from lengthlab.storage import read_json, read_record, write_json
 from lengthlab.store.artifact import Artifact, Job
-from lengthlab.store.digests import RESULTS, content_digest, files_digest, fingerprint_of
+from lengthlab.store.digests import content_digest, fingerprint_of
 from lengthlab.training.losses.interface import Loss
 from lengthlab.training.losses.registry import loss as loss_role
 

@@ -42,13 +42,20 @@ class ViewArrays(Prepared):
         return [self.train, self.train.subwords]
 
     def write(self, job: Job) -> None:
-        view, data, vocabulary = self.view, Encoded.open(self.train.folder), self.train.subwords.load()
+        view, data, vocabulary = (
+            self.view,
+            Encoded.open(self.train.folder),
+            self.train.subwords.load(),
+        )
         write_encoded(job.output, view.training_chunks(data, vocabulary))
         summary = summary_of(job.output) | view.summary(data)
         if view.plugin and not summary["pairs"]:
             raise view.fault("dropped every training pair; it must return the pairs to keep")
         job.check_view(summary)
-        oddities = [*view.caveats(data, vocabulary), *self._oddities(job.output, summary, vocabulary)]
+        oddities = [
+            *view.caveats(data, vocabulary),
+            *self._oddities(job.output, summary, vocabulary),
+        ]
         caveats = [f"The view {view.label} of {self.corpus.name} {oddity}." for oddity in oddities]
         for caveat in caveats:
             logger.warning("warning: %s", caveat)
@@ -65,7 +72,9 @@ class ViewArrays(Prepared):
             viewed = Encoded.open(folder)
             sides = (viewed.source.values, viewed.target.values)
             if unknown := sum(np.count_nonzero(side == vocabulary.unknown_token) for side in sides):
-                yield f"writes {unknown:,} pieces that the corpus lacks, which are all read as <unk>"
+                yield (
+                    f"writes {unknown:,} pieces that the corpus lacks, which are all read as <unk>"
+                )
         part_tokens = summary.get("part_tokens")  # of the pairs that a joined view draws on
         if part_tokens and summary["target_tokens"] < part_tokens / 2:
             yield (

@@ -5,10 +5,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.migration.slicing import leaves_out_a_call
 from lengthlab.plugins.files import Plugin, Plugins, digest_of
 from lengthlab.storage import read_json, safetensors_metadata, write_json
+from lengthlab.store.digests import RESULTS
 
 _PINS = RESULTS / ".upgraded"
 # Release 70a08d9 wrote no such file.
@@ -26,7 +26,9 @@ def sliced_plugins(plugins: Plugins, run_folder: Path) -> list[str]:
     # A checkpoint does not say which loss it is for.
     checkpoints = map(safetensors_metadata, run_folder.glob("resume/*/checkpoint.safetensors"))
     is_first_run = not (run_folder / LAST_RUN).exists()
-    has_old_checkpoint = is_first_run and any(metadata and "lengthlab" not in metadata for metadata in checkpoints)
+    has_old_checkpoint = is_first_run and any(
+        metadata and "lengthlab" not in metadata for metadata in checkpoints
+    )
 
     def is_kept(plugin: Plugin) -> bool:
         if plugin not in unpinned:

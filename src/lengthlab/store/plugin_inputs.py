@@ -20,12 +20,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from lengthlab.artifacts.digests import content_digest
-from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.errors import LengthlabError
 from lengthlab.plugins.components import Component
 from lengthlab.plugins.files import Code, Plugin, Plugins, plugin_path
 from lengthlab.storage import read_json, write_json
+from lengthlab.store.digests import RESULTS, content_digest
 
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/etc")
 # What these open is not a plug-in's data, even when a plug-in has called them.

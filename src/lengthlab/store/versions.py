@@ -34,7 +34,10 @@ def versions_in_use() -> dict[str, Any]:
 
 def made_with(folders: Mapping[str, Path]) -> list[dict[str, Any]]:
     """Each distinct set of versions, with the names of the folders that it made."""
-    unrecorded = {**dict.fromkeys(_PLATFORM_KEYS, UNRECORDED), "packages": {"lengthlab": UNRECORDED}}
+    unrecorded = {
+        **dict.fromkeys(_PLATFORM_KEYS, UNRECORDED),
+        "packages": {"lengthlab": UNRECORDED},
+    }
     groups: dict[str, dict[str, Any]] = {}
     for name, folder in folders.items():
         versions = read_record(folder).get("versions") or unrecorded

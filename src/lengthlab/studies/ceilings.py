@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.models import PlannedModel
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.quality import overlap_counts, scorers
 from lengthlab.report.tables import Table
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.models import PlannedModel
 from lengthlab.studies.design import Design
 
 LEAST_CEILING = 99

@@ -14,18 +14,19 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.experiments import Decode, Score, Story
-from lengthlab.artifacts.fetched import Fetched
-from lengthlab.artifacts.models import PlannedModel, TrainedModel
-from lengthlab.config.recipes import CommonRecipe, PretrainedRecipe, Recipe
+from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.views.full import Full
 from lengthlab.decoders.interface import Decoder
 from lengthlab.errors import LengthlabError
-from lengthlab.models.opening import stored_recipe
-from lengthlab.models.pretrained.files import is_own_transformer
 from lengthlab.plugins.files import Plugins
 from lengthlab.results.scores import Key, section_name
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.decode import Decode
+from lengthlab.stages.fetch import Fetched
+from lengthlab.stages.models import PlannedModel
+from lengthlab.stages.score import Score
+from lengthlab.stages.story import Story
+from lengthlab.stages.train import TrainedModel
 from lengthlab.studies.settings import Study
 
 _MAX_DECODES = 20_000  # Riley & Chiang's whole grid has 1,056.
@@ -185,11 +186,8 @@ class Design(ABC, Generic[StudySettings]):
     def fetched(self) -> dict[str, Fetched]:
         """The model that each pretrained recipe names, by the recipe's name."""
         corpus = next(iter(self.tests.values())).corpus
-        return {
-            name: Fetched(corpus, recipe)
-            for name, recipe in self.recipes.items()
-            if isinstance(recipe, PretrainedRecipe)
-        }
+        models = {name: Fetched.of(corpus, recipe) for name, recipe in self.recipes.items()}
+        return {name: model for name, model in models.items() if model}
 
     @cached_property
     def trained(self) -> dict[Key, TrainedModel]:
@@ -200,10 +198,8 @@ class Design(ABC, Generic[StudySettings]):
     @property
     def hint_note(self) -> str:
         """What to say beside entropy if a recipe has a countdown, which changes its meaning."""
-        folders = {name: fetched.folder for name, fetched in self.fetched.items()}
-        stored = {name: stored_recipe(at) for name, at in folders.items() if is_own_transformer(at)}
-        recipes = (self.recipes | stored).items()
-        names = [name for name, each in recipes if isinstance(each, Recipe) and each.countdown]
+        models = {key.recipe: score.decode.model for key, score in self.systems.items()}
+        names = [name for name in self.recipes if name in models and models[name].has_countdown]
         return " ".join(
             f"Recipe {name} is told a length that is predicted from the source, so its entropy, "
             "mass and log-probabilities are conditional on that hint."

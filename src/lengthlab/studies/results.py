@@ -12,7 +12,6 @@ import pandas as pd
 
 from lengthlab.measures.interface import Outputs, Statistics, load_statistics, select, size
 from lengthlab.measures.metrics import Measures
-from lengthlab.models.opening import PRETRAINED
 from lengthlab.results.intervals import (
     LEAST_INPUTS,
     RESAMPLES,
@@ -85,17 +84,20 @@ class Results:
         routed = {key: partial(_routed, route, decoded) for key, route in self.routes.items()}
         references = {
             key._replace(decoder="reference"): partial(
-                of_references, key.corpus, key.join, design.systems[key].decode.model.files().kind
+                of_references,
+                key.corpus,
+                key.join,
+                design.systems[key].decode.model.files().has_own_tokens,
             )
             for key in decoded
             if design.tests[key.corpus].has_references
         }
         self.statistics = StatisticsStore({**loaders, **routed, **references})
 
-    def _of_references(self, corpus: str, join: int, model_kind: str) -> Statistics:
+    def _of_references(self, corpus: str, join: int, cut_anew: bool) -> Statistics:
         """In the words that this kind of model's outputs are counted in."""
         test = self.design.tests[corpus].joined(join)
-        sentences = test.sentences(cut_anew=model_kind == PRETRAINED)
+        sentences = test.sentences(cut_anew=cut_anew)
         references = Outputs.references(sentences, test.corpus.settings.languages[1])
         # New measures, so that a plug-in's random draws do not depend on the order of systems.
         return Measures(self.design.study.measures).statistics(references, of_references=True)

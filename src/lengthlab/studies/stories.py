@@ -5,10 +5,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from lengthlab.models.stopping import Stop
 from lengthlab.report.story import Examples, Output, SentenceStory, Telling
 from lengthlab.report.titles import decoder_title
 from lengthlab.results.scores import Key
+from lengthlab.stages.story import Stop
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
 

@@ -12,9 +12,9 @@ from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.views.prefix import Prefix, kept_words
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
-from lengthlab.models.interface import Codec
-from lengthlab.models.codecs import SubwordCodec
 from lengthlab.lazy import torch
+from lengthlab.models.codecs import SubwordCodec
+from lengthlab.models.interface import Codec
 from lengthlab.models.opening import ModelKind
 from lengthlab.storage import read_json
 
@@ -61,7 +61,7 @@ class UnigramPredictor:
         counts[self.end_token] = sentences
         self.table = (counts / counts.sum()).log().float()
 
-    def start(self, sources: Sequences) -> "UnigramPredictor":
+    def start(self, sources: Sequences) -> UnigramPredictor:
         return self
 
     def log_probs(self, rows: slice) -> Tensor:
@@ -145,12 +145,12 @@ class TruePredictor:
         self.emissions = torch.from_numpy(np.array([row / row.sum() for row in joint.values()]))
 
     @classmethod
-    def reading_as(cls, codec: Codec) -> "TruePredictor":
+    def reading_as(cls, codec: Codec) -> TruePredictor:
         """The truth for a model with this codec: its ids, and as much of the source as it sees."""
         assert isinstance(codec, SubwordCodec)
         return cls(codec.vocabulary, codec.view.percent if isinstance(codec.view, Prefix) else 100)
 
-    def start(self, sources: Sequences) -> "TruePrefixes":
+    def start(self, sources: Sequences) -> TruePrefixes:
         evidence = [[self._evidence(state, source) for state in self.states] for source in sources]
         table = torch.tensor(evidence, dtype=torch.float64)
         weights, kinds = table[..., 0], table[..., 1].long()

@@ -68,7 +68,9 @@ class Pretrained(ModelKind):
 
         assert setup.start
         view, tokenisation = setup.view, setup.tokenisation
-        framing = open_framing(setup.start, recipe.prompting, tokenisation, recipe.trust_remote_code)
+        framing = open_framing(
+            setup.start, recipe.prompting, tokenisation, recipe.trust_remote_code
+        )
         codec = PretrainedCodec(framing, tokenisation, view, setup.vocabulary)
         tunable = Tunable(setup.start, framing, recipe)
 

@@ -68,7 +68,8 @@ class OwnTransformer(ModelKind):
             pieces = len(setup.vocabulary)
             if unknown := pieces - start_from(setup.warm_start, network, setup.vocabulary):
                 logger.warning(
-                    "warning: %s lacks %d of this corpus's %d pieces, whose embeddings start random",
+                    "warning: %s lacks %d of this corpus's %d pieces, "
+                    "whose embeddings start random",
                     setup.warm_start.name,
                     unknown,
                     pieces,
@@ -145,7 +146,9 @@ def start_from(folder: Path, transformer: Transformer, vocabulary: Vocabulary) -
             weight.copy_(stored[name])
             continue
         # The target's tables hold only the first ids.
-        rows = [new for new, old in old_ids.items() if new < len(weight) and old < len(stored[name])]
+        rows = [
+            new for new, old in old_ids.items() if new < len(weight) and old < len(stored[name])
+        ]
         weight[rows] = stored[name][[old_ids[row] for row in rows]]
         if name == "embedding":  # Its last row starts the target.
             weight[-1] = stored[name][-1]

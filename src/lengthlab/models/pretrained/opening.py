@@ -10,6 +10,7 @@ from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
 from lengthlab.models.devices import once_it_fits
+from lengthlab.models.interface import along_targets
 from lengthlab.models.pretrained.framing import Framing
 from lengthlab.models.pretrained.inputs import at_places, forced_inputs
 from lengthlab.models.pretrained.loading import (
@@ -21,7 +22,6 @@ from lengthlab.models.pretrained.loading import (
     unsupported,
 )
 from lengthlab.models.pretrained.predictor import PretrainedPredictor
-from lengthlab.models.teacher_forcing import along_targets
 
 # The most by which two ways of computing a probability may differ.
 _TOLERANCE = {torch.float32: 2e-3, torch.bfloat16: 0.25}

@@ -8,8 +8,6 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
-from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.models import PlannedModel, TrainedModel
 from lengthlab.config.base import AnyOf, Count, Positive, SomeOf, Span, describe_faults
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.recipes import Architecture, CommonRecipe
@@ -17,6 +15,9 @@ from lengthlab.corpus.sequences import within
 from lengthlab.corpus.views.bucket import Bucket, Tagged, span_label
 from lengthlab.corpus.views.joined import Joined, why_unjoinable
 from lengthlab.results.scores import Key
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.models import PlannedModel
+from lengthlab.stages.train import TrainedModel
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design, Route
 from lengthlab.studies.settings import Study

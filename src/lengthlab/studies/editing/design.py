@@ -8,14 +8,14 @@ from typing import Literal
 import numpy as np
 from pydantic import ValidationError
 
-from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.models import PlannedModel
 from lengthlab.config.base import Name, Positive, Span, require_known
 from lengthlab.config.corpora import Corpus, Split
 from lengthlab.config.parts import LONGER, EditingPart, StringBuckets
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.generated import HEADER_WORDS, bucket_sizes
 from lengthlab.corpus.sequences import within
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.models import PlannedModel
 from lengthlab.studies.design import Design
 from lengthlab.studies.settings import Study
 

@@ -9,8 +9,6 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
-from lengthlab.artifacts.corpus import TestSet
-from lengthlab.artifacts.models import PlannedModel, TrainedModel, UntrainedModel
 from lengthlab.config.base import Positive, SomeOf
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.recipes import BeamSize, CommonRecipe
@@ -19,6 +17,9 @@ from lengthlab.corpus.views.full import Full, canonical
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.registry import view
 from lengthlab.plugins.components import Component
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.models import PlannedModel, UntrainedModel
+from lengthlab.stages.train import TrainedModel
 from lengthlab.studies.design import Design
 from lengthlab.studies.settings import Study, require_distinct_labels
 
@@ -90,10 +91,10 @@ class ProbeDesign(Design[ProbeStudy]):
     cures = ("C3",)
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
-        as_they_are = {name: fetched.recipe for name, fetched in self.fetched.items()}
-        for test, name, seed in product(self.tests.values(), as_they_are, sorted(self.study.seeds)):
-            if not as_they_are[name].trains:
-                yield "full", UntrainedModel(test.corpus, name, as_they_are[name], seed)
+        seeds = sorted(self.study.seeds)
+        for test, (name, recipe), seed in product(self.tests.values(), self.recipes.items(), seeds):
+            if not recipe.trains:
+                yield "full", UntrainedModel(test.corpus, name, recipe, seed)
         for full, change in product(self.full_models(), self.study.views):
             yield change.label, replace(full, view=canonical(change))
 

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from lengthlab.artifacts.corpus import TestSet
 from lengthlab.report.figures import (
     Figure,
     Panel,
@@ -25,6 +24,7 @@ from lengthlab.report.tables import Table
 from lengthlab.report.titles import METRIC_TITLES, decoder_title
 from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.results.scores import where
+from lengthlab.stages.corpus import TestSet
 from lengthlab.studies.probe.design import (
     SLICE_PREFIX,
     ProbeDesign,

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from lengthlab.artifacts.models import Baseline, PlannedModel
 from lengthlab.config.base import AnyOf, SomeOf
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.parts import GeneratedPart
@@ -17,6 +16,7 @@ from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.decoders.interface import Decoder
 from lengthlab.decoders.sample import SampleCount
 from lengthlab.results.scores import Key
+from lengthlab.stages.models import Baseline, PlannedModel
 from lengthlab.studies.design import Design
 from lengthlab.studies.settings import Study
 from lengthlab.studies.truncation.divergence import Forced

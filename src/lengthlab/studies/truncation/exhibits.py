@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from lengthlab.corpus.views.prefix import kept_words
-from lengthlab.models.opening import BASELINES
+from lengthlab.models.kinds.baselines import BASELINES
 from lengthlab.report.figures import Figure, Panel, band_note, line_panel, shades
 from lengthlab.report.story import Examples
 from lengthlab.report.tables import Table

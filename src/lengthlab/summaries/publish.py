@@ -1,37 +1,41 @@
-"""The job that copies out a run's numbers and figures, with no corpus text and no weights."""
+"""The rule `publish`: a copy of a run's numbers and figures, with no corpus text and no weights."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
-from PIL import Image
 
-from lengthlab.pipeline.runner import Job
 from lengthlab.storage import fresh_folder, write_text
 
 _EXACT_COLOURS = 96  # of a published figure's 256; enough for the cells of four heat maps
 
 
-def publish(job: Job) -> None:
+def publish(
+    root: Path, config: Mapping[str, Any], plugins: Mapping[str, str], folder: Path
+) -> None:
     """Replace results/published/<name>/ with a copy of the run's summaries and config."""
-    plan, folder = job.run.plan, fresh_folder(job.output)
+    fresh_folder(folder)
     for name in ("scores.csv", "claims.csv", "provenance.json"):
-        shutil.copyfile(plan.root / name, folder / name)
+        shutil.copyfile(root / name, folder / name)
     for name in ("figures", "tables"):
-        shutil.copytree(plan.root / name, folder / name, ignore=_left_out)
+        shutil.copytree(root / name, folder / name, ignore=_left_out)
     for figure in filter(Path.is_file, folder.glob("figures/**/*.png")):
         shrink(figure)
     # The mirror is a fact about one machine. provenance.json has the hash of each input.
-    config = {key: value for key, value in plan.raw.items() if key != "mirror"}
+    config = {key: value for key, value in config.items() if key != "mirror"}
     write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
-    for number, (path, source) in enumerate(plan.plugins.sources.items(), 1):
+    for number, (path, source) in enumerate(plugins.items(), 1):
         copy = folder / "plugins" / Path(path).name
         write_text(copy.with_name(f"{number}-{copy.name}") if copy.exists() else copy, source)
 
 
 def shrink(figure: Path) -> None:
     """Reduce a PNG to 256 colours, and so to about a third of its size, for version control."""
+    from PIL import Image
+
     with Image.open(figure) as image:
         whole = image.convert("RGB")
     # This method keeps the worst error small, so a thin line keeps its colour.
