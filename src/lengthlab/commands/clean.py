@@ -9,8 +9,6 @@ from typing import Annotated
 
 from typer import Option
 
-from lengthlab.artifacts.mirror import require_not_lost
-from lengthlab.artifacts.preparation import MIRROR_PINS
 from lengthlab.commands.configs import is_whole, read_config, read_config_file
 from lengthlab.commands.options import ConfigFiles
 from lengthlab.errors import LengthlabError, printable
@@ -18,6 +16,7 @@ from lengthlab.pipeline.job_state import JobState
 from lengthlab.pipeline.last_run import named_paths, needed_by_last_runs, own_folders
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import find_reusable
+from lengthlab.stages.download import require_not_lost
 
 _FINGERPRINTED = re.compile(r".+_[0-9a-f]{12}(\.partial)?")
 # Where fingerprinted folders lie. The user's own rules may write anywhere else.
@@ -102,7 +101,7 @@ def _needed(plan: Plan) -> list[Path]:
     """The paths that the plan reads or makes."""
     # Snakemake may have been given a mirror with --config.
     remotes = (remote for corpus in plan.corpora.values() for remote in corpus.settings.remotes)
-    require_not_lost(remotes, plan.mirrored, MIRROR_PINS)
+    require_not_lost(remotes, plan.mirrored)
     return [*own_folders(plan), *map(Path, find_reusable(plan).values()), *named_paths(plan)]
 
 

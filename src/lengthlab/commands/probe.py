@@ -19,17 +19,18 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from typer import Option
 
-from lengthlab.artifacts.preparation import RESULTS
 from lengthlab.commands import options
 from lengthlab.config.recipes import BASE_RECIPES
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.installed import SNAKEFILE, copy_profiles
-from lengthlab.models.opening import BASELINES, read_description, stored_prompting, stored_recipe
+from lengthlab.models.kinds.baselines import BASELINES
+from lengthlab.models.opening import read_description, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import is_own_transformer, local_folder, require_extra
 from lengthlab.pipeline.plan import Plan
 from lengthlab.report.findings import findings_text
 from lengthlab.storage import write_text
+from lengthlab.store.digests import RESULTS
 
 NAME = "probe"
 # With these, t5-small takes minutes on two cores. The longest join still has ten inputs.

@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from statistics import mean
 
-from lengthlab.artifacts.artifact import Artifact
-from lengthlab.artifacts.experiments import Decode, DecodeShard, Score, Story
-from lengthlab.artifacts.models import TrainedModel
-from lengthlab.artifacts.summaries import Summary
 from lengthlab.commands.configs import read_config
 from lengthlab.commands.options import ConfigFiles
 from lengthlab.errors import printable
 from lengthlab.pipeline.job_state import JobState
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import find_reusable
+from lengthlab.stages.decode import Decode, DecodeShard
+from lengthlab.stages.score import Score
+from lengthlab.stages.story import Story
+from lengthlab.stages.train import TrainedModel
 from lengthlab.storage import read_json
+from lengthlab.store.artifact import Artifact
+from lengthlab.summaries.summary import Summary
 
 _STATES = ("done", "running", "failed", "left")
 _ROWS = {
