@@ -83,5 +83,5 @@ def test_a_model_that_gives_only_text_refuses_at_planning_what_needs_more(echo, 
     echo.gives_log_probs = False
     with pytest.raises(LengthlabError, match=r"beam-2 needs log-prob.* toy gives only text"):
         _ = Plan(config).decodes
-    with pytest.raises(LengthlabError, match="the measure surprise.* needs log-probabilities"):
+    with pytest.raises(LengthlabError, match=r"the measure surprise.* needs log-probabilities"):
         Score(decode, (Surprise(kind="surprise"),))
