@@ -12,7 +12,7 @@ from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.decoders.mbr import least_risky
 from lengthlab.decoders.outputs import Hypothesis
 from lengthlab.decoders.sample import Sample
-from lengthlab.models.baselines import UnigramPredictor
+from lengthlab.models.kinds.baselines import UnigramPredictor
 
 
 def assert_follows(draws, probabilities):

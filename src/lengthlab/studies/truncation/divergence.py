@@ -22,7 +22,7 @@ class Forced(Decoder):
     writes_outputs = False
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
-        from lengthlab.models.baselines import TruePredictor
+        from lengthlab.models.kinds.baselines import TruePredictor
 
         codec = task.model.codec
         truth, references = TruePredictor.reading_as(codec), codec.encode_targets(task.references)
@@ -36,7 +36,7 @@ def divergences(
     model: Predictor, truth: Predictor, sources: Sequences, references: Sequences
 ) -> Iterator[Decoded]:
     """Each reference, with the model's log-probability of it and the divergence in nats."""
-    from lengthlab.models.teacher_forcing import along_targets
+    from lengthlab.models.interface import along_targets
 
     def follow(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
         inputs, targets = sources.take(batch), references.take(batch)
