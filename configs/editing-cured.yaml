@@ -1,5 +1,5 @@
 # String editing at lengths up to 60, with sinusoids and with distance biases in their place.
-# editing-trials.yaml chose each recipe's rate on dev.
+# Each recipe's rate was the best of three on dev.
 name: editing-cured
 
 recipes:

@@ -32,7 +32,7 @@ studies:
     seeds: [1, 2, 3]
     experiments: [target]
     edges: [10, 14, 18, 26]  # in pieces; they split the corpus about evenly
-    # In lengths-trials.yaml, this rate gave both recipes their best dev BLEU.
+    # Of three rates, this one gave both recipes their best dev BLEU.
     bucket_training: {max_steps: 800, learning_rate: 6.0e-3}
     remedies:
       # Models of long buckets write too much, so the rival may also choose a negative reward.

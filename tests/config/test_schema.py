@@ -147,8 +147,8 @@ def test_every_shipped_config_plans_without_any_data(monkeypatch):
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
-    for name in [name for name in configs if name.endswith(("-trials", "-controls"))]:
-        base = name.split("-")[0] + "-cured" if name.endswith("-trials") else name.rsplit("-", 1)[0]
+    for name in [name for name in configs if name.endswith("-controls")]:
+        base = name.removesuffix("-controls")
         amended = deepcopy(configs[base])
         update_config(amended, configs[name])
         configs[name] = amended
