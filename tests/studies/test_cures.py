@@ -8,8 +8,8 @@ from lengthlab.results.scores import where
 from lengthlab.studies.claims import judge_study
 
 BOTH = {"recipe": ["cured", "fairseq"], "plain": "fairseq", "seeds": [1, 2]}
-STRINGS = [f"length-{each}" for each in ("0-10", "11-15", "16-20", "28-32", "56-60")]
-BUCKETS = [f"target-{each}" for each in ("1-10", "11-20", "21-30")]
+STRINGS = [f"length-{span}" for span in ("0-10", "11-15", "16-20", "28-32", "56-60")]
+BUCKETS = [f"target-{span}" for span in ("1-10", "11-20", "21-30")]
 
 
 def verdict(results, cure):
@@ -22,7 +22,7 @@ def verdict(results, cure):
 @pytest.mark.parametrize(
     ("weak", "accuracy", "slices", "expected"),
     [
-        *((each, 0.88, STRINGS, "contradicted") for each in STRINGS if each != "length-28-32"),
+        *((weak, 0.88, STRINGS, "contradicted") for weak in STRINGS if weak != "length-28-32"),
         ("length-56-60", 0.92, STRINGS, "supported"),
         ("length-56-60", 0.90, STRINGS, "inconclusive"),
         (None, None, STRINGS[:3], "not run"),
@@ -30,8 +30,8 @@ def verdict(results, cure):
 )
 def test_c1(weak, accuracy, slices, expected):
     def world(key, tested):
-        own = accuracy if tested == weak else 0.95
-        return {"accuracy": own if key.recipe == "cured" else 0.1}
+        cured = accuracy if tested == weak else 0.95
+        return {"accuracy": cured if key.recipe == "cured" else 0.1}
 
     study = {"kind": "editing", "corpora": "copy", **BOTH}
     assert verdict(planted_results(study, world, slices), "C1") == expected

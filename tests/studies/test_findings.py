@@ -19,7 +19,7 @@ BUCKET_SLICES.append("source-1-20")
 EDITING_SLICES = ["length-0-10", "length-11-15", "length-16-20"]
 
 
-def found(*arguments, **options):
+def stated(*arguments, **options):
     return [finding for _, finding in study_findings(planted_results(*arguments, **options))]
 
 
@@ -31,27 +31,27 @@ def truncation(sign):
         unique = 0.9 if key.decoder == "reference" else 0.8 - sign * hidden / 9
         return {"ratio": ratio, "quality": 0.5 - sign * hidden / 3, "unique": unique}
 
-    return found(TRUNCATION, world)
+    return stated(TRUNCATION, world)
 
 
 def buckets(sign):
     def world(key, tested):
         if not key.view[-1].isdigit():
             return {"quality": 0.3 - sign * 0.1 * (key.view == "tagged")}
-        trained, tested = (int(each.rpartition("-")[2]) for each in (key.view, tested))
+        trained, tested = (int(name.rpartition("-")[2]) for name in (key.view, tested))
         is_off = trained != tested or "joined" in key.view
         return {"ratio": 1 + sign * (trained - tested) / 40, "quality": 0.3 - sign * 0.1 * is_off}
 
-    return found(BUCKETS, world, BUCKET_SLICES)
+    return stated(BUCKETS, world, BUCKET_SLICES)
 
 
 def editing(sign, tasks=("copy",)):
     def world(key, tested):
         away = EDITING_SLICES.index(tested) - 1
-        own = sign if key.corpus == "copy" else -sign
-        return {"accuracy": 0.8 + own * (-0.1 if away else 0.1), "ratio": 1 - own * away / 5}
+        way = sign if key.corpus == "copy" else -sign
+        return {"accuracy": 0.8 + way * (-0.1 if away else 0.1), "ratio": 1 - way * away / 5}
 
-    return found({"kind": "editing", "corpora": list(tasks)}, world, EDITING_SLICES)
+    return stated({"kind": "editing", "corpora": list(tasks)}, world, EDITING_SLICES)
 
 
 # For each finding in turn: what its headline says as in the papers, and the other way round.
@@ -95,7 +95,7 @@ def test_each_headline_follows_the_scores(study, sign):
 
 
 def test_the_numbers_are_the_planted_ones():
-    length, beam, mode, quality, repetition, smoothing = (each for _, each in truncation(1))
+    length, beam, mode, quality, repetition, smoothing = (text for _, text in truncation(1))
     assert "6.0% too short" in length and "samples are 100.0% of the right length" in length
     assert "From beam size 1 to 20, the length ratio changes by -0.180" in beam
     assert "On 20 sentences" in mode
@@ -110,7 +110,7 @@ def test_two_ends_that_differ_are_each_named():
     def world(key, _):
         return {"ratio": 1.1 if key.view == "prefix-100" else 0.8}
 
-    assert found({**TRUNCATION, "samples": 0}, world)[0].headline == (
+    assert stated({**TRUNCATION, "samples": 0}, world)[0].headline == (
         "Given the whole source, beam search's output is too long; "
         "given 10% of the source, beam search's output is too short."
     )
@@ -124,14 +124,14 @@ def test_tasks_that_differ_are_counted():
 
 def test_seeds_that_disagree_state_no_difference():
     study = {**TRUNCATION, "seeds": [1, 2]}
-    [(headline, _), *_] = found(study, lambda key, _: {"ratio": {1: 0.5, 2: 1.05}[key.seed]})
+    [(headline, _), *_] = stated(study, lambda key, _: {"ratio": {1: 0.5, 2: 1.05}[key.seed]})
     assert "is not clearly too short or too long (the seeds disagree)" in headline
 
 
 @pytest.mark.parametrize(("limit", "are_stated"), [(9, False), (10, True)])
 def test_nothing_is_said_of_a_decoder_that_ran_on_under_ten_sentences(limit, are_stated):
     study = {**TRUNCATION, "exact": {"limit": limit}, "sample_limit": limit}
-    text = " ".join(map(" ".join, found(study, lambda *_: {"ratio": 0.5})))
+    text = " ".join(map(" ".join, stated(study, lambda *_: {"ratio": 0.5})))
     for words in ("most probable", "Random samples", "They cover the first", "given no source"):
         assert (words in text) == are_stated
 
@@ -156,7 +156,7 @@ def test_a_remedy_is_set_beside_the_beam_of_its_own_seed():
         return {"quality": quality, "ratio": {"near": 0.98, "far": 1.2}.get(key.decoder, 0.9)}
 
     remedies = {name: {"kind": "beam", "word_reward": 1} for name in ("far", "near")}
-    headline, evidence = found({**TRUNCATION, "seeds": [1, 2], "remedies": remedies}, world)[3]
+    headline, evidence = stated({**TRUNCATION, "seeds": [1, 2], "remedies": remedies}, world)[3]
     assert headline == "The remedy near raises quality."
     assert "changes by +10.0 points" in evidence
 
@@ -173,8 +173,8 @@ def test_a_remedy_is_set_beside_the_beam_of_its_own_seed():
 )
 def test_the_smallest_study_still_has_three(study, monkeypatch):
     monkeypatch.setattr("lengthlab.studies.probe.findings.off_task", lambda *_: None)
-    assert 3 <= len(found(study, lambda *_: {}, BUCKET_SLICES)) <= 6
-    [(headline, _)] = found(study, lambda *_: {}, sentences=9)
+    assert 3 <= len(stated(study, lambda *_: {}, BUCKET_SLICES)) <= 6
+    [(headline, _)] = stated(study, lambda *_: {}, sentences=9)
     assert headline == "Nothing can be concluded."
 
 
@@ -192,7 +192,9 @@ def test_a_finding_names_the_cap_or_the_loops_where_they_are_the_cause(
 ):
     study = {"kind": "truncation", "percents": [100], "beams": [4], "samples": 0}
     results = planted_results(study, lambda *_: {})
-    [statistics] = (own for key, own in results.statistics.items() if key.decoder == "beam-4")
+    [statistics] = (
+        results.statistics[key] for key in results.design.systems if key.decoder == "beam-4"
+    )
     capped = (np.arange(60) % 30 < 10).astype(float)  # The noise of the others still sums to 0.
     statistics["length"] = np.where(capped, capped_length, statistics["length"])
     statistics |= dict.fromkeys(("cap/lacks_room", "cap/loops"), 0 * capped)
@@ -204,3 +206,38 @@ def test_a_finding_names_the_cap_or_the_loops_where_they_are_the_cause(
     ratio = (capped_length + 400) / 600
     numbers = f"33.3% of the outputs reached the cap. The length ratio is {ratio:.2f} with them"
     assert (f"{numbers}, and 1.00 without." in first.evidence) == ("Most" in headline)
+
+
+def cap_some(statistics):
+    """Cut a third of the outputs short, at a cap that leaves them no room."""
+    capped = (np.arange(len(statistics["length"])) % 3 == 0).astype(float)
+    statistics["length"] = np.where(capped, 20, statistics["length"])
+    statistics |= dict.fromkeys(("capped", "cap/reached", "cap/lacks_room"), capped)
+    statistics["cap/loops"] = 0 * capped
+    statistics["cap/ended_length"] = (1 - capped) * statistics["length"]
+    statistics["cap/ended_wanted"] = (1 - capped) * statistics["reference_words"]
+
+
+@pytest.mark.parametrize(
+    ("study", "slices", "capped", "naming_it"),
+    [
+        (TRUNCATION, ["all"], {"decoder": "beam-20"}, [1]),
+        (TRUNCATION, ["all"], {"decoder": "exact"}, [2]),
+        (TRUNCATION, ["all"], {"decoder": "sample"}, [0, 5]),
+        (BUCKETS, BUCKET_SLICES, {"view": "target-1-10"}, [0, 1]),
+        (BUCKETS, BUCKET_SLICES, {"view": "source-11-20"}, [3]),
+        (
+            {"kind": "editing", "corpora": ["copy", "pop"]},
+            EDITING_SLICES,
+            {"corpus": "pop"},
+            [3, 4],
+        ),
+    ],
+)
+def test_only_findings_that_rest_on_a_capped_length_name_the_cap(study, slices, capped, naming_it):
+    results = planted_results(study, lambda *_: {}, slices)
+    for key in results.design.systems:
+        if key == key._replace(**capped):
+            cap_some(results.statistics[key])
+    headlines = [finding.headline for _, finding in study_findings(results)]
+    assert [at for at, headline in enumerate(headlines) if "the cap" in headline] == naming_it

@@ -9,9 +9,9 @@ import pytest
 from lengthlab.pipeline.plan import Plan
 from lengthlab.results.scores import MissingResultError
 from lengthlab.results.verdicts import Part, judge
-from lengthlab.studies.buckets import claims as varis_bojar
-from lengthlab.studies.editing import claims as editing
-from lengthlab.studies.truncation import claims as riley_chiang
+from lengthlab.studies.buckets import findings as buckets
+from lengthlab.studies.editing import findings as editing
+from lengthlab.studies.truncation import findings as truncation
 
 
 def planted(study, value):
@@ -30,7 +30,7 @@ def planted(study, value):
     results = SimpleNamespace(
         design=design, resampled=resampled, statistics=design.systems, slices=slices
     )
-    return results, next(iter(design.systems))
+    return results, design.setups[0]
 
 
 def truncation_world(sign):
@@ -55,11 +55,13 @@ def truncation_world(sign):
     return value
 
 
-@pytest.mark.parametrize("claim", riley_chiang.CLAIMS, ids=lambda claim: claim.name)
+@pytest.mark.parametrize("claim", truncation.CLAIMS, ids=lambda claim: claim.name)
 @pytest.mark.parametrize("sign", [1, -1, 0])
 def test_riley_chiang(claim, sign):
     study = {"kind": "truncation", "label_smoothing": [0, 0.1], "percents": [0, 10, 50, 100]}
-    verdict, _ = judge(claim, riley_chiang.Evidence(*planted(study, truncation_world(sign))))
+    verdict, _ = judge(
+        claim, truncation.TruncationEvidence(*planted(study, truncation_world(sign)))
+    )
     # These two claim that there is no effect.
     without_effect = "supported" if claim.name in ("R7", "R9") else "inconclusive"
     assert verdict == {1: "supported", -1: "contradicted", 0: without_effect}[sign]
@@ -89,11 +91,10 @@ def bucket_world(sign):
     return value
 
 
-@pytest.mark.parametrize("claim", editing.CLAIMS + varis_bojar.CLAIMS, ids=lambda claim: claim.name)
+@pytest.mark.parametrize("claim", editing.CLAIMS + buckets.CLAIMS, ids=lambda claim: claim.name)
 @pytest.mark.parametrize("sign", [1, -1, 0])
 def test_varis_bojar(claim, sign):
-    kind = editing if claim in editing.CLAIMS else varis_bojar
-    evidence = kind.Evidence(*planted({"kind": "buckets"}, bucket_world(sign)))
+    evidence = buckets.BucketEvidence(*planted({"kind": "buckets"}, bucket_world(sign)))
     evidence.mean_target_lengths = lambda bucket: (upper_edge(bucket), upper_edge(bucket))
     assert (
         judge(claim, evidence)[0] == {1: "supported", -1: "contradicted", 0: "inconclusive"}[sign]
@@ -102,8 +103,8 @@ def test_varis_bojar(claim, sign):
 
 def test_a_claim_whose_systems_are_missing_is_not_run():
     study = {"kind": "truncation", "percents": [10, 100], "beams": [4], "samples": 0}
-    evidence = riley_chiang.Evidence(*planted(study, truncation_world(1)))
-    ran = [claim.name for claim in riley_chiang.CLAIMS if judge(claim, evidence)[0] != "not run"]
+    evidence = truncation.TruncationEvidence(*planted(study, truncation_world(1)))
+    ran = [claim.name for claim in truncation.CLAIMS if judge(claim, evidence)[0] != "not run"]
     assert ran == ["R2", "R5"]
 
 

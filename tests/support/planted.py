@@ -22,13 +22,13 @@ def planted_results(study, world, slices=("all",), sentences=60, noise=0.02):
     def around(key, name, default):
         half = generator.normal(0, noise, (len(slices), sentences // 2))
         scatter = np.hstack([half, -half, np.zeros((len(slices), sentences % 2))])
-        means = np.array([[world(key, each).get(name, default)] for each in slices])
+        means = np.array([[world(key, tested).get(name, default)] for tested in slices])
         return (means + scatter).ravel()
 
     def statistics(key):
         words = np.full(len(slices) * sentences, float(REFERENCE_WORDS))
         matches = (words * around(key, "quality", 0.3)).round()
-        found = {
+        planted = {
             "length": words * around(key, "ratio", 1.0),
             "reference_words": words,
             "bleu": np.stack([words] * 2 + [matches] * 4 + [words] * 4, axis=1),
@@ -39,7 +39,7 @@ def planted_results(study, world, slices=("all",), sentences=60, noise=0.02):
             **dict.fromkeys(("entropy", "mass", "distinct", "proven"), np.ones(len(words))),
         }
         limit = design.systems[key].decode.decoder.limit if key in design.systems else None
-        return {name: values[:limit] for name, values in found.items()}
+        return {name: values[:limit] for name, values in planted.items()}
 
     results = Results.__new__(Results)
     results.design, results.measures = design, Measures()

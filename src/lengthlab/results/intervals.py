@@ -21,7 +21,7 @@ def resampling_weights(sentences: int, resamples: int = RESAMPLES) -> np.ndarray
 
 
 def resampling_blocks(sentences: int, resamples: int = RESAMPLES) -> Iterator[np.ndarray]:
-    """The same rows, a few at a time, for a test set too large to hold them all."""
+    """The rows of `resampling_weights`, a few at a time, for a test set that is too large."""
     yield np.ones((1, sentences))
     generator = np.random.default_rng(0)
     for start in range(0, resamples, _BLOCK_ROWS):
@@ -37,6 +37,11 @@ def without_resamples(values: np.ndarray) -> np.ndarray:
     return estimates
 
 
+def estimate(values: np.ndarray) -> float:
+    """The mean over seeds, on the test set itself, of values [seeds, 1 + resamples]."""
+    return float(values[:, 0].mean())
+
+
 def interval(values: np.ndarray) -> tuple[float, float]:
     """The central 95% of the resampled values, which follow the estimate in `values`."""
     resampled = values[1:][~np.isnan(values[1:])]
@@ -45,8 +50,9 @@ def interval(values: np.ndarray) -> tuple[float, float]:
 
 
 def p_value(differences: np.ndarray) -> float:
-    """Two-sided, for no difference. Identical systems give 1, and no resamples NaN."""
-    if not len(resampled := differences[1:][~np.isnan(differences[1:])]):
+    """The two-sided p-value of no difference. Identical systems give 1, and no resamples NaN."""
+    resampled = differences[1:][~np.isnan(differences[1:])]
+    if not len(resampled):
         return np.nan
     rarer = min(np.count_nonzero(resampled <= 0), np.count_nonzero(resampled >= 0))
     return min(1.0, 2 * (int(rarer) + 1) / (len(resampled) + 1))

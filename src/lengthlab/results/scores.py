@@ -48,7 +48,7 @@ def where(frame: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
 
 
 def csv_text(frame: pd.DataFrame, from_corpus: bool = False) -> str:
-    """A spreadsheet would run corpus text such as =1+1, so that gets a leading apostrophe."""
+    """A table as CSV. Corpus text that a spreadsheet would run, like =1+1, gets an apostrophe."""
 
     def inert(cell: Any) -> Any:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
@@ -58,7 +58,7 @@ def csv_text(frame: pd.DataFrame, from_corpus: bool = False) -> str:
 
 
 def write_csv(frame: pd.DataFrame, path: Path, from_corpus: bool = False) -> None:
-    """Write `csv_text`."""
+    """Write a table as `csv_text` gives it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(csv_text(frame, from_corpus), encoding="utf-8")
 

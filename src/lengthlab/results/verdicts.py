@@ -1,13 +1,15 @@
 """From resampled effects to a verdict. docs/claims.md gives the rules."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from lengthlab.results.intervals import interval
+from lengthlab.lazy import pd
+from lengthlab.results.intervals import estimate, interval
 from lengthlab.results.scores import MissingResultError
 
 # The columns of claim-parts.csv that `Part.row` fills.
@@ -34,7 +36,7 @@ class Part:
 
     @property
     def estimate(self) -> float:
-        return float(self.effect[:, 0].mean())
+        return estimate(self.effect)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -49,7 +51,9 @@ class Part:
         else:
             holds = (abs(evidence) < self.within).all()
             fails = (evidence > self.within).all() or (evidence < -self.within).all()
-        return "holds" if holds else "fails" if fails else "unclear"
+        if holds:
+            return "holds"
+        return "fails" if fails else "unclear"
 
     def row(self) -> tuple[Any, ...]:
         """Its values for PART_COLUMNS."""
@@ -107,6 +111,6 @@ def judge(claim: Claim, evidence: Any) -> tuple[str, list[Part]]:
 
 
 def require(condition: object) -> None:
-    """Make the claim `not run` unless the study meets the condition."""
+    """Make a claim `not run`, or leave a finding out, unless the study meets the condition."""
     if not condition:
         raise MissingResultError

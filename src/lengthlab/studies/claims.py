@@ -1,15 +1,17 @@
 """Judging a study's claims, and the cures C1 to C3, which all kinds of study share."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from lengthlab.results.scores import Key
+from lengthlab.lazy import pd
 from lengthlab.results.verdicts import PART_COLUMNS, Claim, Condition, Part, judge, require
 from lengthlab.studies.design import Design
+from lengthlab.studies.evidence import Evidence
 from lengthlab.studies.kinds import part_of
 from lengthlab.studies.results import Results
 
@@ -17,35 +19,33 @@ _SEARCH, _BLEU = "beam-4", "BLEU points"
 _LEAST_RATIO = 1e-6  # so that a model that writes nothing has a finite error, and an interval
 
 
-class Comparison:
+class CureEvidence(Evidence[Design[Any]]):
     """One corpus and recipe of a study, beside its plain recipe."""
 
-    def __init__(self, results: Results, setup: Key) -> None:
-        design = results.design
-        self.results, self.setup = results, setup._replace(decoder=_SEARCH)
-        # The plain recipe's own setup, as its label smoothing may be another.
-        setups = {(each.corpus, each.recipe): each for each in design.setups}
-        self.plain = setups[setup.corpus, design.study.plain]._replace(decoder=_SEARCH)
-
     def both(self, view: str, metric: str, slice_name: str = "all") -> list[np.ndarray]:
-        """This recipe's and then the plain one's, each [seeds, 1 + resamples]."""
-        keys = (key._replace(view=view) for key in (self.setup, self.plain))
-        return [self.results.resampled(key, metric, slice_name) for key in keys]
+        """This recipe's score and then the plain one's, each [seeds, 1 + resamples]."""
+        # The plain recipe is judged at its own least smoothing, which may be another.
+        plain = next(setup for setup in self.design.setups if setup.recipe == self.settings.plain)
+        changes = {"recipe": plain.recipe, "label_smoothing": plain.label_smoothing}
+        return [
+            self.score(metric, slice_name, view=view),
+            self.score(metric, slice_name, view=view, **changes),
+        ]
 
 
-def _c1(study: Comparison) -> Iterator[Part]:
+def _c1(study: CureEvidence) -> Iterator[Part]:
     for lengths in ("0-10", "11-15", "16-20", "56-60"):
-        accuracy = study.results.resampled(study.setup, "accuracy", f"length-{lengths}")
+        accuracy = study.score("accuracy", f"length-{lengths}")
         yield Part(f"accuracy on lengths {lengths}", accuracy, "% of strings", above=90)
 
 
-def _c2(study: Comparison) -> Iterator[Part]:
+def _c2(study: CureEvidence) -> Iterator[Part]:
     # A bucket's view and its test slice have the same name.
-    slices = study.results.slices[study.setup.corpus]
+    slices = study.results.slices[study.key.corpus]
     buckets = [name for name in slices if re.fullmatch(r"target-\d+-\d+", name)]
     for trained in buckets:
-        model = study.setup._replace(view=trained)
-        require(model in study.results.design.systems)
+        model = study.key._replace(view=trained)
+        require(model in study.design.systems)
         if model not in study.results.statistics:  # A gap.
             continue
         others = [name for name in buckets if name != trained and slices[name].any()]
@@ -56,19 +56,20 @@ def _c2(study: Comparison) -> Iterator[Part]:
             for metric in ("length_ratio", "bleu")
         )
         error, plain_error = np.abs(np.log(np.maximum(ratios, _LEAST_RATIO))).mean(0)
-        own_bleu, plain_bleu = bleu.mean(0)
+        cured_bleu, plain_bleu = bleu.mean(0)
         where = f"{trained} model on the other slices"
         what = f"{where}: half the plain model's length error minus its own"
         yield Part(what, plain_error / 2 - error, "absolute log of the length ratio")
-        yield Part(f"{where}: its BLEU minus the plain model's", own_bleu - plain_bleu, _BLEU)
+        yield Part(f"{where}: its BLEU minus the plain model's", cured_bleu - plain_bleu, _BLEU)
 
 
-def _c3(study: Comparison) -> Iterator[Part]:
-    view = study.results.design.unchanged_view
-    exact = study.setup._replace(view=view, decoder="exact")
+def _c3(study: CureEvidence) -> Iterator[Part]:
+    view = study.design.unchanged_view
     ratio, empty, proven = (
-        study.results.resampled(exact, metric) for metric in ("length_ratio", "empty", "proven")
+        study.score(metric, view=view, decoder="exact")
+        for metric in ("length_ratio", "empty", "proven")
     )
+    exact = study.key._replace(view=view, decoder="exact")
     searched = np.full_like(ratio, study.results.sentences(exact))
     bleu, plain_bleu = study.both(view, "bleu")
     yield Part(
@@ -92,34 +93,30 @@ _KEY = ["study", "corpus", "recipe", "claim"]
 
 def claims_of(design: Design[Any]) -> list[Claim]:
     """The papers' claims that this kind of study bears on."""
-    return part_of(design, "claims", "CLAIMS") or []
+    return part_of(design, "findings", "CLAIMS") or []
 
 
 def cures_of(design: Design[Any]) -> list[Claim]:
-    """The cures that it bears on, if the study names a plain recipe to compare with."""
+    """The cures that this kind of study bears on, if it names a plain recipe to compare with."""
     return [CURES[name] for name in design.cures] if design.study.plain else []
-
-
-def _with_evidence(results: Results, setup: Key) -> Iterator[tuple[Claim, Any]]:
-    design = results.design
-    for claim in claims_of(design):
-        yield claim, part_of(design, "claims", "Evidence")(results, setup)
-    for cure in cures_of(design) if setup.recipe != design.study.plain else ():
-        yield cure, Comparison(results, setup)
 
 
 def judge_study(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The study's rows of claims.csv, and of claim-parts.csv."""
     design = results.design
-    verdicts, parts = [], []
+    evidence_class = part_of(design, "findings", "EVIDENCE") or Evidence
+    verdicts, rows, seeds = [], [], len(design.study.seeds)
     for setup in design.setups:
-        for claim, evidence in _with_evidence(results, setup):
+        searched = setup._replace(decoder=_SEARCH)
+        tests = [(claim, evidence_class(results, searched)) for claim in claims_of(design)]
+        if setup.recipe != design.study.plain:
+            tests += [(cure, CureEvidence(results, searched)) for cure in cures_of(design)]
+        for claim, evidence in tests:
             key = (design.name, setup.corpus, setup.recipe, claim.name)
-            verdict, found = judge(claim, evidence)
-            seeds = len(design.study.seeds)
+            verdict, parts = judge(claim, evidence)
             verdicts.append((*key, verdict, seeds, claim.statement, design.test_set))
-            parts += [(*key, *part.row(), design.test_set, part.unit) for part in found]
+            rows += [(*key, *part.row(), design.test_set, part.unit) for part in parts]
     return (
         pd.DataFrame(verdicts, columns=[*_KEY, "verdict", "seeds", "statement", "test_set"]),
-        pd.DataFrame(parts, columns=[*_KEY, *PART_COLUMNS, "test_set", "unit"]),
+        pd.DataFrame(rows, columns=[*_KEY, *PART_COLUMNS, "test_set", "unit"]),
     )

@@ -1,15 +1,17 @@
 """A finished study on one test set: the statistics of its systems, and the scores from them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from lengthlab.lazy import pd
 from lengthlab.measures.interface import Outputs, Statistics, load_statistics, select, size
 from lengthlab.measures.metrics import Measures
 from lengthlab.results.intervals import (
@@ -23,12 +25,14 @@ from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
 from lengthlab.results.verdicts import Part
 from lengthlab.studies.design import Design, Route
 
-# On the paper's test sets one system's take 4 MB, and its grid has 1,056.
+# How many systems' statistics stay in memory. On the paper's test sets, each takes 4 MB.
 _KEPT = 48
+# Two searches may add up the same output's log-probability this differently.
+_ROUNDING = 1e-3
 
 
 class StatisticsStore(Mapping[Key, Statistics]):
-    """Each system's are made when they are asked for. Callers must not change them."""
+    """Each system's statistics, made when they are asked for. Callers must not change them."""
 
     def __init__(self, makers: Mapping[Key, Callable[[], Statistics]]) -> None:
         self._keys = makers.keys()
@@ -47,23 +51,8 @@ class StatisticsStore(Mapping[Key, Statistics]):
         return len(self._keys)
 
 
-# Two searches may add up the same output's log-probability this differently.
-_ROUNDING = 1e-3
-
-
-class Reading(NamedTuple):
-    """Some test sentences of one system."""
-
-    key: Key
-    slice_name: str
-    limit: int | None
-
-
 class Results:
-    """What a study's tables and claims are drawn from."""
-
-    # While a finding is stated, this collects the length ratios that it rests on.
-    ratios_read: list[Reading] | None = None
+    """What a study's tables, claims, findings and caveats are drawn from."""
 
     def __init__(self, design: Design[Any]) -> None:
         self.design, self.measures = design, Measures(design.study.measures)
@@ -80,22 +69,17 @@ class Results:
         }
         decoded = StatisticsStore(loaders)
         self.routes = design.routes(decoded)
-        of_references = cache(self._of_references)
         routed = {key: partial(_routed, route, decoded) for key, route in self.routes.items()}
-        references = {
-            key._replace(decoder="reference"): partial(
-                of_references,
-                key.corpus,
-                key.join,
-                design.systems[key].decode.model.files().has_own_tokens,
-            )
-            for key in decoded
-            if design.tests[key.corpus].has_references
-        }
+        references, of_references = {}, cache(self._of_references)
+        for key in decoded:
+            if design.tests[key.corpus].has_references:
+                cut_anew = design.systems[key].decode.model.files().has_own_tokens
+                maker = partial(of_references, key.corpus, key.join, cut_anew)
+                references[key._replace(decoder="reference")] = maker
         self.statistics = StatisticsStore({**loaders, **routed, **references})
 
     def _of_references(self, corpus: str, join: int, cut_anew: bool) -> Statistics:
-        """In the words that this kind of model's outputs are counted in."""
+        """The references' statistics, in the words that a model's outputs are counted in."""
         test = self.design.tests[corpus].joined(join)
         sentences = test.sentences(cut_anew=cut_anew)
         references = Outputs.references(sentences, test.corpus.settings.languages[1])
@@ -104,30 +88,34 @@ class Results:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """Its rows of scores.csv."""
-        searched = ((key, each) for key in self.statistics for each in self._beside_exact(key))
-        measured = chain(self.statistics.items(), searched)
-        rows = [row for key, statistics in measured for row in self._rows(key, statistics)]
+        """The study's rows of scores.csv."""
+        rows: list[tuple[Any, ...]] = []
+        for key, statistics in self.statistics.items():
+            rows += self._rows(key, statistics)
+        for key in self.statistics:
+            for statistics in self._beside_exact(key):
+                rows += self._rows(key, statistics)
         return pd.DataFrame(rows, columns=SCORE_COLUMNS)
 
     def _beside_exact(self, key: Key) -> Iterator[Statistics]:
-        """A beam errs where exact search found a more probable output, proven or not."""
+        """The statistics of a beam, or of exact search, on the sentences that the latter ran on."""
         is_beam = key.decoder in self.design.study.beam_decoders()
         if not (is_beam or key.decoder == "exact"):
             return
         if not (exact := self.statistics.get(key._replace(decoder="exact"))):
             return
-        own, searched = self.statistics[key], slice(size(exact))
+        system, searched = self.statistics[key], slice(size(exact))
         yield {
-            "searched_length": own["length"][searched],
+            "searched_length": system["length"][searched],
             "searched_reference_words": exact["reference_words"],
         }
         if is_beam:
-            beaten = own["log_prob"][searched] < exact["log_prob"] - _ROUNDING
-            yield {"search_errors": (beaten | (own["capped"][searched] > 0)).astype(float)}
+            # A beam errs where exact search found a more probable output, proven or not.
+            beaten = system["log_prob"][searched] < exact["log_prob"] - _ROUNDING
+            yield {"search_errors": (beaten | (system["capped"][searched] > 0)).astype(float)}
 
     def data(self, corpus: str) -> str:
-        """`generated` or `real`."""
+        """The column `data` of scores.csv: `generated` or `real`."""
         return "generated" if self.design.tests[corpus].corpus.settings.is_generated else "real"
 
     def slices_of(self, corpus: str, join: int) -> dict[str, np.ndarray]:
@@ -159,7 +147,7 @@ class Results:
         """The system's key for each seed that ran it. A remedy or a baseline has one."""
         seeds = self.design.study.seeds if key.recipe in self.design.recipes else [key.seed]
         keys = (key._replace(seed=seed) for seed in sorted(seeds))
-        return [each for each in keys if each in self.statistics]
+        return [seeded for seeded in keys if seeded in self.statistics]
 
     def sentences(self, key: Key) -> int:
         """How many inputs a system decoded: 0 if the study lacks it."""
@@ -181,15 +169,14 @@ class Results:
         if mask is None or not (seeds := self.seeds_of(key)):
             raise MissingResultError(key, slice_name)
         values = []
-        for each in seeds:
-            statistics = self._statistics_with(metric, each)
-            if not len(rows := np.flatnonzero(mask[: size(statistics)][:limit])):
+        for seeded in seeds:
+            statistics = self._statistics_with(metric, seeded)
+            rows = np.flatnonzero(mask[: size(statistics)][:limit])
+            if not len(rows):
                 raise MissingResultError(key, slice_name)
             chosen, weights = select(statistics, rows), _weights(len(mask), rows, resamples)
-            own = self.measures.weighted(chosen, metric, weights)
-            values.append(self._if_enough(own, chosen, metric))
-        if metric == "length_ratio" and self.ratios_read is not None:
-            self.ratios_read.append(Reading(key, slice_name, limit))
+            resampled = self.measures.weighted(chosen, metric, weights)
+            values.append(self._if_enough(resampled, chosen, metric))
         return np.array(values)
 
     def _statistics_with(self, metric: str, key: Key) -> Statistics:
@@ -207,6 +194,7 @@ def _weights(sentences: int, rows: np.ndarray, resamples: int = RESAMPLES) -> np
 
 
 def _routed(route: Route, decoded: Mapping[Key, Statistics]) -> Statistics:
+    """A routed system's statistics: each sentence's, from the system that it goes to."""
     routed = {name: values.copy() for name, values in decoded[next(iter(route))].items()}
     for key, members in route.items():
         rows = np.flatnonzero(members[: size(routed)])  # A decoder may have a limit.
@@ -231,5 +219,5 @@ def estimate_columns(
 
 def with_intervals(frame: pd.DataFrame, estimates: Iterable[dict[str, Any]]) -> pd.DataFrame:
     """The table, and after its own columns the intervals among each row's estimates."""
-    found = pd.DataFrame(list(estimates), index=frame.index)
-    return frame.join(found.drop(columns=frame.columns, errors="ignore"))
+    bounds = pd.DataFrame(list(estimates), index=frame.index)
+    return frame.join(bounds.drop(columns=frame.columns, errors="ignore"))

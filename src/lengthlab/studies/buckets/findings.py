@@ -1,37 +1,102 @@
-"""What a bucket study did and found, as sentences computed from its statistics."""
+"""What a bucket study did, its findings, and the paper's claims V2 to V7."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import combinations, product
 
 import numpy as np
 
 from lengthlab.config.base import Span
 from lengthlab.corpus.views.bucket import span_label
-from lengthlab.report.titles import corpus_title, decoder_title, listed
-from lengthlab.results.scores import Key
-from lengthlab.results.verdicts import require
-from lengthlab.studies.buckets.claims import Evidence
-from lengthlab.studies.buckets.design import BucketDesign
+from lengthlab.report.titles import corpus_title, listed
+from lengthlab.results.intervals import estimate
+from lengthlab.results.scores import MissingResultError
+from lengthlab.results.verdicts import Claim, Part, require
+from lengthlab.storage import read_json
+from lengthlab.studies.buckets.design import ROUTED_SYSTEMS, BucketDesign
+from lengthlab.studies.evidence import Evidence
 from lengthlab.studies.findings import (
     Finding,
-    SystemFindings,
+    Statement,
     bleu_change,
     described_tests,
+    endings,
     length_fault,
     length_verdict,
-    possible,
+    mean_length,
     raises_quality,
+    repetition,
     search_note,
     shown,
     side,
+    state,
 )
 from lengthlab.studies.results import Results
 
+_BLEU = "BLEU points"
 _SYSTEMS = {
     "routed-source": "routing to each length's own model",
     "routed-tuned": "routing to fine-tuned models",
     "tagged": "tagging each source with its length",
 }
+
+
+class BucketEvidence(Evidence[BucketDesign]):
+    """One corpus and recipe, by the key of its all-data model."""
+
+    def at(self, view: str, slice_name: str, metric: str = "bleu") -> np.ndarray:
+        """[seeds, 1 + resamples] for the model of a view, tested on a slice."""
+        return self.score(metric, slice_name, view=view)
+
+    def spans(self, views: str) -> list[Span]:
+        """The buckets that have both a model and a test slice. It takes two at least."""
+        slices, tested = self.results.slices[self.key.corpus], views.removeprefix("tuned-")
+        usable = [
+            span
+            for span in self.settings.spans
+            if self.key._replace(view=span_label(views, span)) in self.results.statistics
+            and slices[span_label(tested, span)].any()
+        ]
+        require(len(usable) > 1)
+        return usable
+
+    def buckets(self, views: str) -> list[str]:
+        """The names of the `spans`, which are those of both their views and their slices."""
+        return [span_label(views, span) for span in self.spans(views)]
+
+    def mean_target_lengths(self, bucket: str) -> tuple[float, float]:
+        """The mean pieces in the targets of a bucket's training pairs, and of its test slice."""
+        model = self.design.trained[self.key._replace(view=bucket)]
+        summary = read_json(model.data.folder / "summary.json")
+        members = self.results.slices[self.key.corpus][bucket]
+        tested = self.test.arrays.target.lengths[members]
+        return summary["target_tokens"] / summary["pairs"], float(tested.mean())
+
+    def length_drift(self, views: str) -> np.ndarray:
+        """How far a bucket model's length on the other buckets is from the all-data model's."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = [
+                np.log(self.at(trained, tested, "length") / self.at("full", tested, "length"))
+                for trained, tested in product(self.buckets(views), repeat=2)
+                if trained != tested
+            ]
+        drift: np.ndarray = np.abs(logs).mean(0)
+        return drift
+
+    def lost_by_tuning(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean BLEU that tuning on a bucket loses on longer buckets, and on shorter ones."""
+
+        def lost(tuned: Span, tested: Span) -> np.ndarray:
+            name = span_label("source", tested)
+            return self.at("full", name) - self.at(span_label("tuned-source", tuned), name)
+
+        pairs = list(combinations(self.spans("tuned-source"), 2))
+        on_longer = np.mean([lost(short, long) for short, long in pairs], 0)
+        return on_longer, np.mean([lost(long, short) for short, long in pairs], 0)
+
+
+EVIDENCE = BucketEvidence
 
 
 def description(design: BucketDesign) -> str:
@@ -44,104 +109,193 @@ def description(design: BucketDesign) -> str:
     )
 
 
-def findings(results: Results) -> Iterator[tuple[str, Finding]]:
+def findings(results: Results) -> Iterator[tuple[str, Statement]]:
     """Each finding, after the name of the models that it is about."""
     for setup in results.design.setups:
-        title = f"recipe {setup.recipe} on {corpus_title(results.design.tests[setup.corpus])}"
-        title += f"{search_note(results.design, setup.recipe)}, at {decoder_title(setup.decoder)}"
-        yield from ((title, each) for each in _Bucketed(results, setup).findings())
+        study = BucketEvidence(results, setup)
+        title = f"recipe {setup.recipe} on {corpus_title(study.test)}"
+        title += f"{search_note(study.design, setup.recipe)}, at {study.beam}"
+        for statement in state(study, FINDINGS, spare=[repetition, endings, mean_length]):
+            yield title, statement
+
+
+def _on_another_bucket(study: BucketEvidence, training: str, testing: str) -> Finding:
+    shortest, *_, longest = study.spans("target")
+    spans = {"short": shortest, "long": longest}
+    trained, tested = span_label("target", spans[training]), span_label("target", spans[testing])
+    ratio, matching = (study.length_ratio(tested, view=view) for view in (trained, tested))
+    return Finding(
+        f"Trained on {training} sentences, a model's output for {testing} ones is "
+        f"{length_verdict(ratio)}.",
+        f"On targets of {_pieces(spans[testing])}, the output of the model for "
+        f"{_pieces(spans[training])} is {length_fault(ratio)}, with BLEU "
+        f"{shown(study.at(trained, tested), '.1f')}. That of the model for this very length is "
+        f"{length_fault(matching)}, with BLEU {shown(study.at(tested, tested), '.1f')}.",
+        [ratio, matching],
+    )
+
+
+def _joined(study: BucketEvidence) -> Finding:
+    require("joined" in study.settings.experiments)
+    span, longest_parts = study.design.join_span, study.design.joins[-1]
+    long = span_label("target", span)
+    real = study.at(long, long)
+    change = study.at(longest_parts.label, long) - real
+    return Finding(
+        f"Training on joined sentences in place of real long ones {raises_quality(change)}.",
+        f"On targets of {_pieces(span)}, the model of real ones gets BLEU "
+        f"{shown(real, '.1f')}. With sentences of {_pieces(longest_parts.parts)} joined to "
+        f"that length, it {bleu_change(change)}.",
+    )
+
+
+def _source_buckets(study: BucketEvidence) -> Finding:
+    shortest, *_, longest = study.spans("source")
+    short, long = span_label("source", shortest), span_label("source", longest)
+    on_long, on_short = study.length_ratio(long, view=short), study.length_ratio(short, view=long)
+    return Finding(
+        f"Trained on short sources, a model's output for long ones is {length_verdict(on_long)}.",
+        f"On sources of {_pieces(longest)}, the output of the model for {_pieces(shortest)} is "
+        f"{length_fault(on_long)}. The other way round, it is {length_fault(on_short)}.",
+        [on_long, on_short],
+    )
+
+
+def _tuned(study: BucketEvidence) -> Finding:
+    on_longer, on_shorter = (-lost for lost in study.lost_by_tuning())
+    return Finding(
+        f"Fine-tuning on one length {raises_quality(on_longer + on_shorter)} on the others.",
+        f"Beside the all-data model, the mean BLEU on longer sources {bleu_change(on_longer)}, "
+        f"and on shorter ones it {bleu_change(on_shorter)}.",
+    )
+
+
+def _specialised(study: BucketEvidence) -> Finding:
+    covered, gains = study.design.routable_slice, {}
+    for view, system in _SYSTEMS.items():
+        with suppress(MissingResultError):
+            gains[system] = study.at(view, covered) - study.at("full", covered)
+    require(gains)
+    headline = "No way of specialising by length clearly beats the all-data model."
+    if better := [system for system, gain in gains.items() if side(gain) > 0]:
+        headline = f"The all-data model is beaten by {listed(better)}."
+    changes = (f"{shown(gain, '+.1f')} from {system}" for system, gain in gains.items())
+    return Finding(headline, f"Beside that model, BLEU changes by {'; by '.join(changes)}.")
+
+
+def _all_data(study: BucketEvidence) -> Finding:
+    ratio = study.length_ratio()
+    return Finding(
+        f"Trained on all lengths, a model's output is {length_verdict(ratio)}.",
+        f"On the whole test set it is {length_fault(ratio)}, with BLEU "
+        f"{shown(study.score('bleu'), '.1f')}.",
+        [ratio],
+    )
+
+
+FINDINGS: list[Callable[[BucketEvidence], Finding]] = [
+    partial(_on_another_bucket, training="short", testing="long"),
+    partial(_on_another_bucket, training="long", testing="short"),
+    _joined,
+    _source_buckets,
+    _tuned,
+    _specialised,
+    _all_data,
+]
 
 
 def _pieces(span: Span) -> str:
     return f"{span[0]} to {span[1]} pieces"
 
 
-class _Bucketed(SystemFindings):
-    """One corpus and recipe, by the key of its all-data model's main beam."""
+def _v2(study: BucketEvidence) -> Iterator[Part]:
+    names = study.buckets("target")
+    for tested in names:
+        # Chosen once: a fresh maximum in each resample would make equal models look unequal.
+        rivals = [study.at(trained, tested) for trained in names if trained != tested]
+        rival = max(rivals, key=estimate)
+        for title, view in (("matching", tested), ("all-data", "full")):
+            lead = study.at(view, tested) - rival
+            what = f"BLEU on {tested}: the {title} model minus the best other bucket's"
+            yield Part(what, lead, _BLEU)
 
-    def __init__(self, results: Results, setup: Key) -> None:
-        super().__init__(results, setup)
-        self.evidence = Evidence(results, setup, setup.decoder)
 
-    def own(self) -> list[Callable[[], Finding]]:
-        return [
-            partial(self.on_another_bucket, "short", "long"),
-            partial(self.on_another_bucket, "long", "short"),
-            self.joined,
-            self.source_buckets,
-            self.tuned,
-            self.specialised,
-            self.all_data,
-        ]
+def _v3(study: BucketEvidence) -> Iterator[Part]:
+    names = study.buckets("target")
+    means = {name: study.mean_target_lengths(name) for name in names}
+    cells = list(product(names, names))
+    fit = np.linalg.pinv([[1, means[trained][0], means[tested][1]] for trained, tested in cells])
+    lengths = [study.at(trained, tested, "length") for trained, tested in cells]
+    _, training, test = np.tensordot(fit, lengths, 1)
+    what = "weight of the training bucket's length minus the test bucket's"
+    yield Part(what, training - test, "output length per piece of a bucket's mean length")
 
-    def on_another_bucket(self, training: str, testing: str) -> Finding:
-        shortest, *_, longest = self.evidence.spans("target")
-        spans = {"short": shortest, "long": longest}
-        trained, tested = (span_label("target", spans[each]) for each in (training, testing))
-        ratio, matching = (self.at("length_ratio", tested, view=each) for each in (trained, tested))
-        far_bleu, matching_bleu = (self.at("bleu", tested, view=each) for each in (trained, tested))
-        return Finding(
-            f"Trained on {training} sentences, a model's output for {testing} ones is "
-            f"{length_verdict(ratio)}.",
-            f"On targets of {_pieces(spans[testing])}, the output of the model for "
-            f"{_pieces(spans[training])} is {length_fault(ratio)}, with BLEU "
-            f"{shown(far_bleu, '.1f')}. That of the model for this very length is "
-            f"{length_fault(matching)}, with BLEU {shown(matching_bleu, '.1f')}.",
-        )
 
-    def source_buckets(self) -> Finding:
-        shortest, *_, longest = self.evidence.spans("source")
-        short, long = (span_label("source", span) for span in (shortest, longest))
-        on_long = self.at("length_ratio", long, view=short)
-        on_short = self.at("length_ratio", short, view=long)
-        return Finding(
-            f"Trained on short sources, a model's output for long ones is "
-            f"{length_verdict(on_long)}.",
-            f"On sources of {_pieces(longest)}, the output of the model for {_pieces(shortest)} is "
-            f"{length_fault(on_long)}. The other way round, it is {length_fault(on_short)}.",
-        )
+def _v4(study: BucketEvidence) -> Iterator[Part]:
+    require("joined" in study.settings.experiments and len(study.design.joins) > 1)
+    require(not study.settings.equal_tokens)  # It cuts the real bucket, but not the joins.
+    long = span_label("target", study.design.join_span)
+    shortest, longest = (study.at(study.design.joins[at].label, long) for at in (0, -1))
+    real = study.at(long, long)
+    margin = longest - 0.9 * real
+    yield Part("BLEU of the longest parts' joins minus 0.9 × the real model's", margin, _BLEU)
+    yield Part("BLEU of the longest parts' joins minus the shortest's", longest - shortest, _BLEU)
 
-    def joined(self) -> Finding:
-        design = self.evidence.design
-        require("joined" in self.study.experiments)
-        long, longest_parts = span_label("target", design.join_span), design.joins[-1]
-        real = self.at("bleu", long, view=long)
-        change = self.at("bleu", long, view=longest_parts.label) - real
-        return Finding(
-            f"Training on joined sentences in place of real long ones {raises_quality(change)}.",
-            f"On targets of {_pieces(design.join_span)}, the model of real ones gets BLEU "
-            f"{shown(real, '.1f')}. With sentences of {_pieces(longest_parts.parts)} joined to "
-            f"that length, it {bleu_change(change)}.",
-        )
 
-    def tuned(self) -> Finding:
-        on_longer, on_shorter = (-lost for lost in self.evidence.lost_by_tuning())
-        return Finding(
-            f"Fine-tuning on one length {raises_quality(on_longer + on_shorter)} on the others.",
-            f"Beside the all-data model, the mean BLEU on longer sources {bleu_change(on_longer)}, "
-            f"and on shorter ones it {bleu_change(on_shorter)}.",
-        )
+def _v5(study: BucketEvidence) -> Iterator[Part]:
+    difference = study.length_drift("target") - study.length_drift("source")
+    what = "drift in length outside the bucket: target buckets minus source buckets"
+    yield Part(what, difference, "absolute log of a ratio of lengths")
 
-    def specialised(self) -> Finding:
-        covered = self.evidence.design.routable_slice
 
-        def gain(view: str) -> tuple[str, np.ndarray]:
-            return view, self.at("bleu", covered, view=view) - self.at("bleu", covered)
+def _v6(study: BucketEvidence) -> Iterator[Part]:
+    longer, shorter = study.lost_by_tuning()
+    yield Part("mean BLEU lost on other buckets", (longer + shorter) / 2, _BLEU)
+    yield Part("loss on longer buckets minus on shorter", longer - shorter, _BLEU)
 
-        require(gains := dict(possible(partial(gain, view) for view in _SYSTEMS)))
-        better = [_SYSTEMS[view] for view, own in gains.items() if side(own) > 0]
-        changes = (f"{shown(own, '+.1f')} from {_SYSTEMS[view]}" for view, own in gains.items())
-        return Finding(
-            f"The all-data model is beaten by {listed(better)}."
-            if better
-            else "No way of specialising by length clearly beats the all-data model.",
-            f"Beside that model, BLEU changes by {'; by '.join(changes)}.",
-        )
 
-    def all_data(self) -> Finding:
-        ratio = self.at("length_ratio")
-        return Finding(
-            f"Trained on all lengths, a model's output is {length_verdict(ratio)}.",
-            f"On the whole test set it is {length_fault(ratio)}, with BLEU "
-            f"{shown(self.at('bleu'), '.1f')}.",
-        )
+def _v7(study: BucketEvidence) -> Iterator[Part]:
+    covered = study.design.routable_slice
+    for view in (*ROUTED_SYSTEMS, "tagged"):
+        margin = study.at("full", covered) + 0.5 - study.at(view, covered)
+        yield Part(f"the baseline's BLEU + 0.5 minus that of {view}", margin, _BLEU)
+
+
+CLAIMS = [
+    Claim(
+        "V2",
+        "On each test bucket, the matching model and the all-data model are the best two",
+        "Figure 1",
+        "figure-1",
+        _v2,
+    ),
+    Claim(
+        "V3",
+        "Output length follows the training bucket, not the input",
+        "Figure 1",
+        "figure-1",
+        _v3,
+    ),
+    Claim(
+        "V4",
+        "Joined short sentences rival real long ones, except the shortest",
+        "Figure 2",
+        "figure-2",
+        _v4,
+    ),
+    Claim("V5", "The effect is weaker with source buckets", "Figures 5, 6", "figure-6", _v5),
+    Claim(
+        "V6",
+        "Fine-tuning on a bucket forgets the others, longer ones most",
+        "Figure 7",
+        "figure-7",
+        _v6,
+    ),
+    Claim(
+        "V7",
+        "Specialising by length does not beat the baseline",
+        "Table 4: baseline 19.1; routed 18.9; tuned 17.1; tagged 16.7",
+        "specialised-systems",
+        _v7,
+    ),
+]

@@ -1,6 +1,5 @@
-"""What a string-editing study did and found, as sentences computed from its statistics."""
+"""What a string-editing study did, its findings, and the paper's claim V1."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
@@ -8,22 +7,25 @@ import numpy as np
 
 from lengthlab.config.base import Span
 from lengthlab.config.parts import LONGER, SHORTER, TRAINED
-from lengthlab.report.titles import decoder_title, listed
-from lengthlab.results.scores import Key
-from lengthlab.studies.editing.claims import SOLVED
+from lengthlab.report.titles import listed
+from lengthlab.results.intervals import estimate
+from lengthlab.results.verdicts import Claim, Part, require
 from lengthlab.studies.editing.design import EditingDesign, slice_name
+from lengthlab.studies.evidence import Evidence
 from lengthlab.studies.findings import (
-    TOO_FEW,
     Finding,
+    Statement,
     by_sign,
     length_fault,
     length_verdict,
-    naming_the_cap,
-    possible,
     search_note,
     shown,
+    state,
 )
 from lengthlab.studies.results import Results
+
+EditingEvidence = Evidence[EditingDesign]
+_SOLVED = 80  # the accuracy over which a task counts as solved
 
 
 def description(design: EditingDesign) -> str:
@@ -35,27 +37,72 @@ def description(design: EditingDesign) -> str:
     )
 
 
-def findings(results: Results) -> Iterator[tuple[str, Finding]]:
-    """Each finding, after the name of the recipe that it is about. They cover all its tasks."""
-    by_recipe = defaultdict(list)
+def findings(results: Results) -> Iterator[tuple[str, Statement]]:
+    """Each finding, after the name of the recipe that it is about. One covers all the tasks."""
+    first_task = next(iter(results.design.tests))
     for setup in results.design.setups:
-        by_recipe[setup.recipe].append(setup)
-    for recipe, setups in by_recipe.items():
-        title = f"recipe {recipe}{search_note(results.design, recipe)}"
-        title += f", at {decoder_title(setups[0].decoder)}"
-        yield from ((title, each) for each in _Edited(results, setups).findings())
+        if setup.corpus != first_task:
+            continue
+        study = EditingEvidence(results, setup)
+        title = f"recipe {setup.recipe}{search_note(study.design, setup.recipe)}, at {study.beam}"
+        for statement in state(study, FINDINGS):
+            yield title, statement
 
 
-def _limited_decoders(results: Results) -> Iterator[str]:
-    systems = results.design.systems
-    if limited := {key.decoder for key, score in systems.items() if score.decode.decoder.limit}:
-        yield (
-            "The test strings come bucket by bucket, the shortest first. So with a limit, "
-            f"{', '.join(sorted(limited))} may miss the longer buckets; compare by slice."
-        )
+def _accuracy_inside(study: EditingEvidence) -> Finding:
+    accuracy = _accuracy(study, TRAINED)
+    words = (f"over {_SOLVED}%", f"under {_SOLVED}%", f"not clearly over {_SOLVED}%")
+    verdicts = [by_sign(values - _SOLVED, *words) for values in accuracy.values()]
+    return Finding(
+        f"On the lengths that it trained on, a model's accuracy is {_counted(verdicts)}.",
+        f"At {_digits(TRAINED)}, the share of outputs that are exactly right is "
+        f"{_over_tasks(accuracy, lambda task: shown(accuracy[task] / 100))}.",
+    )
 
 
-CAVEATS = [_limited_decoders]
+def _accuracy_outside(study: EditingEvidence, span: Span) -> Finding:
+    inside, outside = _accuracy(study, TRAINED), _accuracy(study, span)
+    words = ("higher", "lower", "not clearly different")
+    verdicts = [by_sign(outside[task] - inside[task], *words) for task in inside]
+    shares = _over_tasks(outside, lambda task: shown(outside[task] / 100))
+    return Finding(
+        f"On {_strings(span)}, its accuracy is {_counted(verdicts)}.",
+        f"At {_digits(span)} it is {shares}.",
+    )
+
+
+def _length_outside(study: EditingEvidence, span: Span) -> Finding:
+    tested = slice_name(span)
+    ratios = {task: study.length_ratio(tested, corpus=task) for task in study.design.tests}
+    values = {task: ratio.values for task, ratio in ratios.items()}
+    verdicts = [length_verdict(ratio) for ratio in ratios.values()]
+    return Finding(
+        f"On {_strings(span)}, its output is {_counted(verdicts)}.",
+        f"At {_digits(span)} it is {_over_tasks(values, lambda task: length_fault(ratios[task]))}.",
+        list(ratios.values()),
+    )
+
+
+def _accuracy_furthest(study: EditingEvidence) -> Finding:
+    longest = study.design.buckets[-1]
+    require(longest > LONGER)
+    return _accuracy_outside(study, longest)
+
+
+FINDINGS: list[Callable[[EditingEvidence], Finding]] = [
+    _accuracy_inside,
+    partial(_accuracy_outside, span=LONGER),
+    partial(_accuracy_outside, span=SHORTER),
+    partial(_length_outside, span=LONGER),
+    partial(_length_outside, span=SHORTER),
+    _accuracy_furthest,
+]
+
+
+def _accuracy(study: EditingEvidence, span: Span) -> dict[str, np.ndarray]:
+    """[seeds, 1 + resamples] for each task."""
+    tested = slice_name(span)
+    return {task: study.score("accuracy", tested, corpus=task) for task in study.design.tests}
 
 
 def _digits(span: Span) -> str:
@@ -72,72 +119,45 @@ def _counted(verdicts: list[str]) -> str:
     """Each task's verdict, said once if they agree."""
     if len(set(verdicts)) == 1:
         return f"{verdicts[0]} in every task" if len(verdicts) > 1 else verdicts[0]
-    counts = (f"{each} in {verdicts.count(each)}" for each in verdicts)
+    counts = (f"{verdict} in {verdicts.count(verdict)}" for verdict in verdicts)
     return f"{listed(counts)} of the {len(verdicts)} tasks"
 
 
-def _over_tasks(values: Mapping[str, np.ndarray], phrase: Callable[[np.ndarray], str]) -> str:
-    """One task's value, or the lowest and the highest of several."""
-    lowest, *others = sorted(values, key=lambda task: values[task][:, 0].mean())
-    if not others:
-        return phrase(values[lowest])
-    highest = others[-1]
-    return (
-        f"between {phrase(values[lowest])} for {lowest} and {phrase(values[highest])} for {highest}"
-    )
+def _over_tasks(values: Mapping[str, np.ndarray], phrase: Callable[[str], str]) -> str:
+    """The phrase for the only task, or for those with the lowest and the highest value."""
+    tasks = sorted(values, key=lambda task: estimate(values[task]))
+    lowest, highest = tasks[0], tasks[-1]
+    if len(tasks) == 1:
+        return phrase(lowest)
+    return f"between {phrase(lowest)} for {lowest} and {phrase(highest)} for {highest}"
 
 
-def _percentage(accuracy: np.ndarray) -> str:
-    return shown(accuracy / 100)
-
-
-class _Edited:
-    """One recipe, by the key of each task's main beam."""
-
-    def __init__(self, results: Results, setups: list[Key]) -> None:
-        self.results, self.setups = results, setups
-
-    def at(self, metric: str, span: Span) -> dict[str, np.ndarray]:
-        """[seeds, 1 + resamples] for each task."""
-        name = slice_name(span)
-        return {key.corpus: self.results.resampled(key, metric, name) for key in self.setups}
-
-    def findings(self) -> list[Finding]:
-        design = self.results.design
-        assert isinstance(design, EditingDesign)
-        outside = (
-            partial(finding, span)
-            for finding in (self.accuracy_outside, self.length_outside)
-            for span in (LONGER, SHORTER)
-        )
-        longest = design.buckets[-1]
-        furthest = [partial(self.accuracy_outside, longest)] if longest > LONGER else []
-        states: list[Callable[[], Finding]] = [self.accuracy_inside, *outside, *furthest]
-        return possible(partial(naming_the_cap, self.results, one) for one in states) or [TOO_FEW]
-
-    def accuracy_inside(self) -> Finding:
-        accuracy = self.at("accuracy", TRAINED)
-        words = (f"over {SOLVED}%", f"under {SOLVED}%", f"not clearly over {SOLVED}%")
-        verdicts = [by_sign(each - SOLVED, *words) for each in accuracy.values()]
-        return Finding(
-            f"On the lengths that it trained on, a model's accuracy is {_counted(verdicts)}.",
-            f"At {_digits(TRAINED)}, the share of outputs that are exactly right is "
-            f"{_over_tasks(accuracy, _percentage)}.",
+def _limited_decoders(results: Results) -> Iterator[str]:
+    systems = results.design.systems
+    if limited := {key.decoder for key, score in systems.items() if score.decode.decoder.limit}:
+        yield (
+            "The test strings come bucket by bucket, the shortest first. So with a limit, "
+            f"{', '.join(sorted(limited))} may miss the longer buckets; compare by slice."
         )
 
-    def accuracy_outside(self, span: Span) -> Finding:
-        inside, outside = self.at("accuracy", TRAINED), self.at("accuracy", span)
-        words = ("higher", "lower", "not clearly different")
-        verdicts = [by_sign(outside[task] - inside[task], *words) for task in inside]
-        return Finding(
-            f"On {_strings(span)}, its accuracy is {_counted(verdicts)}.",
-            f"At {_digits(span)} it is {_over_tasks(outside, _percentage)}.",
-        )
 
-    def length_outside(self, span: Span) -> Finding:
-        ratios = self.at("length_ratio", span)
-        verdicts = list(map(length_verdict, ratios.values()))
-        return Finding(
-            f"On {_strings(span)}, its output is {_counted(verdicts)}.",
-            f"At {_digits(span)} it is {_over_tasks(ratios, length_fault)}.",
-        )
+CAVEATS = [_limited_decoders]
+
+
+def _v1(study: EditingEvidence) -> Iterator[Part]:
+    inside = study.score("accuracy", "length-11-15")
+    yield Part("accuracy on lengths 11-15", inside, "% of strings", above=_SOLVED)
+    for lengths in ("0-10", "16-20"):
+        lead = inside - study.score("accuracy", f"length-{lengths}")
+        yield Part(f"its lead over lengths {lengths}", lead, "percentage points", above=20)
+
+
+CLAIMS = [
+    Claim(
+        "V1",
+        "String editing is solved in the training bucket and fails outside it",
+        "Table 2: 84.4 to 100 inside, at most 62.6 on shorter strings and 1.0 on longer",
+        "accuracy-by-length",
+        _v1,
+    ),
+]

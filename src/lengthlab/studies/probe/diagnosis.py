@@ -8,7 +8,12 @@ import numpy as np
 from lengthlab.corpus.views.prefix import Prefix
 from lengthlab.measures.interface import size
 from lengthlab.measures.quality import scorers
-from lengthlab.results.intervals import LEAST_INPUTS, resampling_weights, without_resamples
+from lengthlab.results.intervals import (
+    LEAST_INPUTS,
+    estimate,
+    resampling_weights,
+    without_resamples,
+)
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Part
 from lengthlab.storage import read_json
@@ -20,6 +25,11 @@ _NEARLY_ALL = 0.9
 _WIDEST_BEAM = 4  # A wider one can find the empty output even for a good model.
 # In chrF. Doing the task must beat chance and copying by this margin, unless it scores this well.
 _MARGIN, _CLEARLY_ALIKE = 3, 60
+
+TOLERANCE = 0.1  # A join holds if it changes the length ratio by less than this share.
+# Outside this range, single sentences already have the wrong length, so no length is safe.
+SOUND_RATIOS = (0.75, 1.33)
+NOT_JUDGED = "too few inputs"
 
 
 def off_task(results: Results, key: Key) -> str | None:
@@ -43,17 +53,20 @@ def off_task(results: Results, key: Key) -> str | None:
 
 
 def _symptom(results: Results, key: Key) -> str | None:
+    """What shows that this system's output is no attempt at the task, if anything does."""
     score, test = results.design.systems[key], results.design.tests[key.corpus]
     source_language, target_language = test.corpus.settings.languages
     is_translation = source_language != target_language
 
     if isinstance(score.decode.model.view, Prefix):  # It is meant to invent the rest.
         return None
-    if (empty := results.resampled(key, "empty")[:, 0].mean()) >= _NEARLY_ALL:
+    empty = estimate(results.resampled(key, "empty"))
+    if empty >= _NEARLY_ALL:
         is_wide = min(results.design.study.beams) > _WIDEST_BEAM
         return None if is_wide else f"{empty:.0%} of its outputs are empty."
 
-    sources, references = map(list, zip(*islice(test.pairs(), _SENTENCES), strict=True))
+    pairs = list(islice(test.pairs(), _SENTENCES))
+    sources, references = [source for source, _ in pairs], [target for _, target in pairs]
     lines = (score.folder / "outputs.txt").read_text(encoding="utf-8").split("\n")
     outputs = lines[: len(sources)]
     like_sources = _chrf(outputs, sources)
@@ -62,7 +75,8 @@ def _symptom(results: Results, key: Key) -> str | None:
             return f"It copies the source: its output has chrF {like_sources:.0f} against that."
         return None
 
-    if (like_references := _chrf(outputs, references)) >= _CLEARLY_ALIKE:
+    like_references = _chrf(outputs, references)
+    if like_references >= _CLEARLY_ALIKE:
         return None
     is_no_gain = like_references < _chrf(sources, references) + _MARGIN
     if is_translation and is_no_gain and like_sources > like_references + _MARGIN:
@@ -84,12 +98,6 @@ def _symptom(results: Results, key: Key) -> str | None:
 
 def _chrf(outputs: list[str], references: list[str]) -> float:
     return float(scorers()["chrf"].corpus_score(outputs, [references]).score)
-
-
-TOLERANCE = 0.1
-# Outside this range, single sentences already have the wrong length, so no length is safe.
-SOUND_RATIOS = (0.75, 1.33)
-NOT_JUDGED = "too few inputs"
 
 
 @dataclass(frozen=True)
@@ -148,7 +156,7 @@ class SafeLength:
     @classmethod
     def of(cls, joins: list[Join]) -> "SafeLength":
         statuses = [join.status for join in joins]
-        holding = next((at for at, each in enumerate(statuses) if each != "holds"), len(joins))
+        holding = next((at for at, status in enumerate(statuses) if status != "holds"), len(joins))
         failing = statuses.index("fails") if "fails" in statuses else None
         return cls(
             joins[holding - 1] if holding else None,

@@ -1,27 +1,34 @@
-"""What a probe did and found, as sentences computed from its statistics."""
+"""What a probe did, and its findings."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, partial
 
 import numpy as np
 
 from lengthlab.decoders.beam import Beam
 from lengthlab.report.titles import corpus_title, listed
-from lengthlab.results.intervals import LEAST_INPUTS
-from lengthlab.results.scores import Key
+from lengthlab.results.intervals import LEAST_INPUTS, estimate
+from lengthlab.results.scores import MissingResultError
 from lengthlab.results.verdicts import require
+from lengthlab.studies.evidence import Evidence, LengthRatio
 from lengthlab.studies.findings import (
     Finding,
-    SystemFindings,
+    Statement,
     as_one,
     by_sign,
     described_tests,
+    endings,
+    has_interval,
     length_verdict,
     lengthens,
+    mean_length,
     possible,
+    repetition,
     search_note,
     shown,
     side,
+    state,
 )
 from lengthlab.studies.probe.design import ProbeDesign, source_lengths
 from lengthlab.studies.probe.diagnosis import (
@@ -35,7 +42,43 @@ from lengthlab.studies.probe.diagnosis import (
 )
 from lengthlab.studies.results import Results
 
-_JOINED_BLEU = " BLEU on joined text does not compare with BLEU on single sentences."
+
+class ProbeEvidence(Evidence[ProbeDesign]):
+    """One model, by the key of its main beam on single sentences."""
+
+    @cached_property
+    def joins(self) -> list[Join]:
+        """The joins that have enough sentences for one full input."""
+        return [join for join in judged_joins(self.results, self.key) if join.inputs]
+
+    @property
+    def longest_join(self) -> Join:
+        """The longest join that can be judged, or else the longest."""
+        require(self.joins)
+        judged = [join for join in self.joins if join.status != NOT_JUDGED]
+        return (judged or self.joins)[-1]
+
+    @property
+    def yardstick(self) -> str:
+        """Whose length the output's is divided by."""
+        return "references'" if self.test.has_references else "sources'"
+
+    def verdict(self, ratio: LengthRatio) -> str:
+        """Words that follow "the output is". Without references, nothing is too short."""
+        if self.test.has_references:
+            return length_verdict(ratio)
+        words = ("longer", "shorter", "neither clearly longer nor shorter")
+        return by_sign(ratio.values - 1, *(f"{word} than the source" for word in words))
+
+    def length(self, ratio: LengthRatio) -> str:
+        """Words that follow "the output has"."""
+        return f"{shown(ratio.values, '.0%')} of the {self.yardstick} length"
+
+    def and_bleu(self, ratio: LengthRatio) -> str:
+        """A clause with the BLEU of the ratio's system, if there are references."""
+        if not self.test.has_references:
+            return ""
+        return f", and BLEU is {shown(self.results.resampled(ratio.key, 'bleu'), '.1f')}"
 
 
 def description(design: ProbeDesign) -> str:
@@ -48,17 +91,217 @@ def description(design: ProbeDesign) -> str:
     )
 
 
-def findings(results: Results) -> Iterator[tuple[str, Finding]]:
+def findings(results: Results) -> Iterator[tuple[str, Statement]]:
     """Each finding, after the name of the model that it is about."""
-    design, study = results.design, results.design.study
+    design, settings = results.design, results.design.study
     for key in results.statistics:
-        if (key.decoder, key.seed, key.join) == (study.main_beam, min(study.seeds), 1):
-            model = design.model_title(key)
-            if len(study.label_smoothing) > 1:
-                model += f", smoothing {key.label_smoothing:g}"
-            title = f"{model} on {corpus_title(design.tests[key.corpus])}"
-            title += search_note(design, key.recipe)
-            yield from ((title, each) for each in _Probed(results, key).findings())
+        if (key.decoder, key.seed, key.join) != (settings.main_beam, min(settings.seeds), 1):
+            continue
+        study, title = ProbeEvidence(results, key), design.model_title(key)
+        if len(settings.label_smoothing) > 1:
+            title += f", smoothing {key.label_smoothing:g}"
+        title += f" on {corpus_title(study.test)}{search_note(design, key.recipe)}"
+        if np.isnan(study.score("length_ratio")[:, 0]).any():
+            blank = f"The {study.yardstick} lines are all blank."
+            yield title, Statement("There is no length to compare.", blank)
+        elif cause := off_task(results, key):
+            yield (
+                title,
+                Statement("There is no finding, as the model does not do this task.", cause),
+            )
+        else:
+            for statement in state(study, FINDINGS, spare=[endings, mean_length]):
+                yield title, statement
+
+
+def _single_sentences(study: ProbeEvidence) -> Finding:
+    count, ratio = study.sentences(study.key.decoder), study.length_ratio()
+    return Finding(
+        f"For single sentences, the output is {study.verdict(ratio)}.",
+        f"On {count:,} single sentences, at {study.beam}, the output has "
+        f"{study.length(ratio)}{study.and_bleu(ratio)}.",
+        [ratio],
+    )
+
+
+def _joined_sentences(study: ProbeEvidence) -> Finding:
+    longest = study.longest_join
+    ratio = study.length_ratio(join=longest.size)
+    safe_length, ratios = _safe_length(study)
+    return Finding(
+        _effect_of_joining(study.joins),
+        f"{safe_length} With {longest.size} sentences at a time ({longest.source_words:.0f} "
+        f"{study.source_unit}), the output has {study.length(ratio)}{study.and_bleu(ratio)}.",
+        [ratio, *ratios],
+    )
+
+
+def _effect_of_joining(joins: list[Join]) -> str:
+    if failing := SafeLength.of(joins).first_failing:
+        return f"Beside single sentences, the output for longer inputs {_goes_wrong(failing)}."
+    if all(join.status == "holds" for join in joins):
+        return "Longer inputs change the length ratio little."
+    for join in joins:
+        if (
+            join.status == "unclear"
+            and has_interval(join.change.effect)
+            and side(join.change.effect)
+        ):
+            return (
+                f"Beside single sentences, the output for longer inputs {_goes_wrong(join)}, "
+                f"but it is unclear whether by over {TOLERANCE:.0%}."
+            )
+    return "It is unclear whether longer inputs change the length ratio."
+
+
+def _safe_length(study: ProbeEvidence) -> tuple[str, list[LengthRatio]]:
+    """Sentences on the longest input that is safe, and the length ratios that they rest on."""
+    ratios = [study.length_ratio()]
+    single = estimate(ratios[0].values)
+    is_sound = SOUND_RATIOS[0] <= single <= SOUND_RATIOS[1]
+    if single == 0 or (study.test.has_references and not is_sound):
+        text = (
+            "There is no safe length: single sentences are already far too "
+            f"{'short' if single < 1 else 'long'}, at {single:.0%} of the {study.yardstick} length."
+        )
+        return text, ratios
+    if all(join.status == NOT_JUDGED for join in study.joins):
+        size = study.joins[0].size
+        text = (
+            f"There is no safe length to give: a join needs {LEAST_INPUTS} inputs to be "
+            f"judged, so n = {size} needs {LEAST_INPUTS * size} sentences."
+        )
+        return text, ratios
+
+    safe, unit = SafeLength.of(study.joins), study.source_unit
+    if last := safe.last_holding:
+        extent = f"{last.source_words:.0f} source {unit} ({last.size} sentences)"
+    else:
+        extent = f"{source_lengths(study.test).mean():.0f} source {unit} (1 sentence)"
+    if failing := safe.first_failing:
+        ratios.append(study.length_ratio(join=failing.size))
+        text = (
+            f"The safe length is {extent}. Output first {_goes_wrong(failing)} at "
+            f"n = {failing.size} joined sentences ({failing.source_words:.0f} {unit}), "
+            f"where {_change(failing)}."
+        )
+    else:
+        text = f"The safe length is at least {extent}."
+        if not safe.undecided:
+            text += f" Every join keeps the length ratio within {TOLERANCE:.0%}."
+    for join in safe.undecided:
+        if join.status != NOT_JUDGED:
+            text += f" The result is unclear at n = {join.size}, where {_change(join)}."
+    # What the joins with too few inputs gave is said too, so that a collapse there is not hidden.
+    if few := [join for join in safe.undecided if join.status == NOT_JUDGED]:
+        text += (
+            f" The length ratio is {listed(f'{join.ratio:.2f} at n = {join.size}' for join in few)}"
+            ", but there are too few inputs to judge that: it takes "
+            f"{listed(LEAST_INPUTS * join.size for join in few)} sentences."
+        )
+    return text, ratios
+
+
+def _change(join: Join) -> str:
+    return f"the length ratio changes by {shown(join.change.effect, '+.0%')}"
+
+
+def _goes_wrong(join: Join) -> str:
+    return "falls short" if join.change.estimate < 0 else "runs long"
+
+
+def _splitting(study: ProbeEvidence) -> Finding:
+    of_remedies = [partial(_split_by, name=name) for name in study.settings.remedies]
+    return as_one(possible(study, of_remedies))
+
+
+def _split_by(study: ProbeEvidence, name: str) -> Finding:
+    """Splitting restores the length if the longest join is then within the tolerance."""
+    remedy = study.settings.remedies[name]
+    require(isinstance(remedy, Beam) and remedy.split and study.sentences(name))
+    split = ProbeEvidence(study.results, study.key._replace(decoder=name)).longest_join
+    [plain] = (join for join in study.joins if join.size == split.size)
+    verb = "restore" if plain.status == "fails" else "keep"
+    verdict = {
+        "holds": f"{verb}s the length",
+        "fails": f"does not {verb} the length",
+        "unclear": "gives an unclear result",
+        NOT_JUDGED: "has too few inputs to be judged",
+    }[split.status]
+    joined, single = (study.length_ratio(decoder=name, join=size) for size in (split.size, 1))
+    evidence = (
+        f"With {split.size} sentences at a time, the output has {study.length(joined)}, against "
+        f"{estimate(single.values):.0%} for single sentences{study.and_bleu(joined)}."
+    )
+    if study.test.has_references:
+        evidence += " BLEU on joined text does not compare with BLEU on single sentences."
+    headline = f"Splitting the input into sentences (`{name}`) {verdict}."
+    return Finding(headline, evidence, [joined, single])
+
+
+def _beam_size(study: ProbeEvidence) -> Finding:
+    least, most = min(study.settings.beams), max(study.settings.beams)
+    require(least < most)
+    narrow, wide = (study.length_ratio(decoder=f"beam-{size}") for size in (least, most))
+    change = wide.values - narrow.values
+    return Finding(
+        f"A wider beam {lengthens(change)}.",
+        f"From size {least} to {most}, the length ratio changes by {shown(change, '+.3f')}.",
+        [narrow, wide],
+    )
+
+
+def _samples_and_mode(study: ProbeEvidence) -> Finding:
+    return as_one(possible(study, [_samples, _mode]))
+
+
+def _samples(study: ProbeEvidence) -> Finding:
+    count = study.sentences("sample")
+    ratio, beam = study.length_ratio(decoder="sample"), study.length_ratio(limit=count)
+    if not has_interval(ratio.values):
+        return Finding("", "", [ratio])  # Too few to be judged are still checked for the cap.
+    return Finding(
+        f"Samples are {study.verdict(ratio)}.",
+        f"On {count:,} sentences, samples have {study.length(ratio)}, against "
+        f"{estimate(beam.values):.0%} at {study.beam}.",
+        [ratio, beam],
+    )
+
+
+def _mode(study: ProbeEvidence) -> Finding:
+    count = study.sentences("exact")
+    ratio, beam = study.length_ratio(decoder="exact"), study.length_ratio(limit=count)
+    if not has_interval(ratio.values):
+        return Finding("", "", [ratio])
+    empty, proven = (study.score(metric, decoder="exact") for metric in ("empty", "proven"))
+    return Finding(
+        f"The most probable output found is {study.verdict(ratio)}.",
+        f"On {count:,} sentences, exact search's output has {study.length(ratio)}, against "
+        f"{estimate(beam.values):.0%} at {study.beam}. It is empty for {estimate(empty):.0%} of "
+        f"them, and proven to be the most probable for {estimate(proven):.0%}.",
+        [ratio, beam],
+    )
+
+
+def _repetition(study: ProbeEvidence) -> Finding:
+    """Repetition in 4-grams, as a pretrained model that repeats itself does so in phrases."""
+    finding = repetition(study, order=4)
+    with suppress(MissingResultError):
+        size = study.longest_join.size
+        repeated = 1 - study.score("unique_4", join=size)
+        when_joined = f"With {size} sentences at a time, {shown(repeated)} are."
+        return Finding(finding.headline, f"{finding.evidence} {when_joined}")
+    return finding
+
+
+FINDINGS = [
+    _single_sentences,
+    _joined_sentences,
+    _splitting,
+    _beam_size,
+    _samples_and_mode,
+    _repetition,
+]
 
 
 def _without_references(results: Results) -> Iterator[str]:
@@ -71,217 +314,3 @@ def _without_references(results: Results) -> Iterator[str]:
 
 
 CAVEATS = [_without_references]
-
-
-def _change(join: Join) -> str:
-    return f"the length ratio changes by {shown(join.change.effect, '+.0%')}"
-
-
-def _goes_wrong(join: Join) -> str:
-    return "falls short" if join.change.estimate < 0 else "runs long"
-
-
-def _has_moved(join: Join) -> bool:
-    """Whether its length ratio has clearly changed, though not clearly past the tolerance."""
-    change = join.change
-    has_interval = np.isfinite(change.interval).all()
-    return bool(join.status == "unclear" and has_interval and side(change.effect))
-
-
-def _too_few(joins: list[Join]) -> str:
-    """What the joins that cannot be judged gave, so that a collapse there is not hidden."""
-    ratios = listed(f"{join.ratio:.2f} at n = {join.size}" for join in joins)
-    return (
-        f"The length ratio is {ratios}, but there are too few inputs to judge that: it takes "
-        f"{listed(LEAST_INPUTS * join.size for join in joins)} sentences."
-    )
-
-
-def _filled_joins(results: Results, key: Key) -> list[Join]:
-    """Those with enough sentences for one full input."""
-    return [join for join in judged_joins(results, key) if join.inputs]
-
-
-def _longest(joins: list[Join]) -> Join:
-    """The longest that can be judged, or else the longest."""
-    require(joins)
-    return ([join for join in joins if join.status != NOT_JUDGED] or joins)[-1]
-
-
-class _Probed(SystemFindings):
-    """One model, by the key of its main beam on single sentences."""
-
-    def __init__(self, results: Results, key: Key) -> None:
-        super().__init__(results, key)
-        self.yardstick = "references'" if self.test.has_references else "sources'"
-        self.joins = _filled_joins(results, key)
-
-    def findings(self) -> list[Finding]:
-        if np.isnan(self.at("length_ratio")[:, 0]).any():
-            blank = f"The {self.yardstick} lines are all blank."
-            return [Finding("There is no length to compare.", blank)]
-        if cause := off_task(self.results, self.key):
-            return [Finding("There is no finding, as the model does not do this task.", cause)]
-        return super().findings()
-
-    def own(self) -> list[Callable[[], Finding]]:
-        splittings = [partial(self._splitting, name) for name in self.study.remedies]
-        return [
-            self._single_sentences,
-            self._joined_sentences,
-            lambda: as_one(possible(splittings)),
-            self._beam_size,
-            lambda: as_one(possible([self._samples, self._mode])),
-            self.repetition,
-        ]
-
-    def _verdict(self, decoder: str) -> str:
-        """Without references there is no right length, so nothing is too short."""
-        ratio = self.at("length_ratio", decoder=decoder)
-        if self.test.has_references:
-            return length_verdict(ratio)
-        words = ("longer", "shorter", "neither clearly longer nor shorter")
-        return by_sign(ratio - 1, *(f"{each} than the source" for each in words))
-
-    def _length(self, decoder: str, join: int = 1) -> str:
-        ratio = self.at("length_ratio", decoder=decoder, join=join)
-        return f"{shown(ratio, '.0%')} of the {self.yardstick} length"
-
-    def _bleu(self, decoder: str, join: int = 1) -> str:
-        if not self.test.has_references:
-            return ""
-        return f", and BLEU is {shown(self.at('bleu', decoder=decoder, join=join), '.1f')}"
-
-    def _single_sentences(self) -> Finding:
-        beam = self.key.decoder
-        return Finding(
-            f"For single sentences, the output is {self._verdict(beam)}.",
-            f"On {self.sentences(beam):,} single sentences, at {self.beam}, the output has "
-            f"{self._length(beam)}{self._bleu(beam)}.",
-        )
-
-    def _joined_sentences(self) -> Finding:
-        longest = self._longest_join()
-        if failing := SafeLength.of(self.joins).first_failing:
-            headline = (
-                f"Beside single sentences, the output for longer inputs {_goes_wrong(failing)}."
-            )
-        elif all(join.status == "holds" for join in self.joins):
-            headline = "Longer inputs change the length ratio little."
-        elif moved := next((join for join in self.joins if _has_moved(join)), None):
-            headline = (
-                f"Beside single sentences, the output for longer inputs {_goes_wrong(moved)}, "
-                f"but it is unclear whether by over {TOLERANCE:.0%}."
-            )
-        else:
-            headline = "It is unclear whether longer inputs change the length ratio."
-        return Finding(headline, f"{self._safe_length()} {longest}")
-
-    def _safe_length(self) -> str:
-        ratio = self.at("length_ratio")[:, 0].mean()
-        if not ratio or (
-            self.test.has_references and not SOUND_RATIOS[0] <= ratio <= SOUND_RATIOS[1]
-        ):
-            return (
-                "There is no safe length: single sentences are already far too "
-                f"{'short' if ratio < 1 else 'long'}, "
-                f"at {ratio:.0%} of the {self.yardstick} length."
-            )
-        if all(join.status == NOT_JUDGED for join in self.joins):
-            return (
-                f"There is no safe length to give: a join needs {LEAST_INPUTS} inputs to be "
-                f"judged, so n = {self.joins[0].size} needs "
-                f"{LEAST_INPUTS * self.joins[0].size} sentences."
-            )
-        safe = SafeLength.of(self.joins)
-        last, failing = safe.last_holding, safe.first_failing
-        words = last.source_words if last else source_lengths(self.test).mean()
-        sentences = f"{last.size} sentences" if last else "1 sentence"
-        extent = f"{words:.0f} source {self.source_unit} ({sentences})"
-        if failing:
-            self.at("length_ratio", join=failing.size)  # so that the cap is named, if it is why
-            text = (
-                f"The safe length is {extent}. Output first {_goes_wrong(failing)} at "
-                f"n = {failing.size} joined sentences ({failing.source_words:.0f} "
-                f"{self.source_unit}), where {_change(failing)}."
-            )
-        else:
-            text = f"The safe length is at least {extent}."
-            if not safe.undecided:
-                text += f" Every join keeps the length ratio within {TOLERANCE:.0%}."
-        for join in safe.undecided:
-            if join.status != NOT_JUDGED:
-                text += f" The result is unclear at n = {join.size}, where {_change(join)}."
-        if few := [join for join in safe.undecided if join.status == NOT_JUDGED]:
-            text += f" {_too_few(few)}"
-        return text
-
-    def _longest_join(self) -> str:
-        join, beam = _longest(self.joins), self.key.decoder
-        return (
-            f"With {join.size} sentences at a time ({join.source_words:.0f} {self.source_unit}), "
-            f"the output has {self._length(beam, join.size)}{self._bleu(beam, join.size)}."
-        )
-
-    def _splitting(self, name: str) -> Finding:
-        """Splitting restores the length if the longest join is then within the tolerance."""
-        remedy = self.study.remedies[name]
-        require(isinstance(remedy, Beam) and remedy.split and self.sentences(name))
-        split = _longest(_filled_joins(self.results, self.key._replace(decoder=name)))
-        [plain] = (join for join in self.joins if join.size == split.size)
-        verdict = {
-            "holds": "restores the length" if plain.status == "fails" else "keeps the length",
-            "fails": f"does not {'restore' if plain.status == 'fails' else 'keep'} the length",
-            "unclear": "gives an unclear result",
-            NOT_JUDGED: "has too few inputs to be judged",
-        }[split.status]
-        return Finding(
-            f"Splitting the input into sentences (`{name}`) {verdict}.",
-            f"With {split.size} sentences at a time, the output has "
-            f"{self._length(name, split.size)}, against "
-            f"{self.at('length_ratio', decoder=name)[:, 0].mean():.0%} for single sentences"
-            f"{self._bleu(name, split.size)}.{_JOINED_BLEU * self.test.has_references}",
-        )
-
-    def _beam_size(self) -> Finding:
-        least, most = min(self.study.beams), max(self.study.beams)
-        require(least < most)
-        narrow, wide = (self.at("length_ratio", decoder=f"beam-{each}") for each in (least, most))
-        return Finding(
-            f"A wider beam {lengthens(wide - narrow)}.",
-            f"From size {least} to {most}, the length ratio changes by "
-            f"{shown(wide - narrow, '+.3f')}.",
-        )
-
-    def repetition(self, order: int = 4) -> Finding:
-        """In 4-grams, as a pretrained model that repeats itself does so in whole phrases."""
-        headline, evidence = super().repetition(order)
-
-        def when_joined() -> str:
-            join = _longest(self.joins).size
-            repeated = 1 - self.at(f"unique_{order}", join=join)
-            return f"With {join} sentences at a time, {shown(repeated)} are."
-
-        return Finding(headline, " ".join([evidence, *possible([when_joined])]))
-
-    def _against_beam(self, decoder: str) -> str:
-        """Its length, and the main beam's on the same sentences."""
-        beam = self.at("length_ratio", limit=self.sentences(decoder))[:, 0].mean()
-        return f"{self._length(decoder)}, against {beam:.0%} at {self.beam}"
-
-    def _samples(self) -> Finding:
-        count = self.sentences("sample")
-        return Finding(
-            f"Samples are {self._verdict('sample')}.",
-            f"On {count:,} sentences, samples have {self._against_beam('sample')}.",
-        )
-
-    def _mode(self) -> Finding:
-        count = self.sentences("exact")
-        empty, proven = (self.at(of, decoder="exact")[:, 0].mean() for of in ("empty", "proven"))
-        return Finding(
-            f"The most probable output found is {self._verdict('exact')}.",
-            f"On {count:,} sentences, exact search's output has {self._against_beam('exact')}. "
-            f"It is empty for {empty:.0%} of them, and proven to be the most probable for "
-            f"{proven:.0%}.",
-        )

@@ -1,30 +1,117 @@
-"""What a truncation study did and found, as sentences computed from its statistics."""
+"""What a truncation study did, its findings, and the paper's claims R1 to R9."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
+from lengthlab.measures.repetition import ORDERS
 from lengthlab.report.titles import corpus_title, listed
-from lengthlab.results.scores import Key
-from lengthlab.results.verdicts import require
+from lengthlab.results.intervals import estimate
+from lengthlab.results.verdicts import Claim, Part, require
+from lengthlab.studies.evidence import Evidence, LengthRatio
 from lengthlab.studies.findings import (
     Finding,
-    SystemFindings,
+    Statement,
     as_one,
     bleu_change,
     by_sign,
     described_tests,
+    endings,
+    has_interval,
     length_fault,
     length_verdict,
     lengthens,
+    mean_length,
+    more_or_less,
     possible,
     raises_quality,
+    repetition,
     search_note,
     shown,
+    state,
 )
 from lengthlab.studies.results import Results
 from lengthlab.studies.truncation.design import TruncationDesign
+
+SEARCH = "beam-4"
+# The units of effects.
+_SLOPE = "per 100 points of s, on a fitted line"
+_MEAN = ", as a mean over all s"
+_LENGTH, _UNIQUE = "share of the references' length", "share of 1-grams"
+Value = TypeVar("Value")
+
+
+class TruncationEvidence(Evidence[TruncationDesign]):
+    """One corpus and recipe, at each percentage s of the source."""
+
+    def at(
+        self,
+        percent: int,
+        decoder: str,
+        metric: str,
+        smoothing: float = 0.0,
+        limit: int | None = None,
+    ) -> np.ndarray:
+        """[seeds, 1 + resamples] at one s. As in the paper, the default is no smoothing."""
+        view = f"prefix-{percent}"
+        return self.score(
+            metric, "all", limit, view=view, decoder=decoder, label_smoothing=smoothing
+        )
+
+    def at_ends(self, metric: str, **changes: Any) -> dict[int, np.ndarray]:
+        """A score at the greatest s and at the least."""
+        ends = self.design.end_percents
+        return {s: self.score(metric, view=f"prefix-{s}", **changes) for s in ends}
+
+    def ratios_at_ends(self, **changes: Any) -> dict[int, LengthRatio]:
+        """The length ratio at the greatest s and at the least."""
+        ends = self.design.end_percents
+        return {s: self.length_ratio(view=f"prefix-{s}", **changes) for s in ends}
+
+    def percents(self, decoder: str) -> list[int]:
+        """The values of s that a decoder is judged on. Search leaves out 0."""
+        chosen = [s for s in sorted(self.settings.percents) if s or decoder == "sample"]
+        require(chosen)
+        return chosen
+
+    @property
+    def low(self) -> int:
+        """The least s above 0."""
+        low = self.percents(SEARCH)[0]
+        require(low < 100)
+        return low
+
+    @property
+    def wide(self) -> str:
+        """The widest beam."""
+        require(max(self.settings.beams) > 1)
+        return f"beam-{max(self.settings.beams)}"
+
+    def slope(self, decoder: str, metric: str) -> np.ndarray:
+        """A score's least-squares change over 100 points of s, even if the study spans fewer."""
+        percents = self.percents(decoder)
+        require(len(percents) > 1)
+        centred = (np.array(percents) - np.mean(percents)) / 100
+        values = [self.at(s, decoder, metric) for s in percents]
+        slope: np.ndarray = np.tensordot(centred, values, 1) / (centred @ centred)
+        return slope
+
+    def smoothing_effect(self, decoder: str, metric: str) -> np.ndarray:
+        """A score's mean change from no label smoothing to 0.1, or else to the study's least."""
+        smoothed = sorted(value for value in self.settings.label_smoothing if value)
+        require(smoothed)
+        smoothing = 0.1 if 0.1 in smoothed else smoothed[0]
+        changes = [
+            self.at(s, decoder, metric, smoothing) - self.at(s, decoder, metric)
+            for s in self.percents(decoder)
+        ]
+        mean: np.ndarray = np.mean(changes, 0)
+        return mean
+
+
+EVIDENCE = TruncationEvidence
 
 
 def description(design: TruncationDesign) -> str:
@@ -42,15 +129,139 @@ def description(design: TruncationDesign) -> str:
     )
 
 
-def findings(results: Results) -> Iterator[tuple[str, Finding]]:
+def findings(results: Results) -> Iterator[tuple[str, Statement]]:
     """Each finding, after the name of the models that it is about."""
-    design = results.design
-    for setup in design.setups:
-        title = f"recipe {setup.recipe} on {corpus_title(design.tests[setup.corpus])}"
+    top = max(results.design.study.percents)
+    for setup in results.design.setups:
+        study = TruncationEvidence(results, setup._replace(view=f"prefix-{top}"))
+        title = f"recipe {setup.recipe} on {corpus_title(study.test)}"
         if setup.label_smoothing:
             title += f", with label smoothing {setup.label_smoothing:g}"
-        title += search_note(design, setup.recipe)
-        yield from ((title, each) for each in _Truncated(results, setup).findings())
+        title += search_note(study.design, setup.recipe)
+        for statement in state(study, FINDINGS, spare=[endings, mean_length]):
+            yield title, statement
+
+
+def _length(study: TruncationEvidence) -> Finding:
+    ratios = study.ratios_at_ends()
+    searched = Finding(
+        _verdict("beam search's output is", ratios, length_verdict),
+        f"At {study.beam}, the output is {_at_each_end(ratios, length_fault)}.",
+        list(ratios.values()),
+    )
+    return as_one([searched, *possible(study, [_samples])])
+
+
+def _samples(study: TruncationEvidence) -> Finding:
+    count, sampled = study.sentences("sample"), study.ratios_at_ends(decoder="sample")
+    searched = study.ratios_at_ends(limit=count)
+    ratios = [*sampled.values(), *searched.values()]
+    nearer = {s: abs(searched[s].values - 1) - abs(sampled[s].values - 1) for s in sampled}
+    if 0 in study.settings.percents:  # Unlike search, sampling is worth measuring there.
+        sampled[0] = study.length_ratio(view="prefix-0", decoder="sample")
+        ratios.append(sampled[0])
+    if not all(has_interval(ratio.values) for ratio in sampled.values()):
+        return Finding("", "", ratios)  # Too few to be judged are still checked for the cap.
+    evidence = f"Random samples are {_at_each_end(sampled, length_fault)}."
+    if count < study.sentences(study.key.decoder):
+        evidence += (
+            f" They cover the first {count:,} sentences, where beam search's output is "
+            f"{_at_each_end(searched, length_fault)}."
+        )
+    words = ("nearer to the right length", "further off", "not clearly nearer or further off")
+    headline = _verdict("samples are", nearer, lambda gain: by_sign(gain, *words))
+    return Finding(headline, evidence, ratios)
+
+
+def _beam_size(study: TruncationEvidence) -> Finding:
+    least, most = min(study.settings.beams), max(study.settings.beams)
+    require(least < most)
+    narrow, wide = (study.ratios_at_ends(decoder=f"beam-{size}") for size in (least, most))
+    changes = {s: wide[s].values - narrow[s].values for s in wide}
+    return Finding(
+        _verdict("a wider beam", changes, lengthens),
+        f"From beam size {least} to {most}, the length ratio changes by "
+        f"{_at_each_end(changes, partial(shown, form='+.3f'))}.",
+        [*narrow.values(), *wide.values()],
+    )
+
+
+def _mode(study: TruncationEvidence) -> Finding:
+    count, ratios = study.sentences("exact"), study.ratios_at_ends(decoder="exact")
+
+    def shares(metric: str) -> str:
+        values = study.at_ends(metric, decoder="exact")
+        return _at_each_end(values, lambda share: f"{estimate(share):.0%}")
+
+    return Finding(
+        _verdict("the most probable output found is", ratios, length_verdict),
+        f"On {count:,} sentences, exact search's output is {_at_each_end(ratios, length_fault)}. "
+        f"Of these outputs, the share that is empty is {shares('empty')}. "
+        f"The share that is proven to be the most probable of all is {shares('proven')}.",
+        list(ratios.values()),
+    )
+
+
+def _remedies(study: TruncationEvidence) -> Finding:
+    require(study.settings.remedies)
+    ratios = {name: study.length_ratio(decoder=name) for name in study.settings.remedies}
+    best = min(ratios, key=lambda name: abs(estimate(ratios[name].values) - 1))
+    # A remedy runs on the first seed, and perhaps on fewer sentences.
+    plain = study.score("bleu", limit=study.sentences(best))[:1]
+    change = study.score("bleu", decoder=best) - plain
+    evidence = (
+        f"Its output is {length_fault(ratios[best])} {_given(max(study.settings.percents))}, and "
+        f"beside {study.beam} its BLEU {bleu_change(change)}."
+    )
+    if len(ratios) > 1:
+        evidence += f" Of {len(ratios)} remedies, it came nearest to the right length here."
+    return Finding(f"The remedy {best} {raises_quality(change)}.", evidence, list(ratios.values()))
+
+
+def _quality(study: TruncationEvidence) -> Finding:
+    bleu = study.at_ends("bleu")
+    low, top = min(bleu), max(bleu)
+    if low < top:
+        headline = f"Seeing less of the source {raises_quality(bleu[low] - bleu[top])}."
+    else:
+        headline = f"Translation quality is BLEU {estimate(bleu[top]):.0f} out of 100."
+    scores = _at_each_end(bleu, partial(shown, form=".1f"))
+    return Finding(headline, f"At {study.beam}, BLEU is {scores}.")
+
+
+def _repetition(study: TruncationEvidence) -> Finding:
+    repeated = {s: 1 - unique for s, unique in study.at_ends("unique_1").items()}
+    low, top = min(repeated), max(repeated)
+    if low == top:
+        return repetition(study)
+    verdict = more_or_less(repeated[low] - repeated[top])
+    natural = 1 - study.score("unique_1", decoder="reference")
+    return Finding(
+        f"With less of the source, beam search repeats itself {verdict}.",
+        f"The share of an output's {study.unit} that are repeats is "
+        f"{_at_each_end(repeated, shown)}. In the references it is {shown(natural)}.",
+    )
+
+
+def _smoothing(study: TruncationEvidence) -> Finding:
+    least, most = study.key.label_smoothing, max(study.settings.label_smoothing, default=0)
+    require(least < most)
+    if study.settings.samples:
+        decoder, what = "sample", "samples"
+    else:
+        decoder, what = study.key.decoder, "beam search's outputs"
+    less = study.ratios_at_ends(decoder=decoder, label_smoothing=least)
+    more = study.ratios_at_ends(decoder=decoder, label_smoothing=most)
+    changes = {s: more[s].values - less[s].values for s in more}
+    return Finding(
+        _verdict("label smoothing", changes, partial(lengthens, what=what)),
+        f"From a smoothing of {least:g} to {most:g}, the length ratio of {what} changes by "
+        f"{_at_each_end(changes, partial(shown, form='+.3f'))}.",
+        [*less.values(), *more.values()],
+    )
+
+
+FINDINGS = [_length, _beam_size, _mode, _remedies, _quality, _repetition, _smoothing]
 
 
 def _given(percent: int) -> str:
@@ -58,143 +269,127 @@ def _given(percent: int) -> str:
     return f"given {source}"
 
 
-def _at_each_end(values: Mapping[int, np.ndarray], phrase: Callable[[np.ndarray], str]) -> str:
+def _at_each_end(values: Mapping[int, Value], phrase: Callable[[Value], str]) -> str:
     """The phrase for each s, and the source that was given there."""
-    return listed(f"{phrase(own)} {_given(s)}" for s, own in values.items())
+    return listed(f"{phrase(value)} {_given(s)}" for s, value in values.items())
 
 
-def _verdict(
-    subject: str, values: Mapping[int, np.ndarray], phrase: Callable[[np.ndarray], str]
-) -> str:
+def _verdict(subject: str, values: Mapping[int, Value], phrase: Callable[[Value], str]) -> str:
     """A sentence with the phrase for each s, said once if it is the same at each."""
-    clauses = {s: f"{subject} {phrase(own)}" for s, own in values.items()}
-    text, *others = dict.fromkeys(clauses.values())
-    if others:
+    clauses = {s: f"{subject} {phrase(value)}" for s, value in values.items()}
+    if len(set(clauses.values())) == 1:
+        text = clauses[max(clauses)]
+    else:
         text = "; ".join(f"{_given(s)}, {clause}" for s, clause in clauses.items())
     return f"{text[0].upper()}{text[1:]}."
 
 
-class _Truncated(SystemFindings):
-    """One corpus and recipe, by the key of its main beam at the greatest s."""
+def _r1(study: TruncationEvidence) -> Iterator[Part]:
+    entropy, distinct, mass = (study.slope("sample", m) for m in ("entropy", "distinct", "mass"))
+    yield Part("fall in entropy over s", -entropy, f"nats {_SLOPE}")
+    yield Part("fall in distinct samples over s", -distinct, f"samples {_SLOPE}")
+    yield Part("rise in mass over s", mass, f"probability {_SLOPE}")
 
-    def __init__(self, results: Results, setup: Key) -> None:
-        assert isinstance(results.design, TruncationDesign)
-        self.ends = results.design.end_percents
-        self.top, self.low = self.ends[0], self.ends[-1]
-        super().__init__(results, setup._replace(view=f"prefix-{self.top}"))
 
-    def at_ends(self, metric: str, **changes: Any) -> dict[int, np.ndarray]:
-        """At the greatest s and the least, each [seeds, 1 + resamples]."""
-        return {s: self.at(metric, view=f"prefix-{s}", **changes) for s in self.ends}
+def _r2(study: TruncationEvidence) -> Iterator[Part]:
+    yield Part("rise in BLEU over s", study.slope(SEARCH, "bleu"), f"BLEU points {_SLOPE}")
 
-    def own(self) -> list[Callable[[], Finding]]:
-        return [
-            self.length,
-            self.beam_size,
-            self.mode,
-            self.remedies,
-            self.quality,
-            self.repetition,
-            self.smoothing,
-        ]
 
-    def length(self) -> Finding:
-        ratios = self.at_ends("length_ratio")
-        searched = Finding(
-            _verdict("beam search's output is", ratios, length_verdict),
-            f"At {self.beam}, the output is {_at_each_end(ratios, length_fault)}.",
-        )
-        return as_one([searched, *possible([self.samples])])
+def _r3(study: TruncationEvidence) -> Iterator[Part]:
+    def gap(s: int) -> np.ndarray:
+        return study.at(s, "beam-1", "length_ratio") - study.at(s, study.wide, "length_ratio")
 
-    def samples(self) -> Finding:
-        count, sampled = self.sentences("sample"), self.at_ends("length_ratio", decoder="sample")
-        searched = self.at_ends("length_ratio", limit=count)
-        nearer = {s: abs(searched[s] - 1) - abs(sampled[s] - 1) for s in self.ends}
-        words = ("nearer to the right length", "further off", "not clearly nearer or further off")
-        if 0 in self.study.percents:  # Unlike search, sampling is worth measuring there.
-            sampled[0] = self.at("length_ratio", view="prefix-0", decoder="sample")
-        evidence = f"Random samples are {_at_each_end(sampled, length_fault)}."
-        if count < self.sentences(self.key.decoder):
-            evidence += (
-                f" They cover the first {count:,} sentences, where beam search's output is "
-                f"{_at_each_end(searched, length_fault)}."
-            )
-        return Finding(_verdict("samples are", nearer, lambda own: by_sign(own, *words)), evidence)
+    yield Part(f"length ratio, beam-1 minus {study.wide}, at s = 100", gap(100), _LENGTH)
+    growth = gap(study.low) - gap(100)
+    yield Part(f"that gap at s = {study.low} minus the gap at 100", growth, _LENGTH)
 
-    def beam_size(self) -> Finding:
-        least, most = min(self.study.beams), max(self.study.beams)
-        require(least < most)
-        narrow, wide = (self.at_ends("length_ratio", decoder=f"beam-{k}") for k in (least, most))
-        changes = {s: wide[s] - narrow[s] for s in self.ends}
-        return Finding(
-            _verdict("a wider beam", changes, lengthens),
-            f"From beam size {least} to {most}, the length ratio changes by "
-            f"{_at_each_end(changes, lambda each: shown(each, '+.3f'))}.",
-        )
 
-    def mode(self) -> Finding:
-        count, ratios = self.sentences("exact"), self.at_ends("length_ratio", decoder="exact")
-        empty, proven = (
-            _at_each_end(self.at_ends(of, decoder="exact"), lambda own: f"{own[:, 0].mean():.0%}")
-            for of in ("empty", "proven")
-        )
-        return Finding(
-            _verdict("the most probable output found is", ratios, length_verdict),
-            f"On {count:,} sentences, exact search's output is {_at_each_end(ratios, length_fault)}"
-            f". Of these outputs, the share that is empty is {empty}. "
-            f"The share that is proven to be the most probable of all is {proven}.",
-        )
+def _r4(study: TruncationEvidence) -> Iterator[Part]:
+    ratio = study.at(study.low, "beam-1", "length_ratio")
+    yield Part(f"greedy length ratio at s = {study.low}", ratio, _LENGTH, above=1)
 
-    def quality(self) -> Finding:
-        bleu = self.at_ends("bleu")
-        headline = f"Translation quality is BLEU {bleu[self.top][:, 0].mean():.0f} out of 100."
-        if self.low < self.top:
-            headline = (
-                f"Seeing less of the source {raises_quality(bleu[self.low] - bleu[self.top])}."
-            )
-        scores = _at_each_end(bleu, lambda each: shown(each, ".1f"))
-        return Finding(headline, f"At {self.beam}, BLEU is {scores}.")
 
-    def repetition(self, order: int = 1) -> Finding:
-        if self.low == self.top:
-            return super().repetition(order)
-        repeated = {s: 1 - unique for s, unique in self.at_ends("unique_1").items()}
-        more = repeated[self.low] - repeated[self.top]
-        verdict = by_sign(more, "more", "less", "neither clearly more nor less")
-        natural = 1 - self.at("unique_1", decoder="reference")
-        return Finding(
-            f"With less of the source, beam search repeats itself {verdict}.",
-            f"The share of an output's {self.unit} that are repeats is "
-            f"{_at_each_end(repeated, shown)}. In the references it is {shown(natural)}.",
-        )
+def _r5(study: TruncationEvidence) -> Iterator[Part]:
+    for n in ORDERS:
+        slope = study.slope(SEARCH, f"unique_{n}")
+        yield Part(f"rise in unique {n}-grams over s", slope, f"share of {n}-grams {_SLOPE}")
+    gap = study.at(100, SEARCH, "unique_1") - study.at(100, "reference", "unique_1")
+    yield Part("unique 1-grams minus the reference's at s = 100", gap, _UNIQUE, within=0.02)
 
-    def remedies(self) -> Finding:
-        require(self.study.remedies)
-        ratios = {name: self.at("length_ratio", decoder=name) for name in self.study.remedies}
-        name = min(ratios, key=lambda each: abs(ratios[each][0, 0] - 1))
-        # A remedy runs on the first seed, and perhaps on fewer sentences.
-        change = self.at("bleu", decoder=name) - self.at("bleu", limit=self.sentences(name))[:1]
-        evidence = (
-            f"Its output is {length_fault(ratios[name])} {_given(self.top)}, and beside "
-            f"{self.beam} its BLEU {bleu_change(change)}."
-        )
-        if len(ratios) > 1:
-            evidence += f" Of {len(ratios)} remedies, it came nearest to the right length here."
-        return Finding(f"The remedy {name} {raises_quality(change)}.", evidence)
 
-    def smoothing(self) -> Finding:
-        least, most = self.key.label_smoothing, max(self.study.label_smoothing, default=0)
-        require(least < most)
-        decoder, what = ("sample", "samples")
-        if not self.study.samples:
-            decoder, what = self.key.decoder, "beam search's outputs"
-        less, more = (
-            self.at_ends("length_ratio", decoder=decoder, label_smoothing=each)
-            for each in (least, most)
-        )
-        changes = {s: more[s] - less[s] for s in self.ends}
-        return Finding(
-            _verdict("label smoothing", changes, lambda each: lengthens(each, what)),
-            f"From a smoothing of {least:g} to {most:g}, the length ratio of {what} changes by "
-            f"{_at_each_end(changes, lambda each: shown(each, '+.3f'))}.",
-        )
+def _r6(study: TruncationEvidence) -> Iterator[Part]:
+    gain = study.at(study.low, study.wide, "unique_1") - study.at(study.low, "beam-1", "unique_1")
+    yield Part(f"unique 1-grams, {study.wide} minus beam-1, at s = {study.low}", gain, _UNIQUE)
+
+
+def _r7(study: TruncationEvidence) -> Iterator[Part]:
+    for s in study.percents("sample"):
+        excess = study.at(s, "sample", "length_ratio") - 1
+        yield Part(f"length ratio minus 1 at s = {s}", excess, _LENGTH, within=0.05)
+        reference = study.at(s, "reference", "unique_1", limit=study.settings.sample_limit)
+        gap = study.at(s, "sample", "unique_1") - reference
+        yield Part(f"unique 1-grams minus the reference's at s = {s}", gap, _UNIQUE, within=0.02)
+
+
+def _r8(study: TruncationEvidence) -> Iterator[Part]:
+    change = study.smoothing_effect
+    yield Part("rise in entropy", change("sample", "entropy"), f"nats{_MEAN}")
+    yield Part("fall in mass", -change("sample", "mass"), f"probability{_MEAN}")
+    yield Part(
+        "rise in the samples' length ratio", change("sample", "length_ratio"), _LENGTH + _MEAN
+    )
+
+
+def _r9(study: TruncationEvidence) -> Iterator[Part]:
+    for what, decoder, metric, unit, margin in (
+        ("search's length ratio", SEARCH, "length_ratio", _LENGTH, 0.03),
+        ("search's unique 1-grams", SEARCH, "unique_1", _UNIQUE, 0.02),
+        ("the samples' unique 1-grams", "sample", "unique_1", _UNIQUE, 0.02),
+    ):
+        change = study.smoothing_effect(decoder, metric)
+        yield Part(f"change in {what}", change, unit + _MEAN, within=margin)
+
+
+CLAIMS = [
+    Claim(
+        "R1",
+        "As s rises, entropy and distinct samples fall, and mass rises",
+        "Figure 1",
+        "figure-01",
+        _r1,
+    ),
+    Claim(
+        "R2", "BLEU rises with s", "Figure 2: to 34.7 (de-en) and 17.5 (zh-en)", "figure-02", _r2
+    ),
+    Claim(
+        "R3", "Wider beams give shorter output, and more so at low s", "Figure 3", "figure-03", _r3
+    ),
+    Claim(
+        "R4", "At low s, greedy output is longer than the reference", "Figure 3", "figure-03", _r4
+    ),
+    Claim(
+        "R5",
+        "Search output repeats more as s falls, and hardly at all in full translation",
+        "Figures 4, 9, 10",
+        "search-repetition",
+        _r5,
+    ),
+    Claim("R6", "Wider beams repeat less", "Figures 4, 10", "search-repetition", _r6),
+    Claim(
+        "R7", "Samples show neither length bias nor repetition", "Figures 5, 6", "figure-05", _r7
+    ),
+    Claim(
+        "R8",
+        "Label smoothing raises entropy, lowers mass and lengthens samples",
+        "Figures 7, 8, 11, 12",
+        "smoothing-peakedness",
+        _r8,
+    ),
+    Claim(
+        "R9",
+        "Label smoothing leaves search length, and all repetition, alone",
+        "Figures 8, 12",
+        "smoothing-degeneration",
+        _r9,
+    ),
+]

@@ -1,4 +1,6 @@
-"""The intervals of scores.csv and of tables, and the rule of ten."""
+"""A study's results: its statistics, the intervals of its scores, and the rule of ten."""
+
+import weakref
 
 import numpy as np
 import pytest
@@ -10,10 +12,10 @@ from lengthlab.measures.quality import overlap_counts, scorers
 from lengthlab.results.intervals import resampling_weights
 from lengthlab.results.scores import where
 from lengthlab.results.verdicts import judge
-from lengthlab.studies.buckets import claims as varis_bojar
+from lengthlab.studies.buckets import findings as buckets
 from lengthlab.studies.claims import judge_study
-from lengthlab.studies.results import estimate_columns
-from lengthlab.studies.truncation import claims as riley_chiang
+from lengthlab.studies.results import StatisticsStore, estimate_columns
+from lengthlab.studies.truncation import findings as truncation
 
 ONE_SYSTEM = {"kind": "truncation", "percents": [100], "beams": [4], "samples": 0}
 
@@ -33,10 +35,10 @@ def test_a_means_interval_is_about_two_standard_errors_each_way():
 
 def test_bleus_interval_is_that_of_sacrebleu_on_the_resampled_text():
     references = [target for _, target in generated_pairs(10, 0)]
-    outputs = [" ".join(each.split()[at % 4 :]) for at, each in enumerate(references)]
+    outputs = [" ".join(text.split()[at % 4 :]) for at, text in enumerate(references)]
     results = planted_results(ONE_SYSTEM, lambda *_: {}, sentences=10)
-    own = next(iter(results.statistics.values()))
-    own["bleu"] = overlap_counts(scorers()["bleu"], outputs, references)
+    statistics = next(iter(results.statistics.values()))
+    statistics["bleu"] = overlap_counts(scorers()["bleu"], outputs, references)
     bleu = sacrebleu.BLEU(force=True)
     resampled = [
         bleu.corpus_score(np.repeat(outputs, n).tolist(), [np.repeat(references, n).tolist()]).score
@@ -52,17 +54,17 @@ def test_every_row_has_the_interval_that_a_verdict_would_use():
     key = next(iter(results.statistics))
     assert {"search_errors", "length_ratio_searched"} <= set(results.scores["metric"])
     for row in results.scores.itertuples():
-        own = estimate_columns(
+        columns = estimate_columns(
             results, "x", key._replace(decoder=row.decoder), row.metric, row.slice
         )
-        assert list(own.values()) == pytest.approx([row.value, row.low, row.high])
+        assert list(columns.values()) == pytest.approx([row.value, row.low, row.high])
 
 
 def test_a_table_gives_the_interval_of_the_mean_over_seeds():
     results = planted_results({**ONE_SYSTEM, "seeds": [1, 2]}, lambda key, _: {"ratio": key.seed})
-    found = estimate_columns(results, "x", next(iter(results.statistics)), "length_ratio")
-    assert 1.49 < found["x_low"] < found["x"] == pytest.approx(1.5)
-    assert 1.5 < found["x_high"] < 1.51
+    columns = estimate_columns(results, "x", next(iter(results.statistics)), "length_ratio")
+    assert 1.49 < columns["x_low"] < columns["x"] == pytest.approx(1.5)
+    assert 1.5 < columns["x_high"] < 1.51
 
 
 def rising_bleu(key, _):
@@ -75,7 +77,7 @@ def rising_bleu(key, _):
 def test_a_claim_needs_ten_sentences(sentences, verdict):
     study = {**ONE_SYSTEM, "percents": [30, 100]}
     results = planted_results(study, rising_bleu, sentences=sentences)
-    verdicts, parts = (where(each, claim="R2").iloc[0] for each in judge_study(results))
+    verdicts, parts = (where(table, claim="R2").iloc[0] for table in judge_study(results))
     assert verdicts["verdict"] == verdict
     assert np.isnan(parts["low"]) == np.isnan(row_of_any(results).low) == (sentences < 10)
     # BLEU rose by 14 over 70 points of s.
@@ -96,18 +98,18 @@ def test_too_few_sentences_contradict_nothing_either():
 
 def test_blank_references_do_not_count_towards_ten():
     results = planted_results(ONE_SYSTEM, lambda *_: {})
-    own = next(iter(results.statistics.values()))
-    own["reference_words"][9:] = own["bleu"][9:, 1] = 0
+    statistics = next(iter(results.statistics.values()))
+    statistics["reference_words"][9:] = statistics["bleu"][9:, 1] = 0
     lows = [row_of(results, metric).low for metric in ("length_ratio", "bleu", "length")]
     assert np.isnan(lows).tolist() == [True, True, False]
 
 
 def test_outputs_too_short_for_an_n_gram_do_not_count_towards_ten():
     results = planted_results({**ONE_SYSTEM, "percents": [30, 100]}, lambda *_: {})
-    for own in results.statistics.values():
-        own["has_ngram"][9:, 5] = own["unique"][9:, 5] = 0
-    evidence = riley_chiang.Evidence(results, results.design.setups[0])
-    _, parts = judge(riley_chiang.CLAIMS[4], evidence)
+    for statistics in results.statistics.values():
+        statistics["has_ngram"][9:, 5] = statistics["unique"][9:, 5] = 0
+    evidence = truncation.TruncationEvidence(results, results.design.setups[0])
+    _, parts = judge(truncation.CLAIMS[4], evidence)
     assert [np.isnan(part.interval[0]) for part in parts[:6]] == [False] * 5 + [True]
 
 
@@ -119,6 +121,24 @@ def test_v4_needs_only_the_joins_that_it_tests(missing, verdict):
         return {"quality": 0.1 if key.view.startswith("joined-1-10") else 0.3}
 
     results = planted_results({"kind": "buckets", "experiments": "joined"}, world, ["target-51-60"])
-    results.statistics = {k: own for k, own in results.statistics.items() if missing not in k.view}
-    [v4] = (claim for claim in varis_bojar.CLAIMS if claim.name == "V4")
-    assert judge(v4, varis_bojar.Evidence(results, results.design.setups[0]))[0] == verdict
+    results.statistics = {
+        key: kept for key, kept in results.statistics.items() if missing not in key.view
+    }
+    [v4] = (claim for claim in buckets.CLAIMS if claim.name == "V4")
+    assert judge(v4, buckets.BucketEvidence(results, results.design.setups[0]))[0] == verdict
+
+
+def test_the_store_holds_few_of_a_large_grids_systems_at_once():
+    made = []
+
+    def make(number):
+        values = np.full(3, number)
+        made.append(weakref.ref(values))
+        return {"length": values}
+
+    store = StatisticsStore({number: lambda n=number: make(n) for number in range(1_056)})
+    assert 7 in store
+    assert not made
+    assert [system["length"][0] for system in store.values()] == list(range(1_056))
+    assert sum(reference() is not None for reference in made) < 100
+    assert store.get(2_000) is None
