@@ -41,7 +41,7 @@ class ToyDesign(Design[ToyStudy]):
 FINDINGS = """
 from lengthlab.results.verdicts import Claim, Part
 from lengthlab.studies.evidence import Evidence
-from lengthlab.studies.findings import Finding, length_fault, length_verdict, state
+from lengthlab.studies.findings import Statement, length_fault, length_verdict, state
 
 
 def description(design):
@@ -50,13 +50,13 @@ def description(design):
 
 def _length(study):
     ratio = study.length_ratio(view="cut")
-    return Finding(f"It is {length_verdict(ratio)}.", f"It is {length_fault(ratio)}.", [ratio])
+    return Statement(f"It is {length_verdict(ratio)}.", f"It is {length_fault(ratio)}.", [ratio])
 
 
 def findings(results):
     for setup in results.design.setups:
-        for statement in state(Evidence(results, setup), [_length]):
-            yield setup.recipe, statement
+        for finding in state(Evidence(results, setup), [_length]):
+            yield setup.recipe, finding
 
 
 def _t1(study):
@@ -71,7 +71,8 @@ CLAIMS = [Claim("T1", "Cut sources give shorter output", "", "", _t1)]
 CAVEATS = [_only_a_toy]
 """
 EXHIBITS = """
-from lengthlab.report.exhibits import Figure, Table
+from lengthlab.report.figures import Figure
+from lengthlab.report.tables import Table
 
 
 def tables(results):

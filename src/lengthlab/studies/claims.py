@@ -26,11 +26,9 @@ class CureEvidence(Evidence[Design[Any]]):
         """This recipe's score and then the plain one's, each [seeds, 1 + resamples]."""
         # The plain recipe is judged at its own least smoothing, which may be another.
         plain = next(setup for setup in self.design.setups if setup.recipe == self.settings.plain)
-        changes = {"recipe": plain.recipe, "label_smoothing": plain.label_smoothing}
-        return [
-            self.score(metric, slice_name, view=view),
-            self.score(metric, slice_name, view=view, **changes),
-        ]
+        cured = self.key._replace(view=view)
+        uncured = cured._replace(recipe=plain.recipe, label_smoothing=plain.label_smoothing)
+        return [self.results.resampled(key, metric, slice_name) for key in (cured, uncured)]
 
 
 def _c1(study: CureEvidence) -> Iterator[Part]:
@@ -108,7 +106,8 @@ def judge_study(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
     verdicts, rows, seeds = [], [], len(design.study.seeds)
     for setup in design.setups:
         searched = setup._replace(decoder=_SEARCH)
-        tests = [(claim, evidence_class(results, searched)) for claim in claims_of(design)]
+        evidence: Evidence[Any] = evidence_class(results, searched)
+        tests = [(claim, evidence) for claim in claims_of(design)]
         if setup.recipe != design.study.plain:
             tests += [(cure, CureEvidence(results, searched)) for cure in cures_of(design)]
         for claim, evidence in tests:

@@ -2,9 +2,9 @@
 
 Like a claim, a finding is a function of the evidence:
 
-    def _length(study: Evidence) -> Finding:
+    def _length(study: Evidence) -> Statement:
         ratio = study.length_ratio()
-        return Finding(
+        return Statement(
             f"The output is {length_verdict(ratio)}.", f"It is {length_fault(ratio)}.", [ratio]
         )
 
@@ -29,10 +29,10 @@ LEAST_FINDINGS, MOST_FINDINGS = 3, 6
 AnyEvidence = TypeVar("AnyEvidence", bound=Evidence[Any])
 
 
-class Finding(NamedTuple):
+class Statement(NamedTuple):
     """A few plain words, and the sentences that give their numbers and intervals.
 
-    One with no words only adds its ratios to the findings that `as_one` joins it with.
+    One with no words only adds its ratios to the statements that `as_one` joins it with.
     """
 
     headline: str
@@ -40,34 +40,34 @@ class Finding(NamedTuple):
     ratios: Sequence[LengthRatio] = ()  # those that it rests on, which the cap may have shaped
 
 
-class Statement(NamedTuple):
-    """A finding as a reader gets it, with the cap or the loops named where they are a cause."""
+class Finding(NamedTuple):
+    """A statement as a reader gets it, with the cap or the loops named where they are a cause."""
 
     headline: str
     evidence: str
 
 
-_TOO_FEW = Statement("Nothing can be concluded.", f"A finding needs {LEAST_INPUTS} test sentences.")
+_TOO_FEW = Finding("Nothing can be concluded.", f"A finding needs {LEAST_INPUTS} test sentences.")
 
 
 def state(
     study: AnyEvidence,
-    findings: Iterable[Callable[[AnyEvidence], Finding]],
-    spare: Iterable[Callable[[AnyEvidence], Finding]] = (),
-) -> list[Statement]:
+    findings: Iterable[Callable[[AnyEvidence], Statement]],
+    spare: Iterable[Callable[[AnyEvidence], Statement]] = (),
+) -> list[Finding]:
     """The first six findings that the study allows, and enough spare ones to make three."""
     if study.results.sentences(study.key) < LEAST_INPUTS:
         return [_TOO_FEW]
     chosen = possible(study, findings)[:MOST_FINDINGS]
     if len(chosen) < LEAST_FINDINGS:
         chosen = (chosen + possible(study, spare))[:LEAST_FINDINGS]
-    return [_naming_the_cap(study, finding) for finding in chosen] or [_TOO_FEW]
+    return [_naming_the_cap(study, statement) for statement in chosen] or [_TOO_FEW]
 
 
 def possible(
-    study: AnyEvidence, findings: Iterable[Callable[[AnyEvidence], Finding]]
-) -> list[Finding]:
-    """The findings, without those that are about something that the study lacks."""
+    study: AnyEvidence, findings: Iterable[Callable[[AnyEvidence], Statement]]
+) -> list[Statement]:
+    """What each finding states, unless it is about something that the study lacks."""
     made = []
     for finding in findings:
         with suppress(MissingResultError):
@@ -75,27 +75,28 @@ def possible(
     return made
 
 
-def as_one(findings: list[Finding]) -> Finding:
-    """Several findings joined: their headlines, and then their evidence. One must have words."""
-    worded = [finding for finding in findings if finding.headline]
+def as_one(statements: list[Statement]) -> Statement:
+    """Several statements joined: their headlines, and then their evidence. One must have words."""
+    worded = [statement for statement in statements if statement.headline]
     require(worded)
-    return Finding(
-        " ".join(finding.headline for finding in worded),
-        " ".join(finding.evidence for finding in worded),
-        [ratio for finding in findings for ratio in finding.ratios],
+    return Statement(
+        " ".join(statement.headline for statement in worded),
+        " ".join(statement.evidence for statement in worded),
+        [ratio for statement in statements for ratio in statement.ratios],
     )
 
 
-def _naming_the_cap(study: Evidence[Any], finding: Finding) -> Statement:
-    effects = [effect for effect in map(study.cap_effect, finding.ratios) if effect]
+def _naming_the_cap(study: Evidence[Any], statement: Statement) -> Finding:
+    headline, evidence, ratios = statement
+    effects = [effect for effect in map(study.cap_effect, ratios) if effect]
     if not effects:
-        return Statement(finding.headline, finding.evidence)
+        return Finding(headline, evidence)
     greatest = max(effects, key=lambda effect: effect.size)
-    if len(effects) == len(finding.ratios) and len({effect.headline() for effect in effects}) == 1:
+    if len(effects) == len(ratios) and len({effect.headline() for effect in effects}) == 1:
         cause = greatest.headline()
     else:
         cause = greatest.headline("one of these lengths")
-    return Statement(f"{finding.headline} {cause}", f"{finding.evidence} {greatest.evidence()}")
+    return Finding(f"{headline} {cause}", f"{evidence} {greatest.evidence()}")
 
 
 # Phrases. Their values are [seeds, 1 + resamples].
@@ -199,35 +200,35 @@ def described_tests(design: Design[Any]) -> str:
 # Findings that any system allows.
 
 
-def repetition(study: Evidence[Any], order: int = 1) -> Finding:
+def repetition(study: Evidence[Any], order: int = 1) -> Statement:
     """The share of n-grams that are repeats, beside that in the references."""
     repeated = 1 - study.score(f"unique_{order}")
     require(has_interval(repeated))
     what = study.unit if order == 1 else f"{order}-grams"
     evidence = f"At {study.beam}, {shown(repeated)} of an output's {what} are repeats"
     if not study.test.has_references:
-        return Finding("Repetition has no references to be judged by.", f"{evidence}.")
+        return Statement("Repetition has no references to be judged by.", f"{evidence}.")
     natural = 1 - study.score(f"unique_{order}", decoder="reference")
-    return Finding(
+    return Statement(
         f"Beside the references, the output repeats itself {more_or_less(repeated - natural)}.",
         f"{evidence}, against {shown(natural)} in the references.",
     )
 
 
-def endings(study: Evidence[Any]) -> Finding:
+def endings(study: Evidence[Any]) -> Statement:
     """The shares of outputs that are empty, and that reach the cap."""
     empty, capped = study.score("empty"), study.score("capped")
     is_any = empty[:, 0].any() or capped[:, 0].any()
-    return Finding(
+    return Statement(
         "Some outputs are empty or never end." if is_any else "No output is empty or endless.",
         f"At {study.beam}, {shown(empty)} are empty, and {shown(capped)} had to be cut off.",
     )
 
 
-def mean_length(study: Evidence[Any]) -> Finding:
+def mean_length(study: Evidence[Any]) -> Statement:
     """The mean length of an output."""
     length = study.score("length")
-    return Finding(
+    return Statement(
         f"An output has about {estimate(length):.0f} {study.unit}.",
         f"At {study.beam}, the mean is {shown(length, '.1f')}.",
     )

@@ -47,7 +47,7 @@ class _Kinds(Mapping[str, type[Design[Any]]]):
             for value in vars(module).values():
                 is_design = isinstance(value, type) and issubclass(value, Design)
                 if is_design and value is not Design and value.__module__ == module.__name__:
-                    return value  # type: ignore[no-any-return]
+                    return value
         raise KeyError(kind)
 
     def __iter__(self) -> Iterator[str]:

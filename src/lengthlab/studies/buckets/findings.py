@@ -109,22 +109,22 @@ def description(design: BucketDesign) -> str:
     )
 
 
-def findings(results: Results) -> Iterator[tuple[str, Statement]]:
+def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     """Each finding, after the name of the models that it is about."""
     for setup in results.design.setups:
         study = BucketEvidence(results, setup)
         title = f"recipe {setup.recipe} on {corpus_title(study.test)}"
         title += f"{search_note(study.design, setup.recipe)}, at {study.beam}"
-        for statement in state(study, FINDINGS, spare=[repetition, endings, mean_length]):
-            yield title, statement
+        for finding in state(study, FINDINGS, spare=[repetition, endings, mean_length]):
+            yield title, finding
 
 
-def _on_another_bucket(study: BucketEvidence, training: str, testing: str) -> Finding:
+def _on_another_bucket(study: BucketEvidence, training: str, testing: str) -> Statement:
     shortest, *_, longest = study.spans("target")
     spans = {"short": shortest, "long": longest}
     trained, tested = span_label("target", spans[training]), span_label("target", spans[testing])
     ratio, matching = (study.length_ratio(tested, view=view) for view in (trained, tested))
-    return Finding(
+    return Statement(
         f"Trained on {training} sentences, a model's output for {testing} ones is "
         f"{length_verdict(ratio)}.",
         f"On targets of {_pieces(spans[testing])}, the output of the model for "
@@ -135,13 +135,13 @@ def _on_another_bucket(study: BucketEvidence, training: str, testing: str) -> Fi
     )
 
 
-def _joined(study: BucketEvidence) -> Finding:
+def _joined(study: BucketEvidence) -> Statement:
     require("joined" in study.settings.experiments)
     span, longest_parts = study.design.join_span, study.design.joins[-1]
     long = span_label("target", span)
     real = study.at(long, long)
     change = study.at(longest_parts.label, long) - real
-    return Finding(
+    return Statement(
         f"Training on joined sentences in place of real long ones {raises_quality(change)}.",
         f"On targets of {_pieces(span)}, the model of real ones gets BLEU "
         f"{shown(real, '.1f')}. With sentences of {_pieces(longest_parts.parts)} joined to "
@@ -149,11 +149,11 @@ def _joined(study: BucketEvidence) -> Finding:
     )
 
 
-def _source_buckets(study: BucketEvidence) -> Finding:
+def _source_buckets(study: BucketEvidence) -> Statement:
     shortest, *_, longest = study.spans("source")
     short, long = span_label("source", shortest), span_label("source", longest)
     on_long, on_short = study.length_ratio(long, view=short), study.length_ratio(short, view=long)
-    return Finding(
+    return Statement(
         f"Trained on short sources, a model's output for long ones is {length_verdict(on_long)}.",
         f"On sources of {_pieces(longest)}, the output of the model for {_pieces(shortest)} is "
         f"{length_fault(on_long)}. The other way round, it is {length_fault(on_short)}.",
@@ -161,16 +161,16 @@ def _source_buckets(study: BucketEvidence) -> Finding:
     )
 
 
-def _tuned(study: BucketEvidence) -> Finding:
+def _tuned(study: BucketEvidence) -> Statement:
     on_longer, on_shorter = (-lost for lost in study.lost_by_tuning())
-    return Finding(
+    return Statement(
         f"Fine-tuning on one length {raises_quality(on_longer + on_shorter)} on the others.",
         f"Beside the all-data model, the mean BLEU on longer sources {bleu_change(on_longer)}, "
         f"and on shorter ones it {bleu_change(on_shorter)}.",
     )
 
 
-def _specialised(study: BucketEvidence) -> Finding:
+def _specialised(study: BucketEvidence) -> Statement:
     covered, gains = study.design.routable_slice, {}
     for view, system in _SYSTEMS.items():
         with suppress(MissingResultError):
@@ -180,12 +180,12 @@ def _specialised(study: BucketEvidence) -> Finding:
     if better := [system for system, gain in gains.items() if side(gain) > 0]:
         headline = f"The all-data model is beaten by {listed(better)}."
     changes = (f"{shown(gain, '+.1f')} from {system}" for system, gain in gains.items())
-    return Finding(headline, f"Beside that model, BLEU changes by {'; by '.join(changes)}.")
+    return Statement(headline, f"Beside that model, BLEU changes by {'; by '.join(changes)}.")
 
 
-def _all_data(study: BucketEvidence) -> Finding:
+def _all_data(study: BucketEvidence) -> Statement:
     ratio = study.length_ratio()
-    return Finding(
+    return Statement(
         f"Trained on all lengths, a model's output is {length_verdict(ratio)}.",
         f"On the whole test set it is {length_fault(ratio)}, with BLEU "
         f"{shown(study.score('bleu'), '.1f')}.",
@@ -193,7 +193,7 @@ def _all_data(study: BucketEvidence) -> Finding:
     )
 
 
-FINDINGS: list[Callable[[BucketEvidence], Finding]] = [
+FINDINGS: list[Callable[[BucketEvidence], Statement]] = [
     partial(_on_another_bucket, training="short", testing="long"),
     partial(_on_another_bucket, training="long", testing="short"),
     _joined,

@@ -37,7 +37,7 @@ def description(design: EditingDesign) -> str:
     )
 
 
-def findings(results: Results) -> Iterator[tuple[str, Statement]]:
+def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     """Each finding, after the name of the recipe that it is about. One covers all the tasks."""
     first_task = next(iter(results.design.tests))
     for setup in results.design.setups:
@@ -45,51 +45,51 @@ def findings(results: Results) -> Iterator[tuple[str, Statement]]:
             continue
         study = EditingEvidence(results, setup)
         title = f"recipe {setup.recipe}{search_note(study.design, setup.recipe)}, at {study.beam}"
-        for statement in state(study, FINDINGS):
-            yield title, statement
+        for finding in state(study, FINDINGS):
+            yield title, finding
 
 
-def _accuracy_inside(study: EditingEvidence) -> Finding:
+def _accuracy_inside(study: EditingEvidence) -> Statement:
     accuracy = _accuracy(study, TRAINED)
     words = (f"over {_SOLVED}%", f"under {_SOLVED}%", f"not clearly over {_SOLVED}%")
     verdicts = [by_sign(values - _SOLVED, *words) for values in accuracy.values()]
-    return Finding(
+    return Statement(
         f"On the lengths that it trained on, a model's accuracy is {_counted(verdicts)}.",
         f"At {_digits(TRAINED)}, the share of outputs that are exactly right is "
         f"{_over_tasks(accuracy, lambda task: shown(accuracy[task] / 100))}.",
     )
 
 
-def _accuracy_outside(study: EditingEvidence, span: Span) -> Finding:
+def _accuracy_outside(study: EditingEvidence, span: Span) -> Statement:
     inside, outside = _accuracy(study, TRAINED), _accuracy(study, span)
     words = ("higher", "lower", "not clearly different")
     verdicts = [by_sign(outside[task] - inside[task], *words) for task in inside]
     shares = _over_tasks(outside, lambda task: shown(outside[task] / 100))
-    return Finding(
+    return Statement(
         f"On {_strings(span)}, its accuracy is {_counted(verdicts)}.",
         f"At {_digits(span)} it is {shares}.",
     )
 
 
-def _length_outside(study: EditingEvidence, span: Span) -> Finding:
+def _length_outside(study: EditingEvidence, span: Span) -> Statement:
     tested = slice_name(span)
     ratios = {task: study.length_ratio(tested, corpus=task) for task in study.design.tests}
     values = {task: ratio.values for task, ratio in ratios.items()}
     verdicts = [length_verdict(ratio) for ratio in ratios.values()]
-    return Finding(
+    return Statement(
         f"On {_strings(span)}, its output is {_counted(verdicts)}.",
         f"At {_digits(span)} it is {_over_tasks(values, lambda task: length_fault(ratios[task]))}.",
         list(ratios.values()),
     )
 
 
-def _accuracy_furthest(study: EditingEvidence) -> Finding:
+def _accuracy_furthest(study: EditingEvidence) -> Statement:
     longest = study.design.buckets[-1]
     require(longest > LONGER)
     return _accuracy_outside(study, longest)
 
 
-FINDINGS: list[Callable[[EditingEvidence], Finding]] = [
+FINDINGS: list[Callable[[EditingEvidence], Statement]] = [
     _accuracy_inside,
     partial(_accuracy_outside, span=LONGER),
     partial(_accuracy_outside, span=SHORTER),

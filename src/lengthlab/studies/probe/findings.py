@@ -91,7 +91,7 @@ def description(design: ProbeDesign) -> str:
     )
 
 
-def findings(results: Results) -> Iterator[tuple[str, Statement]]:
+def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     """Each finding, after the name of the model that it is about."""
     design, settings = results.design, results.design.study
     for key in results.statistics:
@@ -103,20 +103,20 @@ def findings(results: Results) -> Iterator[tuple[str, Statement]]:
         title += f" on {corpus_title(study.test)}{search_note(design, key.recipe)}"
         if np.isnan(study.score("length_ratio")[:, 0]).any():
             blank = f"The {study.yardstick} lines are all blank."
-            yield title, Statement("There is no length to compare.", blank)
+            yield title, Finding("There is no length to compare.", blank)
         elif cause := off_task(results, key):
             yield (
                 title,
-                Statement("There is no finding, as the model does not do this task.", cause),
+                Finding("There is no finding, as the model does not do this task.", cause),
             )
         else:
-            for statement in state(study, FINDINGS, spare=[endings, mean_length]):
-                yield title, statement
+            for finding in state(study, FINDINGS, spare=[endings, mean_length]):
+                yield title, finding
 
 
-def _single_sentences(study: ProbeEvidence) -> Finding:
+def _single_sentences(study: ProbeEvidence) -> Statement:
     count, ratio = study.sentences(study.key.decoder), study.length_ratio()
-    return Finding(
+    return Statement(
         f"For single sentences, the output is {study.verdict(ratio)}.",
         f"On {count:,} single sentences, at {study.beam}, the output has "
         f"{study.length(ratio)}{study.and_bleu(ratio)}.",
@@ -124,11 +124,11 @@ def _single_sentences(study: ProbeEvidence) -> Finding:
     )
 
 
-def _joined_sentences(study: ProbeEvidence) -> Finding:
+def _joined_sentences(study: ProbeEvidence) -> Statement:
     longest = study.longest_join
     ratio = study.length_ratio(join=longest.size)
     safe_length, ratios = _safe_length(study)
-    return Finding(
+    return Statement(
         _effect_of_joining(study.joins),
         f"{safe_length} With {longest.size} sentences at a time ({longest.source_words:.0f} "
         f"{study.source_unit}), the output has {study.length(ratio)}{study.and_bleu(ratio)}.",
@@ -210,12 +210,12 @@ def _goes_wrong(join: Join) -> str:
     return "falls short" if join.change.estimate < 0 else "runs long"
 
 
-def _splitting(study: ProbeEvidence) -> Finding:
+def _splitting(study: ProbeEvidence) -> Statement:
     of_remedies = [partial(_split_by, name=name) for name in study.settings.remedies]
     return as_one(possible(study, of_remedies))
 
 
-def _split_by(study: ProbeEvidence, name: str) -> Finding:
+def _split_by(study: ProbeEvidence, name: str) -> Statement:
     """Splitting restores the length if the longest join is then within the tolerance."""
     remedy = study.settings.remedies[name]
     require(isinstance(remedy, Beam) and remedy.split and study.sentences(name))
@@ -236,31 +236,31 @@ def _split_by(study: ProbeEvidence, name: str) -> Finding:
     if study.test.has_references:
         evidence += " BLEU on joined text does not compare with BLEU on single sentences."
     headline = f"Splitting the input into sentences (`{name}`) {verdict}."
-    return Finding(headline, evidence, [joined, single])
+    return Statement(headline, evidence, [joined, single])
 
 
-def _beam_size(study: ProbeEvidence) -> Finding:
+def _beam_size(study: ProbeEvidence) -> Statement:
     least, most = min(study.settings.beams), max(study.settings.beams)
     require(least < most)
     narrow, wide = (study.length_ratio(decoder=f"beam-{size}") for size in (least, most))
     change = wide.values - narrow.values
-    return Finding(
+    return Statement(
         f"A wider beam {lengthens(change)}.",
         f"From size {least} to {most}, the length ratio changes by {shown(change, '+.3f')}.",
         [narrow, wide],
     )
 
 
-def _samples_and_mode(study: ProbeEvidence) -> Finding:
+def _samples_and_mode(study: ProbeEvidence) -> Statement:
     return as_one(possible(study, [_samples, _mode]))
 
 
-def _samples(study: ProbeEvidence) -> Finding:
+def _samples(study: ProbeEvidence) -> Statement:
     count = study.sentences("sample")
     ratio, beam = study.length_ratio(decoder="sample"), study.length_ratio(limit=count)
     if not has_interval(ratio.values):
-        return Finding("", "", [ratio])  # Too few to be judged are still checked for the cap.
-    return Finding(
+        return Statement("", "", [ratio])  # Too few to be judged are still checked for the cap.
+    return Statement(
         f"Samples are {study.verdict(ratio)}.",
         f"On {count:,} sentences, samples have {study.length(ratio)}, against "
         f"{estimate(beam.values):.0%} at {study.beam}.",
@@ -268,13 +268,13 @@ def _samples(study: ProbeEvidence) -> Finding:
     )
 
 
-def _mode(study: ProbeEvidence) -> Finding:
+def _mode(study: ProbeEvidence) -> Statement:
     count = study.sentences("exact")
     ratio, beam = study.length_ratio(decoder="exact"), study.length_ratio(limit=count)
     if not has_interval(ratio.values):
-        return Finding("", "", [ratio])
+        return Statement("", "", [ratio])
     empty, proven = (study.score(metric, decoder="exact") for metric in ("empty", "proven"))
-    return Finding(
+    return Statement(
         f"The most probable output found is {study.verdict(ratio)}.",
         f"On {count:,} sentences, exact search's output has {study.length(ratio)}, against "
         f"{estimate(beam.values):.0%} at {study.beam}. It is empty for {estimate(empty):.0%} of "
@@ -283,15 +283,15 @@ def _mode(study: ProbeEvidence) -> Finding:
     )
 
 
-def _repetition(study: ProbeEvidence) -> Finding:
+def _repetition(study: ProbeEvidence) -> Statement:
     """Repetition in 4-grams, as a pretrained model that repeats itself does so in phrases."""
-    finding = repetition(study, order=4)
+    single = repetition(study, order=4)
     with suppress(MissingResultError):
         size = study.longest_join.size
         repeated = 1 - study.score("unique_4", join=size)
         when_joined = f"With {size} sentences at a time, {shown(repeated)} are."
-        return Finding(finding.headline, f"{finding.evidence} {when_joined}")
-    return finding
+        return Statement(single.headline, f"{single.evidence} {when_joined}")
+    return single
 
 
 FINDINGS = [

@@ -129,7 +129,7 @@ def description(design: TruncationDesign) -> str:
     )
 
 
-def findings(results: Results) -> Iterator[tuple[str, Statement]]:
+def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     """Each finding, after the name of the models that it is about."""
     top = max(results.design.study.percents)
     for setup in results.design.setups:
@@ -138,13 +138,13 @@ def findings(results: Results) -> Iterator[tuple[str, Statement]]:
         if setup.label_smoothing:
             title += f", with label smoothing {setup.label_smoothing:g}"
         title += search_note(study.design, setup.recipe)
-        for statement in state(study, FINDINGS, spare=[endings, mean_length]):
-            yield title, statement
+        for finding in state(study, FINDINGS, spare=[endings, mean_length]):
+            yield title, finding
 
 
-def _length(study: TruncationEvidence) -> Finding:
+def _length(study: TruncationEvidence) -> Statement:
     ratios = study.ratios_at_ends()
-    searched = Finding(
+    searched = Statement(
         _verdict("beam search's output is", ratios, length_verdict),
         f"At {study.beam}, the output is {_at_each_end(ratios, length_fault)}.",
         list(ratios.values()),
@@ -152,7 +152,7 @@ def _length(study: TruncationEvidence) -> Finding:
     return as_one([searched, *possible(study, [_samples])])
 
 
-def _samples(study: TruncationEvidence) -> Finding:
+def _samples(study: TruncationEvidence) -> Statement:
     count, sampled = study.sentences("sample"), study.ratios_at_ends(decoder="sample")
     searched = study.ratios_at_ends(limit=count)
     ratios = [*sampled.values(), *searched.values()]
@@ -161,7 +161,7 @@ def _samples(study: TruncationEvidence) -> Finding:
         sampled[0] = study.length_ratio(view="prefix-0", decoder="sample")
         ratios.append(sampled[0])
     if not all(has_interval(ratio.values) for ratio in sampled.values()):
-        return Finding("", "", ratios)  # Too few to be judged are still checked for the cap.
+        return Statement("", "", ratios)  # Too few to be judged are still checked for the cap.
     evidence = f"Random samples are {_at_each_end(sampled, length_fault)}."
     if count < study.sentences(study.key.decoder):
         evidence += (
@@ -170,15 +170,15 @@ def _samples(study: TruncationEvidence) -> Finding:
         )
     words = ("nearer to the right length", "further off", "not clearly nearer or further off")
     headline = _verdict("samples are", nearer, lambda gain: by_sign(gain, *words))
-    return Finding(headline, evidence, ratios)
+    return Statement(headline, evidence, ratios)
 
 
-def _beam_size(study: TruncationEvidence) -> Finding:
+def _beam_size(study: TruncationEvidence) -> Statement:
     least, most = min(study.settings.beams), max(study.settings.beams)
     require(least < most)
     narrow, wide = (study.ratios_at_ends(decoder=f"beam-{size}") for size in (least, most))
     changes = {s: wide[s].values - narrow[s].values for s in wide}
-    return Finding(
+    return Statement(
         _verdict("a wider beam", changes, lengthens),
         f"From beam size {least} to {most}, the length ratio changes by "
         f"{_at_each_end(changes, partial(shown, form='+.3f'))}.",
@@ -186,14 +186,14 @@ def _beam_size(study: TruncationEvidence) -> Finding:
     )
 
 
-def _mode(study: TruncationEvidence) -> Finding:
+def _mode(study: TruncationEvidence) -> Statement:
     count, ratios = study.sentences("exact"), study.ratios_at_ends(decoder="exact")
 
     def shares(metric: str) -> str:
         values = study.at_ends(metric, decoder="exact")
         return _at_each_end(values, lambda share: f"{estimate(share):.0%}")
 
-    return Finding(
+    return Statement(
         _verdict("the most probable output found is", ratios, length_verdict),
         f"On {count:,} sentences, exact search's output is {_at_each_end(ratios, length_fault)}. "
         f"Of these outputs, the share that is empty is {shares('empty')}. "
@@ -202,7 +202,7 @@ def _mode(study: TruncationEvidence) -> Finding:
     )
 
 
-def _remedies(study: TruncationEvidence) -> Finding:
+def _remedies(study: TruncationEvidence) -> Statement:
     require(study.settings.remedies)
     ratios = {name: study.length_ratio(decoder=name) for name in study.settings.remedies}
     best = min(ratios, key=lambda name: abs(estimate(ratios[name].values) - 1))
@@ -215,10 +215,12 @@ def _remedies(study: TruncationEvidence) -> Finding:
     )
     if len(ratios) > 1:
         evidence += f" Of {len(ratios)} remedies, it came nearest to the right length here."
-    return Finding(f"The remedy {best} {raises_quality(change)}.", evidence, list(ratios.values()))
+    return Statement(
+        f"The remedy {best} {raises_quality(change)}.", evidence, list(ratios.values())
+    )
 
 
-def _quality(study: TruncationEvidence) -> Finding:
+def _quality(study: TruncationEvidence) -> Statement:
     bleu = study.at_ends("bleu")
     low, top = min(bleu), max(bleu)
     if low < top:
@@ -226,24 +228,24 @@ def _quality(study: TruncationEvidence) -> Finding:
     else:
         headline = f"Translation quality is BLEU {estimate(bleu[top]):.0f} out of 100."
     scores = _at_each_end(bleu, partial(shown, form=".1f"))
-    return Finding(headline, f"At {study.beam}, BLEU is {scores}.")
+    return Statement(headline, f"At {study.beam}, BLEU is {scores}.")
 
 
-def _repetition(study: TruncationEvidence) -> Finding:
+def _repetition(study: TruncationEvidence) -> Statement:
     repeated = {s: 1 - unique for s, unique in study.at_ends("unique_1").items()}
     low, top = min(repeated), max(repeated)
     if low == top:
         return repetition(study)
     verdict = more_or_less(repeated[low] - repeated[top])
     natural = 1 - study.score("unique_1", decoder="reference")
-    return Finding(
+    return Statement(
         f"With less of the source, beam search repeats itself {verdict}.",
         f"The share of an output's {study.unit} that are repeats is "
         f"{_at_each_end(repeated, shown)}. In the references it is {shown(natural)}.",
     )
 
 
-def _smoothing(study: TruncationEvidence) -> Finding:
+def _smoothing(study: TruncationEvidence) -> Statement:
     least, most = study.key.label_smoothing, max(study.settings.label_smoothing, default=0)
     require(least < most)
     if study.settings.samples:
@@ -253,7 +255,7 @@ def _smoothing(study: TruncationEvidence) -> Finding:
     less = study.ratios_at_ends(decoder=decoder, label_smoothing=least)
     more = study.ratios_at_ends(decoder=decoder, label_smoothing=most)
     changes = {s: more[s].values - less[s].values for s in more}
-    return Finding(
+    return Statement(
         _verdict("label smoothing", changes, partial(lengthens, what=what)),
         f"From a smoothing of {least:g} to {most:g}, the length ratio of {what} changes by "
         f"{_at_each_end(changes, partial(shown, form='+.3f'))}.",
