@@ -20,14 +20,14 @@ from lengthlab.models.paths import GatheredPaths
 from lengthlab.models.transformer.predictor import TransformerPredictor
 
 POSITIONS = ["sinusoid", "relative", "rotary", "alibi"]
-RECIPES = [{"base": base, "positions": each} for base in BASES for each in POSITIONS]
+RECIPES = [{"base": base, "positions": kind} for base in BASES for kind in POSITIONS]
 RECIPES += [CURED, CURED_STRINGS, {**CURED, "positions": "relative", "countdown": False}]
 RECIPES += [{"base": "fairseq", "positions": "rotary", "countdown": True, "window": 1}]
 
 
 # Only the wide model is big enough for packed weights.
 @pytest.mark.parametrize(("gathered", "dim"), [(False, 16), (True, 16), (False, 256)])
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda each: "-".join(map(str, each.values())))
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: "-".join(map(str, recipe.values())))
 @torch.no_grad()
 def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(recipe, gathered, dim, device):
     model = tiny_model(**recipe, dim=dim, relative_distance=3).to(device)
@@ -59,8 +59,8 @@ def test_either_matrix_product_and_any_encoder_batches_equal_a_full_pass(
     model, data = tiny_model(dim=256).to(device), random_pairs(270)
     assert len(interface.encoder_batches(data.source, model.device)) > 2
     cached = teacher_forced(TransformerPredictor(model), data.source, data.target)
-    for own, full in zip(cached, model.score(data.source, data.target).cpu(), strict=True):
-        assert own[:, 0] == pytest.approx(full[: len(own)].numpy(), abs=1e-4)
+    for steps, full in zip(cached, model.score(data.source, data.target).cpu(), strict=True):
+        assert steps[:, 0] == pytest.approx(full[: len(steps)].numpy(), abs=1e-4)
 
 
 @torch.no_grad()

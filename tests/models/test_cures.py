@@ -9,6 +9,7 @@ import torch
 from support.models import CURED, CURED_STRINGS, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.models.transformer.layers import Context
 from lengthlab.models.transformer.positions import Lengths, source_distances
 
 SOURCE = Sequences.of([[3, 4, 5, 6, 7, 8, 9]])
@@ -33,7 +34,8 @@ def test_a_bias_multiplies_the_odds_of_keys_at_its_distance():
     attention.distance_bias.table.zero_()
     attention.distance_bias.table[-1, 1] = 0.25  # the second head, 2 or more places to the right
     places, nothing = torch.arange(5), torch.zeros(1, 2, 5, 5)
-    weights = attention.weights(nothing, nothing, places - places[:, None], None)[0, :, 1]
+    context = Context(places, places - places[:, None], visible=None)
+    weights = attention.weights(nothing, nothing, context)[0, :, 1]
     odds = torch.tensor([[0.0] * 5, [0, 0, 0, 2, 2]]).exp()
     torch.testing.assert_close(weights, odds / odds.sum(1, keepdim=True))
 
@@ -67,7 +69,7 @@ def told_lengths(model, pairs):
 
 def test_only_training_is_told_the_references_lengths_and_those_with_noise(device):
     model, pairs = tiny_model(**CURED).to(device), random_pairs(200)
-    predicted = [round(1.3 * (len(each) + 1) - 1e-6) for each in pairs.source]
+    predicted = [round(1.3 * (len(source) + 1) - 1e-6) for source in pairs.source]
     assert told_lengths(model, pairs).tolist() == predicted
     told = told_lengths(model.train(), pairs)
     assert set(told - (pairs.target.lengths + 1)) == {-2, -1, 0, 1, 2}

@@ -58,6 +58,7 @@ def test_each_position_scheme_follows_its_papers_formula(positions):
                 scores.append(query @ key / width**0.5 + bias)
                 seen.append(value)
             mixed[i, head] = torch.stack(scores).softmax(0) @ torch.stack(seen)
-    layout = Layout(np.array([length]), heads)
-    ours = attention(states[None], layout, Context(states[None], layout, torch.tensor(True)))[0]
+    places = torch.arange(length)
+    context = Context(places, places - places[:, None], visible=None)
+    ours = attention(states[None], Layout(np.array([length]), heads), context)[0]
     torch.testing.assert_close(ours, attention.output(mixed.flatten(1)), atol=1e-5, rtol=0)

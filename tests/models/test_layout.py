@@ -16,7 +16,7 @@ from lengthlab.training.losses.cross_entropy import CrossEntropy
 def gradient_and_rows(model, pairs):
     rows = []
     model.encoder[0].feed_forward.register_forward_hook(
-        lambda *each: rows.append(each[-1][..., 0].numel())
+        lambda _, __, output: rows.append(output[..., 0].numel())
     )
     torch.manual_seed(1)
     set_gradient(model.train(), CrossEntropy(), pairs, torch.float32)

@@ -32,7 +32,7 @@ def test_a_model_comes_back_whole(saved, tmp_path):
     transformer, codec = saved
     assert loaded.codec == codec
     both = (transformer, loaded.predictor.model)
-    assert torch.equal(*(each.score(data.source, data.target) for each in both))
+    assert torch.equal(*(model.score(data.source, data.target) for model in both))
 
 
 def test_pickled_weights_are_refused(saved, tmp_path):

@@ -27,7 +27,7 @@ def test_pieces_keep_their_meaning_under_other_ids(tmp_path, base):
     assert start_from(tmp_path, new, vocabulary(reordered)) == INPUTS - 1
 
     def score(model, pieces):
-        ids = ([pieces.index(each) for each in text] for text in ("kalm", "bead"))
-        return model.score(*(Sequences.of([each]) for each in ids))
+        ids = ([pieces.index(piece) for piece in text] for text in ("kalm", "bead"))
+        return model.score(*(Sequences.of([side]) for side in ids))
 
     torch.testing.assert_close(score(new, reordered), score(stored, pieces))

@@ -2,8 +2,8 @@ import pytest
 import torch
 from support.models import OUTPUTS, random_sequences
 
-from lengthlab.training import output_layer
-from lengthlab.training.losses.early_end import EarlyEnd
+from lengthlab.training.losses import cross_entropy
+from lengthlab.training.losses.cross_entropy import EarlyEnd
 from lengthlab.training.losses.interface import Batch
 
 END = 0
@@ -15,9 +15,8 @@ def by_definition(logits, references, weight, smoothing):
     for log_probs, reference in zip(logits.log_softmax(-1), references, strict=True):
         steps = log_probs[range(len(reference) + 1), [*reference, END]]
         likelihood -= steps.sum()
-        smoothed -= (1 - smoothing) * steps.sum() + smoothing * log_probs[: len(steps)].mean(
-            1
-        ).sum()
+        uniform = log_probs[: len(steps)].mean(1).sum()
+        smoothed -= (1 - smoothing) * steps.sum() + smoothing * uniform
         leads += [log_probs[at, END] - steps[at:].sum().detach() for at in range(len(reference))]
     leads = torch.stack(leads)
     return smoothed + weight * leads.relu().sum(), likelihood, leads
@@ -29,7 +28,7 @@ def by_definition(logits, references, weight, smoothing):
 def test_the_gradient_equals_autograd_on_the_definition(
     longest, greatest_end_cost, smoothing, device, monkeypatch
 ):
-    monkeypatch.setattr(output_layer, "_CPU_LOGITS", 1)  # Blocks then end inside sentences.
+    monkeypatch.setattr(cross_entropy, "_CPU_LOGITS", 1)  # Blocks then end inside sentences.
     references = random_sequences(30, OUTPUTS, seed=0, longest=longest)
     targets = torch.from_numpy(references.padded(END))
     real = torch.arange(targets.size(1)) <= torch.from_numpy(references.lengths)[:, None]
@@ -44,7 +43,7 @@ def test_the_gradient_equals_autograd_on_the_definition(
 
     # With this output layer, the states are the logits.
     tensors = (logits, torch.eye(OUTPUTS), torch.zeros(OUTPUTS), targets, real)
-    states, *others = (each.to(device) for each in (*tensors, real.flatten().nonzero()[:, 0]))
+    states, *others = (tensor.to(device) for tensor in (*tensors, real.flatten().nonzero()[:, 0]))
     batch = Batch(states.requires_grad_(), *others, END, smoothing, torch.float32)
     reported = EarlyEnd(weight=0.3).backward(batch, scale=0.5)
     torch.testing.assert_close(states.grad.cpu(), 0.5 * exact.grad.float())

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab.models.transformer.network import Padded
-from lengthlab.training import gradient, output_layer
+from lengthlab.training import gradient
 from lengthlab.training.losses import cross_entropy
 from lengthlab.training.losses.registry import loss_from
 
@@ -28,16 +28,16 @@ def flat_gradient(model):
 )
 @pytest.mark.parametrize("smoothing", [0, 0.1])
 @pytest.mark.parametrize("base", BASES)
-@pytest.mark.parametrize("objective", LOSSES, ids=lambda each: each.kind)
+@pytest.mark.parametrize("objective", LOSSES, ids=lambda loss: loss.kind)
 def test_it_equals_autograd_on_torchs_cross_entropy(
     objective, base, smoothing, dtype, parts, tolerance, device, monkeypatch
 ):
-    monkeypatch.setattr(output_layer, "_CPU_LOGITS", 1)
+    monkeypatch.setattr(cross_entropy, "_CPU_LOGITS", 1)
     model = tiny_model(base, label_smoothing=smoothing, **NO_DROPOUT).to(device).train()
-    data, tables = random_pairs(40), model.tables()
+    data = random_pairs(40)
     target = Padded.of(data.target, device)
-    states = model(Padded.of(data.source, device), target, tables)[target.real]
-    logits, labels = F.linear(states, tables.weight, tables.bias), target.tokens[target.real]
+    logits = F.linear(*model.predict(data.source, data.target))[target.real]
+    labels = target.tokens[target.real]
     F.cross_entropy(logits, labels, label_smoothing=smoothing).backward()
     expected = flat_gradient(model)
 

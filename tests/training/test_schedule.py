@@ -62,4 +62,4 @@ def test_batches_in_any_order_are_as_full_as_the_budget_allows():
         if len(rows) > 1 and len(rows) * sizes[rows].max() > 60:
             expected.append([])
         expected[-1].append(row)
-    assert [each.tolist() for each in batches.sorted_batches(sizes, 60, keys)] == expected
+    assert [rows.tolist() for rows in batches.sorted_batches(sizes, 60, keys)] == expected

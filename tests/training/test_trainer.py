@@ -15,8 +15,7 @@ from lengthlab.corpus.sequences import Sequences
 from lengthlab.training import trainer as trainer_module
 from lengthlab.training.checkpoint import Checkpoint, save_optimiser
 from lengthlab.training.losses.registry import loss as loss_role
-from lengthlab.training.sizes import rows_within, warn_of_long_pair
-from lengthlab.training.trainer import Trainer
+from lengthlab.training.trainer import Trainer, rows_within, warn_of_long_pair
 
 DATA, DEV = random_pairs(40), random_pairs(5, seed=7)
 SHORT = {"layers": 1, "batch_tokens": 60, "max_steps": 20, "check_every": 2, "learning_rate": 0.02}
@@ -77,7 +76,7 @@ def test_every_weight_trains(tmp_path, base, changes):
     made = trainer(tmp_path, base, max_steps=3, weight_decay=0, keep="last", **changes)
     before = {name: weight.clone() for name, weight in made.model.named_parameters()}
     made.run()
-    assert [name for name, own in made.model.named_parameters() if own.equal(before[name])] == []
+    assert [name for name, now in made.model.named_parameters() if now.equal(before[name])] == []
 
 
 def test_a_run_that_goes_on_with_its_parents_optimiser_equals_one_long_run(tmp_path, device):
@@ -193,7 +192,7 @@ def test_running_out_of_memory_midway_gives_the_same_gradient(tmp_path, monkeypa
     cramped.update(DATA, 0.01)
     assert cramped.splitter.parts == 4
     torch.testing.assert_close(
-        *([p.grad for p in each.model.parameters()] for each in (roomy, cramped))
+        *([p.grad for p in made.model.parameters()] for made in (roomy, cramped))
     )
 
 
@@ -217,8 +216,8 @@ def test_max_pieces_trains_as_if_the_long_pairs_were_not_there(tmp_path):
     short = [row for row in range(40) if max(len(DATA.source[row]), len(DATA.target[row])) <= 5]
     limited, plain = trainer(tmp_path, max_pieces=5), trainer(tmp_path)
     plain.data = DATA.take(np.array(short))
-    for each in (limited, plain):
-        each.run()
+    limited.run()
+    plain.run()
     assert limited.pairs_left_out == 40 - len(short) > 0
     assert_same_weights(limited, plain)
 
@@ -227,7 +226,7 @@ def test_max_pieces_trains_as_if_the_long_pairs_were_not_there(tmp_path):
 def test_the_length_ratio_is_that_of_the_pairs_trained_on(tmp_path, max_pieces):
     pairs = zip(DATA.source, DATA.target, strict=True)
     kept = [pair for pair in pairs if max(map(len, pair)) <= (max_pieces or math.inf)]
-    source, target = (sum(len(each) + 1 for each in side) for side in zip(*kept, strict=True))
+    source, target = (sum(len(ids) + 1 for ids in side) for side in zip(*kept, strict=True))
     made = trainer(tmp_path, "cured", max_pieces=max_pieces)
     made.run()
     assert made.model.length_ratio.item() == pytest.approx(target / source)

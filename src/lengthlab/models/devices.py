@@ -34,8 +34,9 @@ def cache_share(device: torch.device) -> int:
 
 
 def once_it_fits(attempt: Callable[[], Result], what: str) -> Result:
-    """For what cannot be cut into parts. The other jobs on the card may soon free some memory."""
-    for pause in _PAUSE_SECONDS if _jobs_on_card > 1 else (0,):
+    """Retry work that cannot be cut into parts, as the card's other jobs may free some memory."""
+    pauses = _PAUSE_SECONDS if _jobs_on_card > 1 else (0,)
+    for pause in pauses:
         with suppress(torch.OutOfMemoryError):
             return attempt()
         torch.cuda.empty_cache()
@@ -50,7 +51,7 @@ def once_it_fits(attempt: Callable[[], Result], what: str) -> Result:
 
 
 class Splitter:
-    """Remembers into how many parts a batch had to be cut."""
+    """Cuts batches into more parts when memory runs out, and remembers how many it took."""
 
     def __init__(self) -> None:
         self.parts = 1
@@ -74,15 +75,15 @@ class Splitter:
 
 
 def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
-    """From pinned memory the copy is queued, so the host goes on ahead of a GPU."""
+    """The tensor on the device. The copy is queued from pinned memory, so the host never waits."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def on_host(*tensors: Tensor) -> tuple[Tensor, ...]:
-    """These tensors of one device, fetched with a single wait."""
+    """Tensors of one device, copied to the host with a single wait."""
     device = tensors[0].device
     if device.type != "cuda":
         return tensors
-    copies = tuple(each.to("cpu", non_blocking=True) for each in tensors)
+    copies = tuple(tensor.to("cpu", non_blocking=True) for tensor in tensors)
     torch.cuda.synchronize(device)
     return copies

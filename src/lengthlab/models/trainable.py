@@ -1,13 +1,20 @@
-"""All that the trainer sees of a model, beside its being a torch module."""
+"""What the trainer sees of a model: our Transformer, or a pretrained model to fine-tune."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.sequences import Sequences
+
+
+def with_mask(sequences: Sequences, end_token: int) -> tuple[Tensor, Tensor]:
+    """The ids, each row closed and padded by the end token, and a mask that is false on padding."""
+    tokens = torch.from_numpy(sequences.padded(end_token))  # [batch, longest + 1]
+    real = torch.arange(tokens.size(1)) <= torch.from_numpy(sequences.lengths)[:, None]
+    return tokens, real
 
 
 class Prediction(NamedTuple):
@@ -18,30 +25,22 @@ class Prediction(NamedTuple):
     bias: Tensor  # [vocabulary]
 
 
-class Trainable(Protocol):
-    """Our Transformer, or a pretrained model to fine-tune."""
+class Trainable(nn.Module):
+    """A model that the trainer can train. A subclass defines `predict`."""
 
-    training: bool
+    recipe: CommonRecipe
     end_token: int
 
     @property
-    def recipe(self) -> CommonRecipe: ...
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
-    @property
-    def device(self) -> torch.device: ...
-
-    def predict(self, sources: Sequences, targets: Sequences) -> Prediction:
-        """The pass that a loss goes on from."""
+    def predict(self, sources: Sequences, targets: Sequences, for_loss: bool = True) -> Prediction:
+        """The teacher-forced pass. Only a pass for a loss may use the targets' lengths."""
+        raise NotImplementedError
 
     def score(self, sources: Sequences, targets: Sequences) -> Tensor:
         """Teacher-forced log-probabilities, [batch, length], with the end, and 0 for padding."""
-
-    # Any torch module has the rest.
-    def parameters(self) -> Iterator[nn.Parameter]: ...
-    def named_parameters(self) -> Iterator[tuple[str, nn.Parameter]]: ...
-    def state_dict(self) -> dict[str, Tensor]: ...
-    def load_state_dict(self, weights: Mapping[str, Tensor], /) -> Any: ...
-    def zero_grad(self) -> None: ...
-    def train(self) -> Any: ...
-    def eval(self) -> Any: ...
-    def to(self, device: torch.device, /) -> Any: ...
+        tokens, real = (tensor.to(self.device) for tensor in with_mask(targets, self.end_token))
+        log_probs = F.linear(*self.predict(sources, targets, for_loss=False)).log_softmax(-1)
+        return log_probs.gather(2, tokens[..., None])[..., 0].masked_fill(~real, 0)

@@ -8,7 +8,7 @@ from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.models.devices import sent_to
 from lengthlab.models.torch_internals import cpu_has_bfloat16
-from lengthlab.models.trainable import Trainable
+from lengthlab.models.trainable import Trainable, with_mask
 from lengthlab.training.losses.interface import Batch, Loss
 
 
@@ -31,23 +31,24 @@ def target_tokens(pairs: Encoded) -> int:
 def set_gradient(
     model: Trainable, loss: Loss, pairs: Encoded, dtype: torch.dtype, parts: int = 1
 ) -> Tensor:
-    """Set the gradient of the mean loss a token; return the summed negative log-likelihood.
+    """Set the gradient of the mean loss per token; return the summed negative log-likelihood.
 
     Cutting the batch into parts saves memory, and gives the same gradient.
     """
     model.zero_grad()
     scale = 1 / target_tokens(pairs)
-    if parts == 1:
-        return loss.backward(_forward(model, pairs, dtype), scale)
-    smaller = map(pairs.take, np.array_split(np.arange(len(pairs)), parts))
-    totals = [loss.backward(_forward(model, part, dtype), scale) for part in smaller]
+    totals = [loss.backward(_forward(model, part, dtype), scale) for part in in_parts(pairs, parts)]
     return torch.stack(totals).sum()
+
+
+def in_parts(pairs: Encoded, parts: int) -> list[Encoded]:
+    """A batch, cut into smaller ones of nearly equal size."""
+    return [pairs.take(rows) for rows in np.array_split(np.arange(len(pairs)), parts)]
 
 
 def _forward(model: Trainable, pairs: Encoded, dtype: torch.dtype) -> Batch:
     device = model.device
-    targets = torch.from_numpy(pairs.target.padded(model.end_token))
-    real = torch.arange(targets.size(1)) <= torch.from_numpy(pairs.target.lengths)[:, None]
+    targets, real = with_mask(pairs.target, model.end_token)
     # Found on the host, so that a GPU is never waited for.
     real_indices = real.flatten().nonzero()[:, 0]
     with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):

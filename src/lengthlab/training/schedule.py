@@ -19,9 +19,8 @@ class Progress:
     # Sums since the last point of the learning curve.
     loss_sum: float = 0.0
     loss_tokens: int = 0
-    dev_scores: list[float] = field(
-        default_factory=list
-    )  # one for each dev check; higher is better
+    # One for each dev check. Higher is better.
+    dev_scores: list[float] = field(default_factory=list)
     best_step: int = 0
     curve: list[dict[str, float]] = field(default_factory=list)
     # A run may resume on other hardware, so each change is kept with its first update.
@@ -40,35 +39,39 @@ def share_done(recipe: CommonRecipe, progress: Progress, epoch_batches: int) -> 
 
 
 def _plateau_rate(recipe: CommonRecipe, dev_scores: list[float]) -> float:
-    window = recipe.plateau_checks
-    falls = sum(
-        dev_scores[at] < min(dev_scores[at - window : at]) for at in range(window, len(dev_scores))
-    )
+    """The rate falls at each dev score that is worse than all of the few before it."""
+    window, falls = recipe.plateau_checks, 0
+    for check in range(window, len(dev_scores)):
+        if dev_scores[check] < min(dev_scores[check - window : check]):
+            falls += 1
     return recipe.learning_rate * recipe.plateau_factor**falls
 
 
 def learning_rate(recipe: CommonRecipe, progress: Progress, epoch_batches: int) -> float:
     """The rate for the next update."""
     update = progress.parent_steps + progress.step + 1
-    warmth = min(1.0, update / recipe.warmup_steps) if recipe.warmup_steps else 1.0
+    warmup = min(1.0, update / recipe.warmup_steps) if recipe.warmup_steps else 1.0
     if recipe.schedule == "plateau":
-        return warmth * _plateau_rate(recipe, progress.dev_scores)
+        return warmup * _plateau_rate(recipe, progress.dev_scores)
     if recipe.schedule == "inverse-sqrt":
-        return recipe.learning_rate * min(warmth, float((recipe.warmup_steps / update) ** 0.5))
+        return recipe.learning_rate * min(warmup, float((recipe.warmup_steps / update) ** 0.5))
     remaining = (1 - share_done(recipe, progress, epoch_batches)) / (1 - recipe.decay_from)
-    return recipe.learning_rate * warmth * min(1.0, remaining)
+    return recipe.learning_rate * warmup * min(1.0, remaining)
 
 
 def stop_reason(recipe: CommonRecipe, progress: Progress) -> str | None:
     """The recipe's key whose limit has been reached, or None to go on."""
     dev_scores = progress.dev_scores
-    checks_since_best = len(dev_scores) - 1 - dev_scores.index(max(dev_scores)) if dev_scores else 0
-    reached = {
-        "max_steps": recipe.max_steps and progress.step >= recipe.max_steps,
-        "max_epochs": recipe.max_epochs and progress.epoch >= recipe.max_epochs,
-        "max_checks": recipe.max_checks and len(dev_scores) >= recipe.max_checks,
-        "patience": recipe.patience and checks_since_best >= recipe.patience,
-        "min_rate": recipe.schedule == "plateau"
-        and _plateau_rate(recipe, dev_scores) < recipe.min_rate,
-    }
-    return next((reason for reason, is_reached in reached.items() if is_reached), None)
+    if recipe.max_steps and progress.step >= recipe.max_steps:
+        return "max_steps"
+    if recipe.max_epochs and progress.epoch >= recipe.max_epochs:
+        return "max_epochs"
+    if recipe.max_checks and len(dev_scores) >= recipe.max_checks:
+        return "max_checks"
+    if recipe.patience and dev_scores:
+        checks_since_best = len(dev_scores) - 1 - dev_scores.index(max(dev_scores))
+        if checks_since_best >= recipe.patience:
+            return "patience"
+    if recipe.schedule == "plateau" and _plateau_rate(recipe, dev_scores) < recipe.min_rate:
+        return "min_rate"
+    return None

@@ -5,28 +5,24 @@ import math
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from lengthlab.corpus.batches import epoch_batches, pair_sizes, sorted_batches
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
 from lengthlab.models.devices import Splitter, once_it_fits
 from lengthlab.models.trainable import Trainable
-from lengthlab.models.transformer.layers import Dropout, Layer, dropout_mask
-from lengthlab.models.transformer.network import Transformer
+from lengthlab.models.transformer.network import Transformer, compile_layers
 from lengthlab.plugins.seeding import seed_global_generators
-from lengthlab.training.checkpoint import Checkpoint, Weights, load_optimiser
-from lengthlab.training.gradient import compute_dtype, set_gradient, target_tokens
+from lengthlab.training.checkpoint import Checkpoint, load_optimiser
+from lengthlab.training.gradient import compute_dtype, in_parts, set_gradient, target_tokens
 from lengthlab.training.losses.interface import Loss
 from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason
-from lengthlab.training.sizes import rows_within
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +30,8 @@ _CURVE_STEPS = 50
 _REPORT_SECONDS = 30
 # Guessing costs about 10 nats a token, so nothing that is learning comes near this.
 _DIVERGED_LOSS = 50.0
+# Training keeps each attention weight, its dropout mask and their product, in float32.
+_BYTES_PER_ATTENTION_WEIGHT = 12
 
 
 class Trainer:
@@ -62,16 +60,20 @@ class Trainer:
             weight_decay=self.recipe.weight_decay,
             fused=True,
         )
-        self.best: Weights
         self.best, self.progress = once_it_fits(
             lambda: checkpoint.restore(model, self.optimiser), "the checkpoint"
         )
         self.loss_sum = torch.tensor(self.progress.loss_sum, device=model.device)
-        self.rows = rows_within(data, self.recipe.max_pieces)  # None is all
+        self.rows = rows_within(data, self.recipe.max_pieces)  # None means all of them.
         if isinstance(model, Transformer):
             model.fit_length_ratio(data, self.rows)
         self.splitter = Splitter()
         self.interrupt = Event()
+
+    @property
+    def pairs_left_out(self) -> int:
+        """How many training pairs are over the recipe's max_pieces."""
+        return 0 if self.rows is None else len(self.data) - len(self.rows)
 
     def go_on_from(self, stored_optimiser: Path) -> None:
         """Take over a parent's moments and count of updates, unless this run has its own."""
@@ -113,12 +115,13 @@ class Trainer:
                 saved = time.monotonic()
         if self.best:
             self.model.load_state_dict(self.best)
-        message, reason = "Stopped by %s at update %d: %s", stop_reason(recipe, progress)
-        logger.info(message, reason, progress.step, self._latest_scores(), extra={"console": True})
+        reason, scores = stop_reason(recipe, progress), self._latest_scores()
+        message = "Stopped by %s at update %d: %s"
+        logger.info(message, reason, progress.step, scores, extra={"console": True})
         return progress
 
     def platform(self) -> dict[str, Any]:
-        """What decides the rounding, and is in no fingerprint."""
+        """The hardware and software that decide the rounding. They are in no fingerprint."""
         device = self.model.device
         return {
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
@@ -129,7 +132,7 @@ class Trainer:
 
     def _record_platform(self) -> None:
         platform, earlier = self.platform(), self.progress.platforms
-        if not earlier or not platform.items() <= earlier[-1].items():
+        if not earlier or any(earlier[-1].get(key) != value for key, value in platform.items()):
             earlier.append({"first_update": self.progress.step + 1, **platform})
 
     def _advance(self, batches: list[np.ndarray]) -> None:
@@ -137,21 +140,23 @@ class Trainer:
         recipe, progress = self.recipe, self.progress
         rate = learning_rate(recipe, progress, len(batches))
         self.update(self._pairs(batches[progress.batch]), rate)
-        progress.batch = (progress.batch + 1) % len(batches)
-        progress.epoch += progress.batch == 0
-        epoch_ended = progress.batch == 0
-        due = progress.step % recipe.check_every == 0 if recipe.check_every else epoch_ended
-        check = due or stop_reason(recipe, progress) is not None  # The last update always is.
-        if check or progress.step % _CURVE_STEPS == 0:
-            point = {"step": progress.step, "rate": rate, "train_loss": self._checked_loss()}
+        progress.batch += 1
+        epoch_ended = progress.batch == len(batches)
+        if epoch_ended:
+            progress.epoch, progress.batch = progress.epoch + 1, 0
+        check_is_due = epoch_ended
+        if recipe.check_every:
+            check_is_due = progress.step % recipe.check_every == 0
+        if stop_reason(recipe, progress):
+            check_is_due = True
+        if check_is_due or progress.step % _CURVE_STEPS == 0:
+            point = {"step": progress.step, "rate": rate, "train_loss": self._train_loss()}
+            self._refuse_divergence(point["train_loss"])
             self.loss_sum.zero_()
             progress.loss_sum, progress.loss_tokens = 0.0, 0
-            progress.curve.append({**point, **(self._check_dev() if check else {})})
-
-    @property
-    def pairs_left_out(self) -> int:
-        """Those over the recipe's max_pieces."""
-        return 0 if self.rows is None else len(self.data) - len(self.rows)
+            if check_is_due:
+                point |= self._check_dev()
+            progress.curve.append(point)
 
     def _pairs(self, numbers: np.ndarray) -> Encoded:
         return self.data.take(numbers if self.rows is None else self.rows[numbers])
@@ -182,28 +187,29 @@ class Trainer:
         progress.target_tokens += target_tokens(batch)
 
     def _first_step(self) -> None:
-        """It makes Adam's moments before it changes a weight, so it can start afresh."""
+        """Adam makes its moments before it changes a weight, so this step can be tried again."""
         self.optimiser.state.clear()
         self.optimiser.step()
 
-    def _checked_loss(self) -> float:
-        return self._checked(self.loss_sum.item() / max(self.progress.loss_tokens, 1))
+    def _train_loss(self) -> float:
+        """The mean loss per token since the last point of the learning curve."""
+        return self.loss_sum.item() / max(self.progress.loss_tokens, 1)
 
-    def _checked(self, loss: float) -> float:
+    def _refuse_divergence(self, loss: float) -> None:
         weights = torch.nn.utils.get_total_norm(self.model.parameters())
         if not (loss < _DIVERGED_LOSS and weights.isfinite()):
             raise LengthlabError(
                 f"the loss diverged by update {self.progress.step} ({loss:.3g} nats a token); "
                 "lower learning_rate or raise warmup_steps"
             )
-        return loss
 
     @torch.no_grad()
     def _check_dev(self) -> dict[str, float]:
+        """Score the dev set, keep the weights if they are the best yet, and return the scores."""
         progress = self.progress
         self.model.eval()
-        rows = sorted_batches(pair_sizes(self.dev), self.recipe.batch_tokens)
-        log_prob = sum(self._log_prob(self.dev.take(batch)) for batch in rows)
+        batches = sorted_batches(pair_sizes(self.dev), self.recipe.batch_tokens)
+        log_prob = sum(self._log_prob(self.dev.take(rows)) for rows in batches)
         scores = {"dev_perplexity": math.exp(min(-log_prob / target_tokens(self.dev), 700))}
         dev_score = -scores["dev_perplexity"]
         if self.recipe.dev_metric != "perplexity":
@@ -220,27 +226,24 @@ class Trainer:
 
     def _log_prob(self, batch: Encoded) -> float:
         def attempt(parts: int) -> float:
-            smaller = map(batch.take, np.array_split(np.arange(len(batch)), parts))
-            return sum(self.model.score(part.source, part.target).sum().item() for part in smaller)
+            scores = (self.model.score(part.source, part.target) for part in in_parts(batch, parts))
+            return sum(log_probs.sum().item() for log_probs in scores)
 
         return self.splitter.run(attempt, len(batch))
 
     @torch.no_grad()
     def _save(self) -> None:
         # Diverged weights never replace a sound checkpoint, even if the last update did it.
-        self._checked_loss()
+        self._refuse_divergence(self._train_loss())
         first_pairs = self._pairs(np.arange(min(len(self.data) - self.pairs_left_out, 4)))
-        self._checked(-self._log_prob(first_pairs) / target_tokens(first_pairs))
+        self._refuse_divergence(-self._log_prob(first_pairs) / target_tokens(first_pairs))
         self.progress.loss_sum = self.loss_sum.item()
         self.checkpoint.save(self.model, self.optimiser, self.best, self.progress)
 
     def _latest_scores(self) -> str:
         """The training loss of the last few updates, and the last dev check's score."""
         progress, name = self.progress, self.recipe.dev_metric.replace("bleu", "BLEU")
-        if progress.loss_tokens:
-            loss = self.loss_sum.item() / progress.loss_tokens
-        else:
-            loss = progress.curve[-1]["train_loss"]
+        loss = self._train_loss() if progress.loss_tokens else progress.curve[-1]["train_loss"]
         if not progress.dev_scores:
             return f"loss {loss:.3f}, no dev check yet"
         # A perplexity is stored with its sign changed, so that higher is better.
@@ -263,28 +266,30 @@ class Trainer:
         )
 
 
-# Hidden from the compiler, whose own random numbers are slow on a CPU.
-@torch.library.custom_op(
-    "lengthlab::dropout_mask", mutates_args=(), tags=(torch.Tag.nondeterministic_seeded,)
-)
-def _opaque_mask(like: Tensor, rate: float) -> Tensor:
-    # The compiler vectorises bytes, but not 16-bit integers.
-    return dropout_mask(like, rate).to(torch.uint8)
+def rows_within(data: Encoded, max_pieces: int | None) -> np.ndarray | None:
+    """The pairs with at most `max_pieces` on each side. None if that is all of them."""
+    if max_pieces is None:
+        return None
+    fits = pair_sizes(data) - 1 <= max_pieces
+    if fits.all():
+        return None
+    if not fits.any():
+        raise LengthlabError(f"every training pair is over max_pieces ({max_pieces})")
+    message = "%d of %d training pairs are over max_pieces (%d), and are left out"
+    logger.info(message, np.count_nonzero(~fits), len(data), max_pieces, extra={"console": True})
+    return np.flatnonzero(fits)
 
 
-_opaque_mask.register_fake(lambda like, rate: like.new_empty(like.shape, dtype=torch.uint8))
-_compiled_forward = torch.compile(Layer.forward, dynamic=True)
-
-
-def _forward(layer: Layer, *inputs: Any) -> Tensor:
-    # Dev checks are too short to repay a compilation of their own.
-    return (_compiled_forward if torch.is_grad_enabled() else Layer.forward)(layer, *inputs)
-
-
-def compile_layers(model: Transformer) -> None:
-    """Make the model's layers train through torch.compile, in place."""
-    for module in model.modules():
-        if isinstance(module, Dropout):
-            module.make_mask = _opaque_mask
-        elif isinstance(module, Layer):
-            module.forward = partial(_forward, module)  # type: ignore[method-assign]
+def warn_of_long_pair(data: Encoded, rows: np.ndarray | None, heads: int, memory: int) -> None:
+    """Warn if the longest pair may not fit in memory. `heads` counts those of all layers."""
+    sizes = pair_sizes(data)
+    longest = int(sizes.argmax() if rows is None else rows[sizes[rows].argmax()])
+    source, target = len(data.source[longest]), len(data.target[longest])
+    # The encoder's self-attention, the decoder's, and the decoder's towards the source.
+    needed = _BYTES_PER_ATTENTION_WEIGHT * heads * (source**2 + target**2 + source * target)
+    if needed > memory / 2:
+        message = (
+            "warning: a training pair of %d and %d pieces needs about %.1f GB for its attention "
+            "alone, and this job has %.1f GB; the recipe's max_pieces leaves out such pairs"
+        )
+        logger.warning(message, source, target, needed / 1e9, memory / 1e9)

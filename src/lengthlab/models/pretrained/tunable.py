@@ -14,11 +14,13 @@ from lengthlab.models.pretrained.framing import Framing
 from lengthlab.models.pretrained.inputs import at_places, forced_inputs
 from lengthlab.models.pretrained.loading import load_network, unsupported
 from lengthlab.models.pretrained.opening import checked_predictor
-from lengthlab.models.trainable import Prediction
+from lengthlab.models.trainable import Prediction, Trainable
 
 
-class Tunable(nn.Module):
-    """All of its learned weights train, with the dropout that its own config gives."""
+class Tunable(Trainable):
+    """A pretrained model to fine-tune. All its learned weights train, with its own dropout."""
+
+    recipe: PretrainedRecipe
 
     def __init__(self, folder: Path, framing: Framing, recipe: PretrainedRecipe) -> None:
         super().__init__()
@@ -31,12 +33,8 @@ class Tunable(nn.Module):
         self._check_output_layer()
         self.eval()
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
-    def predict(self, sources: Sequences, targets: Sequences) -> Prediction:
-        """A loss runs the output layer itself, so this catches the states on their way into it."""
+    def predict(self, sources: Sequences, targets: Sequences, for_loss: bool = True) -> Prediction:
+        # A loss runs the output layer itself, so a hook catches the states on their way into it.
         arguments, places = forced_inputs(self.framing, sources, targets, self.device)
         layer = self.network.get_output_embeddings()
         caught: list[Tensor] = []
@@ -52,14 +50,6 @@ class Tunable(nn.Module):
             bias = bias + self.network.final_logits_bias[0]
         return Prediction(at_places(caught[0], places), layer.weight, bias)
 
-    def score(self, sources: Sequences, targets: Sequences) -> Tensor:
-        """Teacher-forced log-probabilities, [batch, length], with the end, and 0 for padding."""
-        tokens = torch.from_numpy(targets.padded(self.end_token)).to(self.device)
-        lengths = torch.tensor(targets.lengths, device=self.device)
-        real = torch.arange(tokens.size(1), device=self.device) <= lengths[:, None]
-        log_probs = F.linear(*self.predict(sources, targets)).log_softmax(-1)
-        return log_probs.gather(2, tokens[..., None])[..., 0].masked_fill(~real, 0)
-
     def _freeze_fixed_tables(self) -> None:
         """Loading unfreezes Marian's sinusoids, and saving leaves them out, trained or not."""
         with torch.device("meta"):
@@ -69,11 +59,11 @@ class Tunable(nn.Module):
 
     @torch.no_grad()
     def _check_output_layer(self) -> None:
-        """Some models scale or cap their logits afterwards, which the loss would not see."""
+        """Refuse a model that scales or caps its logits, as the loss would not see that."""
         pair = Sequences.of([self.framing.source_ids("a")]), Sequences.of([[]])
         arguments, places = forced_inputs(self.framing, *pair, self.device)
-        own = at_places(self.network.eval()(**arguments).logits, places)
-        if not torch.allclose(F.linear(*self.predict(*pair)), own, rtol=1e-4, atol=1e-3):
+        logits = at_places(self.network.eval()(**arguments).logits, places)
+        if not torch.allclose(F.linear(*self.predict(*pair)), logits, rtol=1e-4, atol=1e-3):
             raise unsupported(
                 self.recipe.pretrained,
                 type(self.network).__name__,
@@ -85,8 +75,8 @@ class Tunable(nn.Module):
         return {name: parameter.detach() for name, parameter in self.named_parameters()}
 
     def load_state_dict(self, weights: Mapping[str, Tensor]) -> None:  # type: ignore[override]
-        for name, own in self.state_dict().items():
-            own.copy_(weights[name])
+        for name, weight in self.state_dict().items():
+            weight.copy_(weights[name])
 
     def save(self, folder: Path) -> None:
         """Write what `from_pretrained` reads. `generate` then starts and ends as lengthlab does."""
@@ -97,7 +87,7 @@ class Tunable(nn.Module):
             eos_token_id=framing.end_tokens,
             pad_token_id=self.end_token if padding is None else padding,
             decoder_start_token_id=forced[0] if forced else None,
-            forced_bos_token_id=forced[1] if forced[1:] else None,
+            forced_bos_token_id=forced[1] if len(forced) > 1 else None,
         )
         self.network.save_pretrained(folder, max_shard_size=2**62)
         framing.tokeniser.save_pretrained(folder)

@@ -1,7 +1,6 @@
-"""The parts of a Transformer layer."""
+"""A Transformer layer and its parts. Training and cached decoding run the same forward pass."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -9,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lengthlab.config.recipes import Recipe
+from lengthlab.models.paths import KeyValuePool, Paths
 from lengthlab.models.transformer.layout import Layout
 from lengthlab.models.transformer.positions import SOURCE_ANCHORS, DistanceBias, alibi_bias, rotated
 
@@ -16,7 +16,7 @@ from lengthlab.models.transformer.positions import SOURCE_ANCHORS, DistanceBias,
 _SHORT_AXIS = 48 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 
 
-def dropout_mask(like: Tensor, rate: float) -> Tensor:
+def _dropout_mask(like: Tensor, rate: float) -> Tensor:
     """Zeros at the given rate and ones elsewhere, ten times as fast as torch's own on a CPU."""
     # Each random 64-bit number is read as four 16-bit draws, from -2^15 to 2^15 - 1.
     random_bits = torch.empty(like.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
@@ -28,13 +28,24 @@ def dropout_mask(like: Tensor, rate: float) -> Tensor:
     return draws.clamp_(highest_dropped, lowest_kept).sub_(highest_dropped)
 
 
+# Hidden from the compiler, whose own random numbers are slow on a CPU.
+@torch.library.custom_op(
+    "lengthlab::dropout_mask", mutates_args=(), tags=(torch.Tag.nondeterministic_seeded,)
+)
+def _opaque_mask(like: Tensor, rate: float) -> Tensor:
+    # The compiler vectorises bytes, but not 16-bit integers.
+    return _dropout_mask(like, rate).to(torch.uint8)
+
+
+_opaque_mask.register_fake(lambda like, rate: like.new_empty(like.shape, dtype=torch.uint8))
+
+
 class Dropout(nn.Module):
     """torch's dropout, with a faster mask on a CPU."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
-        self.make_mask: Callable[[Tensor, float], Tensor] = dropout_mask
 
     def forward(self, values: Tensor, layout: Layout | None = None) -> Tensor:
         """With a layout, `values` are its tokens, and each gets the mask of its padded position."""
@@ -42,12 +53,13 @@ class Dropout(nn.Module):
             return values
         if values.is_cuda:
             return F.dropout(values, self.rate)
+        make_mask = _opaque_mask if torch.compiler.is_compiling() else _dropout_mask
         if layout and layout.skips_padding:
             # Drawn for the padding too, so that a seed's masks do not depend on the layout.
             rectangle = values.detach()[0].expand(layout.batch, layout.length, -1)
-            kept = layout.tokens_of(self.make_mask(rectangle, self.rate))
+            kept = layout.tokens_of(make_mask(rectangle, self.rate))
         else:
-            kept = self.make_mask(values.detach(), self.rate)
+            kept = make_mask(values.detach(), self.rate)
         return (values * kept.to(values.dtype)).mul_(1 / (1 - self.rate))
 
 
@@ -56,7 +68,7 @@ def _inverse_norm(values: Tensor) -> Tensor:
 
 
 class _Rescale(torch.autograd.Function):
-    """Its hand-written gradient makes a third of autograd's passes over the data."""
+    """`scaled_to`, with a hand-written gradient that makes a third of autograd's passes."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, length: Tensor) -> Tensor:
@@ -106,7 +118,7 @@ class Residual(nn.Module):
     def enter(self, stream: Tensor) -> Tensor:
         return self.norm(stream) if self.norm_first else stream
 
-    def leave(self, stream: Tensor, update: Tensor, layout: Layout | None = None) -> Tensor:
+    def leave(self, stream: Tensor, update: Tensor, layout: Layout) -> Tensor:
         stream = stream + self.dropout(update, layout)
         return stream if self.norm_first else self.norm(stream)
 
@@ -119,13 +131,23 @@ def _softmax(scores: Tensor) -> Tensor:
     return across.T.contiguous().view(scores.shape)
 
 
-class Context(NamedTuple):
-    """What attention looks at."""
+class Memory(NamedTuple):
+    """The encoder's output."""
 
     states: Tensor  # [tokens, dim]
     layout: Layout
-    visible: Tensor  # boolean; it broadcasts to [batch, heads, queries, keys]
-    distances: Tensor | None = None  # from `source_distances`, if attention has a source bias
+
+
+class Context(NamedTuple):
+    """Which keys a pass's queries attend to, and how far away those are. All layers share it."""
+
+    positions: Tensor  # of the queries, [queries]
+    # In self-attention, key position minus query position, [queries, keys]. Towards the source,
+    # those of `source_distances`, or None if there is no source bias.
+    distances: Tensor | None
+    visible: Tensor | None  # boolean; it broadcasts to [batch, heads, queries, keys]
+    memory: Memory | None = None  # what cross-attention reads, without a cache
+    paths: Paths | None = None  # with a cache, the nodes that each row reads
 
 
 class Attention(nn.Module):
@@ -134,11 +156,12 @@ class Attention(nn.Module):
     def __init__(self, recipe: Recipe, is_self: bool) -> None:
         super().__init__()
         dim = recipe.dim
-        self.heads, self.head_dim = recipe.heads, dim // recipe.heads
-        self.positions = recipe.positions if is_self else "sinusoid"
+        self.is_self, self.heads, self.head_dim = is_self, recipe.heads, dim // recipe.heads
+        self.position_kind = recipe.positions if is_self else "sinusoid"
         self.query = nn.Linear(dim, dim)
         self.key = nn.Linear(dim, dim)
         self.value = nn.Linear(dim, dim)
+        self.query_key_value: nn.Module | None = None  # A predictor joins the three.
         self.output = nn.Linear(dim, dim)
         self.dropout = Dropout(recipe.attention_dropout)
         for linear in (self.query, self.key, self.value, self.output):
@@ -147,71 +170,87 @@ class Attention(nn.Module):
                 nn.init.normal_(linear.weight, std=math.sqrt(2 / (5 * dim)))
             else:
                 nn.init.xavier_uniform_(linear.weight, 1.0 if linear is self.output else 0.5**0.5)
-        if self.positions == "relative":
+        if self.position_kind == "relative":  # Shaw et al. 2018
             self.max_distance = recipe.relative_distance
             size = (2 * self.max_distance + 1, self.head_dim)
             self.relative_keys = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
             self.relative_values = nn.Parameter(nn.init.xavier_uniform_(torch.empty(size)))
-        if self.positions == "distance":
+        if self.position_kind == "distance":
             self.distance_bias = DistanceBias(recipe)
         anchors = 0 if is_self else SOURCE_ANCHORS[recipe.source_bias]
         self.source_biases = nn.ModuleList(DistanceBias(recipe) for _ in range(anchors))
 
-    def forward(self, states: Tensor, layout: Layout, context: Context) -> Tensor:
-        """[tokens, dim] to [tokens, dim]."""
-        # These are [batch, heads, length, head_dim].
-        queries = layout.split_heads(self.query(states))
-        keys = context.layout.split_heads(self.key(context.states))
-        values = context.layout.split_heads(self.value(context.states))
-        places, visible = torch.arange(keys.size(2), device=states.device), context.visible
-        queries, keys = self.at_places(queries, places), self.at_places(keys, places)
-        # On a CPU the fused kernel's backward pass is slower than plain products.
-        if states.is_cuda and self.positions in ("sinusoid", "rotary") and not self.source_biases:
-            rate = self.dropout.rate if self.training else 0.0
-            mixed = F.scaled_dot_product_attention(queries, keys, values, visible, rate)
+    def forward(
+        self, states: Tensor, layout: Layout, context: Context, cache: KeyValuePool | None = None
+    ) -> Tensor:
+        """[tokens, dim] to [tokens, dim]. With a cache, each row has one token, its newest."""
+        # 1. The queries, keys and values, each [batch, heads, length, head_dim].
+        if self.is_self:
+            queries, keys, values = map(layout.split_heads, self._project(states))
+            if self.position_kind == "rotary":
+                queries = rotated(queries, context.positions)
+                keys = rotated(keys, context.positions)
+            if cache:
+                cache.append(keys, values)
         else:
-            distances = places - places[:, None] if context.distances is None else context.distances
-            weights = self.weights(queries @ keys.mT, queries, distances, visible)
-            mixed = self.with_relative_values(weights @ values, weights, distances)
+            queries = layout.split_heads(self.query(states))
+            if memory := context.memory:  # A cache already holds the source's keys and values.
+                keys = memory.layout.split_heads(self.key(memory.states))
+                values = memory.layout.split_heads(self.value(memory.states))
+
+        # 2. Each query's weighted sum of the values, [batch, heads, queries, head_dim].
+        has_position_terms = self.position_kind not in ("sinusoid", "rotary") or self.source_biases
+        if cache:
+            assert context.paths
+            queries = queries.contiguous()
+            weights = self.weights(context.paths.products(queries, cache.keys), queries, context)
+            mixed = context.paths.mixture(weights, cache.values)
+        elif states.is_cuda and not has_position_terms:
+            # On a CPU, this kernel's backward pass is slower than plain products.
+            rate = self.dropout.rate if self.training else 0.0
+            mixed = F.scaled_dot_product_attention(queries, keys, values, context.visible, rate)
+        else:
+            weights = self.weights(queries @ keys.mT, queries, context)
+            mixed = weights @ values
+        if self.position_kind == "relative":
+            relative_values = self._by_distance(self.relative_values, context)
+            mixed = mixed + torch.einsum("bhqk,qkd->bhqd", weights, relative_values)
         return self.output(layout.join_heads(mixed))
 
-    def at_places(self, heads: Tensor, places: Tensor) -> Tensor:
-        """Queries or keys, [..., places, head_dim], rotated if positions are rotary."""
-        return rotated(heads, places) if self.positions == "rotary" else heads
+    def _project(self, states: Tensor) -> tuple[Tensor, ...]:
+        if self.query_key_value is not None:
+            return self.query_key_value(states).chunk(3, -1)
+        return self.query(states), self.key(states), self.value(states)
 
-    def weights(
-        self, products: Tensor, queries: Tensor, distances: Tensor, visible: Tensor | None
-    ) -> Tensor:
-        """From query-key products, [batch, heads, queries, keys].
-
-        In self-attention, `distances` is key place minus query place, [queries, keys]. Towards the
-        source it comes from `source_distances`.
-        """
-        if self.positions == "relative":
-            keys = self._at(self.relative_keys, distances)
-            products = products + torch.einsum("bhqd,qkd->bhqk", queries, keys)
+    def weights(self, products: Tensor, queries: Tensor, context: Context) -> Tensor:
+        """Attention weights from query-key products. Both are [batch, heads, queries, keys]."""
+        if self.position_kind == "relative":
+            relative_keys = self._by_distance(self.relative_keys, context)
+            products = products + torch.einsum("bhqd,qkd->bhqk", queries, relative_keys)
         scores = products * self.head_dim**-0.5
-        if self.positions == "alibi":
-            scores = scores + alibi_bias(distances, self.heads)
-        if self.positions == "distance":
-            scores = scores + self.distance_bias(distances).to(scores.dtype)
-        for anchor, source_bias in enumerate(self.source_biases):
-            scores = scores + source_bias(distances[anchor]).to(scores.dtype)
-        if visible is not None:
-            scores = scores + torch.where(visible, 0.0, -math.inf).to(scores.dtype)
+        if context.distances is not None:
+            if self.position_kind == "alibi":
+                scores = scores + alibi_bias(context.distances, self.heads)
+            if self.position_kind == "distance":
+                scores = scores + self.distance_bias(context.distances).to(scores.dtype)
+            for anchor, source_bias in enumerate(self.source_biases):
+                scores = scores + source_bias(context.distances[anchor]).to(scores.dtype)
+        if context.visible is not None:
+            scores = scores + torch.where(context.visible, 0.0, -math.inf).to(scores.dtype)
         return self.dropout(_softmax(scores))
 
-    def with_relative_values(self, mixed: Tensor, weights: Tensor, distances: Tensor) -> Tensor:
-        """Add each distance's value vector (Shaw et al. 2018) to the attention's output."""
-        if self.positions != "relative":
-            return mixed
-        values = self._at(self.relative_values, distances)
-        return mixed + torch.einsum("bhqk,qkd->bhqd", weights, values)
+    def _by_distance(self, table: Tensor, context: Context) -> Tensor:
+        """The table's vector for each distance, [queries, keys, head_dim]."""
+        assert context.distances is not None
+        clamped = context.distances.clamp(-self.max_distance, self.max_distance)
+        return F.embedding(clamped + self.max_distance, table)
 
-    def _at(self, table: Tensor, distances: Tensor) -> Tensor:
-        return F.embedding(
-            distances.clamp(-self.max_distance, self.max_distance) + self.max_distance, table
-        )
+
+class LinearReLU(nn.Linear):
+    """A linear layer and a ReLU in one module, so that a predictor can fuse them."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return super().forward(values).relu_()
 
 
 class FeedForward(nn.Module):
@@ -219,7 +258,7 @@ class FeedForward(nn.Module):
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
-        self.expand = nn.Linear(recipe.dim, recipe.ff_dim)
+        self.expand = LinearReLU(recipe.dim, recipe.ff_dim)
         self.contract = nn.Linear(recipe.ff_dim, recipe.dim)
         self.dropout = Dropout(recipe.ff_dropout)
         if recipe.init == "small":
@@ -228,8 +267,15 @@ class FeedForward(nn.Module):
                 nn.init.zeros_(linear.bias)
 
     def forward(self, states: Tensor, layout: Layout) -> Tensor:
-        hidden = self.expand(states.flatten(0, -2)).relu_()
+        hidden = self.expand(states.flatten(0, -2))
         return self.contract(self.dropout(hidden, layout)).view(states.shape)
+
+
+class LayerCache(NamedTuple):
+    """A decoder layer's keys and values: those of the outputs so far, and those of the sources."""
+
+    target: KeyValuePool
+    source: KeyValuePool
 
 
 class Layer(nn.Module):
@@ -246,14 +292,27 @@ class Layer(nn.Module):
         self.around_feed = Residual(recipe)
 
     def forward(
-        self, stream: Tensor, layout: Layout, visible: Tensor, memory: Context | None = None
+        self,
+        stream: Tensor,
+        layout: Layout,
+        to_self: Context,
+        to_source: Context | None = None,
+        cache: LayerCache | None = None,
     ) -> Tensor:
-        """[tokens, dim] to [tokens, dim]. `memory` is the encoder's output."""
-        states = self.around_self.enter(stream)
-        update = self.self_attention(states, layout, Context(states, layout, visible))
+        """[tokens, dim] to [tokens, dim]."""
+        target_pool, source_pool = cache or (None, None)
+        update = self.self_attention(self.around_self.enter(stream), layout, to_self, target_pool)
         stream = self.around_self.leave(stream, update, layout)
-        if memory is not None:
-            update = self.cross_attention(self.around_cross.enter(stream), layout, memory)
+        if to_source is not None:
+            states = self.around_cross.enter(stream)
+            update = self.cross_attention(states, layout, to_source, source_pool)
             stream = self.around_cross.leave(stream, update, layout)
         update = self.feed_forward(self.around_feed.enter(stream), layout)
         return self.around_feed.leave(stream, update, layout)
+
+    def new_cache(self, memory: Tensor) -> LayerCache:
+        """A cache that holds the encoder's output, [tokens, dim], and no target token yet."""
+        attention = self.cross_attention
+        shape = (-1, attention.heads, attention.head_dim)
+        keys, values = attention.key(memory).view(shape), attention.value(memory).view(shape)
+        return LayerCache(KeyValuePool(keys[:0], values[:0]), KeyValuePool(keys, values))

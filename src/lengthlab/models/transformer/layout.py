@@ -4,7 +4,7 @@ Between layers a batch is [tokens, dim]. Two sentences of 3 and 1 tokens fill th
 [0, 1, 2, 3] of their 2 by 3 rectangle, and the positions [4, 5] are padding.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,46 +13,42 @@ from torch import Tensor
 from lengthlab.models.interface import ROW_MULTIPLE
 
 
-class _Move(NamedTuple):
-    """The new row i is the old row origins[i], or zeros if i is among the `blanks`."""
+class _Gather(torch.autograd.Function):
+    """`rows[there]`, whose gradient is `gradient[back]` with zeros at `blanks`.
 
-    origins: Tensor
-    blanks: Tensor | None = None
-
-    def __call__(self, rows: Tensor) -> Tensor:
-        moved = rows.index_select(0, self.origins)
-        return moved if self.blanks is None else moved.index_fill_(0, self.blanks, 0)
-
-
-class _Moved(torch.autograd.Function):
-    """The gradient is the move back, as none comes from padding. Autograd's own sums are slower."""
+    That holds as no gradient comes from padding. Autograd's own sums are slower.
+    """
 
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, there: _Move, back: _Move) -> Tensor:
-        ctx.back = back
-        return there(rows)
+    def forward(
+        ctx: Any, rows: Tensor, there: Tensor, back: Tensor, blanks: Tensor | None
+    ) -> Tensor:
+        ctx.back, ctx.blanks = back, blanks
+        return rows.index_select(0, there)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.back(gradient), None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        gradient = gradient.index_select(0, ctx.back)
+        if ctx.blanks is not None:
+            gradient.index_fill_(0, ctx.blanks, 0)
+        return gradient, None, None, None
 
 
 class _Slots:
-    """Row i belongs in slots[i], of `count` slots in all. The other slots are padding."""
+    """Moves row i to the slot slots[i] and back. The rest of the `count` slots are padding."""
 
     def __init__(self, slots: Tensor, count: int) -> None:
         row_of_slot = torch.full((count,), -1)
         row_of_slot[slots] = torch.arange(len(slots))
+        self.slots, self.padding = slots, (row_of_slot < 0).nonzero()[:, 0]
         # Padding repeats the first row. Zeros there would give NaN in a loss that normalises.
-        self._spread = _Move(row_of_slot.clamp(min=0))
-        self._spread_gradient = self._spread._replace(blanks=(row_of_slot < 0).nonzero()[:, 0])
-        self._collect = _Move(slots)
+        self.rows = row_of_slot.clamp(min=0)
 
     def spread(self, rows: Tensor) -> Tensor:
-        return _Moved.apply(rows, self._spread, self._collect)
+        return _Gather.apply(rows, self.rows, self.slots, None)
 
     def collect(self, slots: Tensor) -> Tensor:
-        return _Moved.apply(slots, self._collect, self._spread_gradient)
+        return _Gather.apply(slots, self.slots, self.rows, self.padding)
 
 
 class Layout:
@@ -65,9 +61,12 @@ class Layout:
         """`lengths` count the end token."""
         self.batch, self.length, self.heads = len(lengths), int(lengths.max()), heads
         kept = (np.arange(self.length) < lengths[:, None]).ravel()
-        # A CPU compiles kernels for each shape, so some padding stays, to round up the count.
-        padding, to_round_up = np.flatnonzero(~kept), -int(lengths.sum()) % ROW_MULTIPLE
-        kept[padding if keep_padding else padding[:to_round_up]] = True
+        if keep_padding:
+            kept[:] = True
+        else:
+            # A CPU compiles kernels for each shape, so some padding stays, to round up the count.
+            to_round_up = -int(lengths.sum()) % ROW_MULTIPLE
+            kept[np.flatnonzero(~kept)[:to_round_up]] = True
         self.first_tokens = kept.cumsum()[:: self.length] - 1  # where each sentence starts
 
         # Both stay None if the tokens fill the rectangle.
@@ -108,3 +107,24 @@ class Layout:
         if self._head_slots is None:
             return heads.transpose(1, 2).flatten(2)
         return self._head_slots.collect(heads.flatten(0, 2)).view(-1, self.heads * heads.size(3))
+
+
+class StepLayout(Layout):
+    """A step of cached decoding: one token for each row, so every move is only a view."""
+
+    skips_padding = False
+
+    def __init__(self, rows: int, heads: int) -> None:
+        self.batch, self.length, self.heads = rows, 1, heads
+
+    def tokens_of(self, rectangle: Tensor) -> Tensor:
+        return rectangle.squeeze(1)
+
+    def rectangle(self, tokens: Tensor) -> Tensor:
+        return tokens.unsqueeze(1)
+
+    def split_heads(self, tokens: Tensor) -> Tensor:
+        return tokens.view(self.batch, self.heads, 1, -1)
+
+    def join_heads(self, heads: Tensor) -> Tensor:
+        return heads.flatten(1)

@@ -1,7 +1,9 @@
 """One encoder-decoder Transformer whose settings cover both papers."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +15,16 @@ from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.models.devices import sent_to
-from lengthlab.models.trainable import Prediction
-from lengthlab.models.transformer.layers import Context, Dropout, Layer, ScaleNorm, scaled_to
+from lengthlab.models.trainable import Prediction, Trainable, with_mask
+from lengthlab.models.transformer.layers import (
+    Context,
+    Dropout,
+    Layer,
+    LayerCache,
+    Memory,
+    ScaleNorm,
+    scaled_to,
+)
 from lengthlab.models.transformer.layout import Layout
 from lengthlab.models.transformer.positions import Countdown, Lengths, sinusoids, source_distances
 
@@ -31,8 +41,7 @@ class Padded(NamedTuple):
 
     @classmethod
     def of(cls, sequences: Sequences, device: torch.device) -> "Padded":
-        tokens = torch.from_numpy(sequences.padded(EOS))
-        real = torch.arange(tokens.size(1)) <= torch.from_numpy(sequences.lengths)[:, None]
+        tokens, real = with_mask(sequences, EOS)
         return cls(sent_to(device, tokens), sent_to(device, real), sequences.lengths + 1)
 
 
@@ -45,9 +54,10 @@ class Tables(NamedTuple):
     bias: Tensor
 
 
-class Transformer(nn.Module):
-    """The source has `source_size` ids. The target has the first `target_size` of them."""
+class Transformer(Trainable):
+    """A Transformer that reads `source_size` ids, and writes the first `target_size` of them."""
 
+    recipe: Recipe
     end_token = EOS
     length_ratio: Tensor  # target tokens for each source token, if the recipe predicts lengths
 
@@ -65,39 +75,13 @@ class Transformer(nn.Module):
             self.source_embedding = self._table(source_size)
             self.target_embedding = self._table(target_size)
         self.dropout = Dropout(recipe.dropout)
-        self.encoder = nn.ModuleList(Layer(recipe, False) for _ in range(recipe.layers))
-        self.decoder = nn.ModuleList(Layer(recipe, True) for _ in range(recipe.layers))
-        self.encoder_norm, self.decoder_norm = (
-            ScaleNorm(recipe.dim) if recipe.norm == "pre-scale" else nn.Identity() for _ in range(2)
-        )
+        self.encoder: Any = nn.ModuleList(Layer(recipe, False) for _ in range(recipe.layers))
+        self.decoder: Any = nn.ModuleList(Layer(recipe, True) for _ in range(recipe.layers))
+        self.encoder_norm, self.decoder_norm = self._final_norm(), self._final_norm()
         if recipe.countdown:
             self.countdown = Countdown(recipe.dim, recipe.countdown_noise)
         if recipe.predicts_length:
             self.register_buffer("length_ratio", torch.ones(()))
-
-    def fit_length_ratio(self, pairs: Encoded, rows: np.ndarray | None = None) -> None:
-        """Take it from the training pairs, or from these rows of them."""
-        if self.recipe.predicts_length:
-            chosen = slice(None) if rows is None else rows
-            # End tokens count, so that empty sources have a ratio too.
-            source, target = (
-                side.lengths[chosen].mean() + 1 for side in (pairs.source, pairs.target)
-            )
-            self.length_ratio.fill_(float(target / source))
-
-    def predicted_lengths(self, source_lengths: Tensor) -> Lengths:
-        """From the sources alone. Their lengths, [batch], count the end token."""
-        if not self.recipe.predicts_length:
-            return Lengths(source_lengths, source_lengths)
-        output_lengths = (source_lengths * self.length_ratio).round().long()
-        return Lengths(source_lengths, output_lengths.clamp(min=1))
-
-    def _training_lengths(self, source: Padded, target: Padded) -> Lengths:
-        """The references' lengths, with noise, so that the model learns not to trust a count."""
-        source_lengths, exact = source.real.sum(1), target.real.sum(1)
-        most = self.recipe.countdown_noise
-        noise = torch.randint(-most, most + 1, exact.shape, device=exact.device)
-        return Lengths(source_lengths, (exact + noise).clamp(min=1))
 
     def _table(self, rows: int) -> nn.Parameter:
         table = torch.empty(rows, self.recipe.dim)
@@ -105,43 +89,89 @@ class Transformer(nn.Module):
             return nn.Parameter(table.uniform_(-0.01, 0.01))
         return nn.Parameter(table.normal_(std=self.recipe.dim**-0.5))
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
+    def _final_norm(self) -> nn.Module:
+        return ScaleNorm(self.recipe.dim) if self.recipe.norm == "pre-scale" else nn.Identity()
 
     def tables(self) -> Tables:
-        """Compute them once, and hand them to each call of the pass."""
+        """The embeddings and the output layer, to compute once and hand to each call of a pass."""
         if self.shared:
             unit = scaled_to(self.embedding, self.embedding.new_ones(()))
             return Tables(unit, unit, unit[: self.target_size], self.output_bias)
         target = self.target_embedding
         return Tables(self.source_embedding, target, target, target.new_zeros(self.target_size))
 
-    def embed(
+    def predict(self, sources: Sequences, targets: Sequences, for_loss: bool = True) -> Prediction:
+        with torch.autocast(self.device.type, enabled=False):
+            tables = self.tables()
+        source, target = Padded.of(sources, self.device), Padded.of(targets, self.device)
+        if for_loss and self.training and self.recipe.countdown:
+            lengths = self._noisy_lengths(source, target)
+        else:
+            lengths = self.predicted_lengths(source.real.sum(1))
+        return Prediction(self(source, target, tables, lengths), tables.weight, tables.bias)
+
+    def forward(self, source: Padded, target: Padded, tables: Tables, lengths: Lengths) -> Tensor:
+        """The states that predict each target token, [batch, length, dim]."""
+        memory, layout = self.encode(source, tables), self._layout(target)
+        positions = torch.arange(layout.length, device=self.device)
+        distances = positions - positions[:, None]
+        visible = distances <= 0
+        if self.recipe.window:
+            visible &= distances > -self.recipe.window
+        to_prefix = Context(positions, distances, visible)
+        to_source = Context(
+            positions,
+            self.source_distances(lengths, positions, memory.layout.length),
+            source.real[:, None, None, :],
+            memory,
+        )
+        previous = F.pad(target.tokens[:, :-1], (1, 0), value=self.start_token)
+        return self.decode(previous, layout, to_prefix, to_source, tables, lengths)
+
+    def encode(self, source: Padded, tables: Tables) -> Memory:
+        """The encoder's forward pass."""
+        layout = self._layout(source)
+        positions = torch.arange(layout.length, device=source.tokens.device)
+        to_self = Context(positions, positions - positions[:, None], source.real[:, None, None, :])
+        states = self._embed(source.tokens, SOURCE, tables, positions)
+        stream = layout.tokens_of(self.dropout(states))
+        for layer in self.encoder:
+            stream = layer(stream, layout, to_self)
+        return Memory(self.encoder_norm(stream), layout)
+
+    def decode(
         self,
         tokens: Tensor,
-        side: int,
+        layout: Layout,
+        to_prefix: Context,
+        to_source: Context,
         tables: Tables,
-        first_place: int = 0,
-        lengths: Lengths | None = None,
+        lengths: Lengths,
+        cache: Sequence[LayerCache] | None = None,
     ) -> Tensor:
-        """[batch, length] ids of one side to [batch, length, dim], with their positions.
+        """The decoder's forward pass: [batch, length] ids to [batch, length, dim].
 
-        The target's countdown needs `lengths`.
+        With a cache, `tokens` holds only each row's newest token, and the cache gains it.
         """
+        states = self._embed(tokens, TARGET, tables, to_prefix.positions)
+        if self.recipe.countdown:
+            states = states + self.countdown(lengths.output, to_prefix.positions)
+        stream = layout.tokens_of(self.dropout(states))
+        for index, layer in enumerate(self.decoder):
+            stream = layer(stream, layout, to_prefix, to_source, cache[index] if cache else None)
+        return layout.rectangle(self.decoder_norm(stream))
+
+    def _embed(self, tokens: Tensor, side: int, tables: Tables, positions: Tensor) -> Tensor:
+        """[batch, length] ids of one side to [batch, length, dim]."""
         if self.training and self.recipe.word_dropout:
             dropped = torch.rand(tokens.shape, device=tokens.device) < self.recipe.word_dropout
             tokens = tokens.masked_fill(dropped, UNK)
         states = F.embedding(tokens, tables[side]) * math.sqrt(self.recipe.dim)
         if self.shared:
             states = states + self.languages[side]
-        places = torch.arange(first_place, first_place + tokens.size(1), device=tokens.device)
         if self.recipe.positions == "sinusoid":
-            states = states + sinusoids(places, self.recipe)
-        if self.recipe.countdown and side == TARGET:
-            assert lengths
-            states = states + self.countdown(lengths.output, places)
-        return self.dropout(states)
+            states = states + sinusoids(positions, self.recipe)
+        return states
 
     def _layout(self, side: Padded) -> Layout:
         # On a GPU, further small kernels may cost more than the padding does. The compiler would
@@ -149,55 +179,48 @@ class Transformer(nn.Module):
         keep_padding = self.device.type != "cpu" or self.recipe.compile
         return Layout(side.lengths, self.recipe.heads, keep_padding)
 
-    def encode(
-        self, source: Padded, tables: Tables, layers: nn.ModuleList | None = None
-    ) -> Context:
-        """The encoder's output. `layers` stand in for its own."""
-        layout, visible = self._layout(source), source.real[:, None, None, :]
-        stream = layout.tokens_of(self.embed(source.tokens, SOURCE, tables))
-        for layer in layers or self.encoder:
-            stream = layer(stream, layout, visible)
-        return Context(self.encoder_norm(stream), layout, visible)
+    def source_distances(
+        self, lengths: Lengths, positions: Tensor, source_length: int
+    ) -> Tensor | None:
+        """What the source bias reads at these positions of the output. None if there is none."""
+        if self.recipe.source_bias == "none":
+            return None
+        source_positions = torch.arange(source_length, device=positions.device)
+        return source_distances(self.recipe.source_bias, lengths, positions, source_positions)
 
-    def source_distances(self, lengths: Lengths, places: Tensor, source_length: int) -> Tensor:
-        """What the source bias reads for these places of the output."""
-        source_places = torch.arange(source_length, device=places.device)
-        return source_distances(self.recipe.source_bias, lengths, places, source_places)
+    def fit_length_ratio(self, pairs: Encoded, rows: np.ndarray | None = None) -> None:
+        """Set the length ratio from the training pairs, or from these rows of them."""
+        if self.recipe.predicts_length:
+            chosen = slice(None) if rows is None else rows
+            # End tokens count, so that empty sources have a ratio too.
+            source = pairs.source.lengths[chosen].mean() + 1
+            target = pairs.target.lengths[chosen].mean() + 1
+            self.length_ratio.fill_(float(target / source))
 
-    def forward(
-        self, source: Padded, target: Padded, tables: Tables, lengths: Lengths | None = None
-    ) -> Tensor:
-        """The states that predict each target token, [batch, length, dim].
+    def predicted_lengths(self, source_lengths: Tensor) -> Lengths:
+        """The outputs' lengths as predicted from the sources', [batch], with the end token."""
+        if not self.recipe.predicts_length:
+            return Lengths(source_lengths, source_lengths)
+        output_lengths = (source_lengths * self.length_ratio).round().long()
+        return Lengths(source_lengths, output_lengths.clamp(min=1))
 
-        Unless `lengths` are given, they are predicted from the sources.
-        """
-        lengths = lengths or self.predicted_lengths(source.real.sum(1))
-        memory, layout = self.encode(source, tables), self._layout(target)
-        if self.recipe.source_bias != "none":
-            places = torch.arange(layout.length, device=self.device)
-            distances = self.source_distances(lengths, places, memory.layout.length)
-            memory = memory._replace(distances=distances)
-        previous = F.pad(target.tokens[:, :-1], (1, 0), value=self.start_token)
-        causal_mask = target.real.new_ones(layout.length, layout.length).tril()
-        if self.recipe.window:
-            causal_mask = causal_mask.triu(1 - self.recipe.window)
-        stream = layout.tokens_of(self.embed(previous, TARGET, tables, lengths=lengths))
-        for layer in self.decoder:
-            stream = layer(stream, layout, causal_mask, memory)
-        return layout.rectangle(self.decoder_norm(stream))
+    def _noisy_lengths(self, source: Padded, target: Padded) -> Lengths:
+        """The references' lengths, with noise, so that the model learns not to trust a count."""
+        source_lengths, exact = source.real.sum(1), target.real.sum(1)
+        most = self.recipe.countdown_noise
+        noise = torch.randint(-most, most + 1, exact.shape, device=exact.device)
+        return Lengths(source_lengths, (exact + noise).clamp(min=1))
 
-    def predict(self, sources: Sequences, targets: Sequences) -> Prediction:
-        """The pass that a loss goes on from. No other is told the references' lengths."""
-        with torch.autocast(self.device.type, enabled=False):
-            tables = self.tables()
-        source, target = Padded.of(sources, self.device), Padded.of(targets, self.device)
-        is_told = self.training and self.recipe.countdown
-        lengths = self._training_lengths(source, target) if is_told else None
-        return Prediction(self(source, target, tables, lengths), tables.weight, tables.bias)
 
-    def score(self, sources: Sequences, targets: Sequences) -> Tensor:
-        """Teacher-forced log-probabilities, [batch, length], with EOS, and 0 for padding."""
-        target, tables = Padded.of(targets, self.device), self.tables()
-        states = self(Padded.of(sources, self.device), target, tables)
-        log_probs = F.linear(states, tables.weight, tables.bias).log_softmax(-1)
-        return log_probs.gather(2, target.tokens[..., None])[..., 0].masked_fill(~target.real, 0)
+def compile_layers(model: Transformer) -> None:
+    """Make the model's layers train through torch.compile, in place."""
+    compiled = torch.compile(Layer.forward, dynamic=True)
+
+    def forward(layer: Layer, *inputs: Any) -> Tensor:
+        # Dev checks are too short to repay a compilation of their own.
+        if torch.is_grad_enabled():
+            return compiled(layer, *inputs)
+        return Layer.forward(layer, *inputs)
+
+    for layer in [*model.encoder, *model.decoder]:
+        layer.forward = partial(forward, layer)

@@ -18,7 +18,7 @@ def _angles(positions: Tensor, count: int, span: int) -> Tensor:
 
 
 def sinusoids(positions: Tensor, shape: Architecture) -> Tensor:
-    """[positions, dim]"""
+    """Sinusoidal position vectors (Vaswani et al. 2017), [positions, dim]."""
     half = shape.dim // 2
     shifted = positions + shape.first_position
     if shape.sinusoid_layout == "halves":
@@ -38,7 +38,7 @@ def rotated(vectors: Tensor, positions: Tensor) -> Tensor:
 
 
 def alibi_bias(distances: Tensor, heads: int) -> Tensor:
-    """[heads, queries, keys] (Press et al. 2022), the same to the left and to the right."""
+    """ALiBi (Press et al. 2022), the same to the left and the right: [heads, queries, keys]."""
     slopes = 2.0 ** (torch.arange(1, heads + 1, device=distances.device) * (-8 / heads))
     return -slopes[:, None, None] * distances.abs()
 
@@ -46,7 +46,7 @@ def alibi_bias(distances: Tensor, heads: int) -> Tensor:
 # Adam moves a weight by about the learning rate an update. Unscaled, a bias would need thousands
 # of updates to outweigh a long sentence's many far keys.
 _BIAS_SCALE = 8.0
-# How many distances `source_distances` gives for each pair of places.
+# How many distances `source_distances` gives for each pair of positions.
 SOURCE_ANCHORS = {"none": 0, "proportional": 1, "both-ends": 2}
 
 
@@ -76,28 +76,33 @@ class Lengths(NamedTuple):
     output: Tensor  # as expected: only training may take it from the reference
 
     def take(self, rows: Tensor) -> "Lengths":
-        return Lengths(self.source[rows], self.output[rows])
+        return Lengths(self.source.index_select(0, rows), self.output.index_select(0, rows))
 
 
-def source_distances(kind: str, lengths: Lengths, places: Tensor, source_places: Tensor) -> Tensor:
-    """From the output's places to the source's, [anchors, batch, places, source places]."""
-    source, output = (each[:, None, None] for each in lengths)  # [batch, 1, 1]
-    places = places[:, None]
+def source_distances(
+    kind: str, lengths: Lengths, positions: Tensor, source_positions: Tensor
+) -> Tensor:
+    """How far each source position is from where each output position is expected to look.
+
+    The result is [anchors, batch, positions, source positions].
+    """
+    source, output = lengths.source[:, None, None], lengths.output[:, None, None]
+    positions = positions[:, None]
     if kind == "proportional":
-        # Place 3 of 6 expects place 5 of 10. Rounded in integers, so that all devices agree.
-        expected = (2 * places * source + output) // (2 * output)
-        return (source_places - expected)[None]
-    from_start = source_places - places
-    from_end = (source - 1 - source_places) - places
+        # Position 3 of 6 expects position 5 of 10. Rounded in integers, so that all devices agree.
+        expected = (2 * positions * source + output) // (2 * output)
+        return (source_positions - expected)[None]
+    from_start = source_positions - positions
+    from_end = (source - 1 - source_positions) - positions
     return torch.stack([from_start.expand_as(from_end), from_end])
 
 
-# Further from the end, all places look alike, so the model cannot learn how long outputs are.
+# Further from the end, all positions look alike, so the model cannot learn how long outputs are.
 _MOST_LEFT, _MOST_OVERDUE = 6, 3
 
 
 class Countdown(nn.Module):
-    """A learned vector for each count, on the scale of a token's embedding."""
+    """A learned vector for each number of tokens left, on the scale of a token's embedding."""
 
     def __init__(self, dim: int, noise: int) -> None:
         super().__init__()
@@ -105,8 +110,8 @@ class Countdown(nn.Module):
         self.most_overdue = min(noise, _MOST_OVERDUE)
         self.table = nn.Parameter(torch.randn(_MOST_OVERDUE + 1 + _MOST_LEFT, dim) * dim**-0.5)
 
-    def forward(self, lengths: Tensor, places: Tensor) -> Tensor:
-        """Expected lengths with the end token, [batch], give [batch, places, dim]."""
-        left = lengths[:, None] - 1 - places  # 0 where the end token is due
+    def forward(self, lengths: Tensor, positions: Tensor) -> Tensor:
+        """Expected lengths with the end token, [batch], give [batch, positions, dim]."""
+        left = lengths[:, None] - 1 - positions  # 0 where the end token is due
         rows = left.clamp(-self.most_overdue, _MOST_LEFT) + _MOST_OVERDUE
         return F.embedding(rows, self.table * math.sqrt(self.table.size(1)))

@@ -1,1 +1,1 @@
-"""Training objectives, one file for each. Importing them needs no torch."""
+"""Training objectives. Importing them needs no torch."""
