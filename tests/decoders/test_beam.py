@@ -3,7 +3,9 @@ import torch
 from support.decoding import best_outputs
 from support.tables import EOS, Table, sources
 
+from lengthlab import LengthlabError, Model, decoder
 from lengthlab.decoders.beam import Beam, CandidateFinder
+from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.search import Extensions, Frontier
 
 ROWS, SOURCES = sources(25)
@@ -131,3 +133,16 @@ def test_candidates_are_the_head_of_a_full_sort(outputs, k):
         listed = zip(*(column[sentence].tolist() for column in columns), strict=True)
         possible = [entry for entry in listed if entry[0] > -torch.inf]
         assert possible == sorted(everything, reverse=True)[: 2 * k]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [({"split": True}, "only as a study's remedy"), ({"tune_reward": [0, 1]}, "no dev set")],
+)
+def test_a_function_decoder_is_refused_a_beam_that_needs_text_or_dev(settings, cause):
+    def mine(decode):
+        return decode("beam", **settings)[0]
+
+    task = DecodeTask(Model(None, Table()), SOURCES)
+    with pytest.raises(LengthlabError, match=cause):
+        list(decoder.from_function(mine)(kind="mine").run(task))
