@@ -13,7 +13,7 @@ from lengthlab.corpus.pairs import read_pairs
 from lengthlab.decoders.beam import Beam
 from lengthlab.pipeline.plan import Plan
 from lengthlab.store.artifact import Job
-from lengthlab.training.losses.early_end import EarlyEnd
+from lengthlab.training.losses.cross_entropy import EarlyEnd
 from lengthlab.training.schedule import Progress, stop_reason
 
 

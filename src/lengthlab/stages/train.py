@@ -146,8 +146,7 @@ class TrainedModel(Artifact, PlannedModel):
         from lengthlab.models.devices import card_share, once_it_fits
         from lengthlab.training.checkpoint import OPTIMISER_FILE, Checkpoint, save_optimiser
         from lengthlab.training.schedule import stop_reason
-        from lengthlab.training.sizes import warn_of_long_pair
-        from lengthlab.training.trainer import Trainer
+        from lengthlab.training.trainer import Trainer, warn_of_long_pair
 
         if not len(Encoded.open(self.data.folder)):
             write_json(job.output / "model.json", {"gap": "no training pair has this length"})
