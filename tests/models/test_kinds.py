@@ -5,7 +5,7 @@ import torch
 from support.project import Project
 
 from lengthlab import LengthlabError
-from lengthlab.config.recipes import CommonRecipe
+from lengthlab.config.recipes import RecipeWithoutTraining
 from lengthlab.measures.interface import Measure
 from lengthlab.models.opening import ModelKind, model_kinds
 from lengthlab.pipeline.plan import Plan
@@ -35,9 +35,8 @@ class Copier:
 
 @pytest.fixture
 def echo():
-    class EchoRecipe(CommonRecipe):
+    class EchoRecipe(RecipeWithoutTraining):
         echo: int
-        max_checks: None = None
 
     class Echo(ModelKind):
         name, recipe_class, uses_gpu = "echo", EchoRecipe, False
@@ -85,3 +84,10 @@ def test_a_model_that_gives_only_text_refuses_at_planning_what_needs_more(echo, 
         _ = Plan(config).decodes
     with pytest.raises(LengthlabError, match=r"the measure surprise.* needs log-probabilities"):
         Score(decode, (Surprise(kind="surprise"),))
+
+
+@pytest.mark.usefixtures("echo")
+def test_a_kind_that_never_trains_refuses_a_budget(config):
+    config["recipes"]["toy"]["max_steps"] = 5
+    with pytest.raises(LengthlabError, match="max_steps has no effect"):
+        Plan(config)

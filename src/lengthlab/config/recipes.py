@@ -157,6 +157,18 @@ class CommonRecipe(Settings):
         return self.model_validate({**written, **changes})
 
 
+class RecipeWithoutTraining(CommonRecipe):
+    """The base for a kind of model that never trains. Only the search settings apply to it."""
+
+    max_checks: Positive | None = None
+
+    @model_validator(mode="after")
+    def _has_no_training_settings(self) -> Self:
+        if idle := self.model_fields_set & _TRAINING_KEYS:
+            raise ValueError(f"{min(idle)} has no effect, as this kind of model never trains")
+        return self
+
+
 class Recipe(CommonRecipe, Architecture):
     """A Transformer to train from scratch. The defaults are the `without-tears` recipe."""
 

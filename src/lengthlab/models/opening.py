@@ -71,7 +71,7 @@ class ModelKind(ABC):
     @classmethod
     def settings_of(cls, recipe: Any) -> dict[str, Any] | None:
         """The settings that opening it needs, as `files.settings`. They enter fingerprints."""
-        return recipe.resolved(*(type(recipe).model_fields.keys() - CommonRecipe.model_fields))
+        return dict(recipe.model_dump(mode="json", exclude=set(CommonRecipe.model_fields)))
 
     @classmethod
     def parameters(cls, recipe: Any, pieces: int) -> int:
