@@ -1,9 +1,10 @@
 PYTHON ?= python3
 CORES ?= all
+CONFIG ?= configs/europarl.yaml
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install run test test-slow lint gpu-check bench bench-scale
+.PHONY: install run test test-slow lint gpu-check bench bench-gpu bench-scale
 
 install: .venv/installed
 
@@ -39,6 +40,9 @@ bench: install
 	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
 	$(BIN)/python benchmarks/speed.py $(if $(MIRROR),--mirror "$(MIRROR)")
 	$(BIN)/python benchmarks/limits.py
+
+bench-gpu: install
+	$(BIN)/python benchmarks/gpu_speed.py "$(CONFIG)" $(if $(REHEARSE),--rehearse)
 
 bench-scale: install
 	$(BIN)/python benchmarks/preparation.py

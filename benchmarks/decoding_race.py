@@ -7,13 +7,16 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import torch
 from timing import OURS, compared, fastest, race
 
+from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.sample import Sample
 from lengthlab.models.interface import Predictor
 from lengthlab.models.teacher_forcing import teacher_forced
+from lengthlab.models.transformer.network import EOS, Transformer
 
 # Past these limits a float32 peer is doing some other search, and its time says nothing.
 _MOST_OUTPUTS_CHANGED = 0.01
@@ -38,10 +41,22 @@ class Load(NamedTuple):
     trial_sentences: int | None = None  # it chooses on so many of them; None is all
 
 
+def endless_model(recipe: Recipe, source_size: int, target_size: int, device: str) -> Transformer:
+    """Random weights that never end a sentence, so that every output has the same length."""
+    torch.manual_seed(0)
+    model = Transformer(recipe, source_size, target_size)
+    model.output_bias.data[EOS] = -100
+    return model.to(device).eval()
+
+
 def decoding_race(
-    predictor: Predictor, peers: Sequence[Peer], test: Sequences, load: Load
+    predictor: Predictor,
+    peers: Sequence[Peer],
+    test: Sequences,
+    load: Load,
+    same_weights: bool = True,
 ) -> Iterator[dict[str, Any]]:
-    """A row for each peer."""
+    """A row for each peer. One with other weights must write outputs of the same lengths."""
     decoder, sources = load.decoder, test.take(np.arange(load.sentences))
     trial = sources.take(np.arange(load.trial_sentences or load.sentences))
     outputs: dict[str, list[Sequence[int]]] = {}
@@ -63,7 +78,9 @@ def decoding_race(
     times = race(sides)
     for name, peer in named.items():
         row = compared(times, name, len(outputs[OURS]))
-        if isinstance(decoder, Beam):
+        if not same_weights:
+            agrees = list(map(len, outputs[OURS])) == list(map(len, outputs[name]))
+        elif isinstance(decoder, Beam):
             changed = outputs_changed(outputs[OURS], outputs[name])
             row |= {"outputs_changed": changed, "outputs_compared": len(sources)}
             agrees = changed <= math.ceil(_MOST_OUTPUTS_CHANGED * len(sources))

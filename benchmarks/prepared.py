@@ -1,10 +1,11 @@
-"""The trained models that the benchmarks run."""
+"""The text and the trained models that the benchmarks run on."""
 
 import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -17,10 +18,15 @@ def prepared_plan(mirror: str | None) -> Plan:
     config["studies"]["continuum"] |= {"percents": [10, 100], "label_smoothing": [0], "seeds": [1]}
     plan = Plan(config)
     needed = [artifact.path for artifact in (*plan.models, plan.decodes[0].test.encoded)]
+    make_missing(config, needed)
+    return plan
+
+
+def make_missing(config: dict[str, Any], needed: list[str]) -> None:
+    """Run the workflow for these files, unless they all exist."""
     if not all(Path(path).exists() for path in needed):
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
             json.dump(config, file)
             file.flush()
             options = ["--cores", "all", "--configfile", file.name]
             subprocess.run([sys.executable, "-m", "snakemake", *needed, *options], check=True)
-    return plan

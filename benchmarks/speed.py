@@ -1,4 +1,4 @@
-"""Time lengthlab beside its peers on one thread, and write results/benchmarks.csv."""
+"""Time lengthlab beside its peers on one CPU thread, for results/benchmarks.csv."""
 
 import argparse
 import sys
@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from ctranslate import CTranslate2, convert_pretrained, convert_transformer
-from decoding_race import Load, Peer, decoding_race
+from decoding_race import Load, Peer, decoding_race, endless_model
 from generating import Generate
 from prepared import prepared_plan
-from timing import seconds
+from timing import seconds, show_rows, store_rows
 from training_race import training_race
 
 from lengthlab.config.pretrained import Prompting
@@ -33,11 +32,11 @@ from lengthlab.models.opening import open_folder
 from lengthlab.models.pretrained.hub import fetch_snapshot
 from lengthlab.models.pretrained.opening import open_framing, open_predictor
 from lengthlab.models.teacher_forcing import teacher_forced
-from lengthlab.models.transformer.network import EOS, Transformer
+from lengthlab.models.transformer.network import Transformer
 from lengthlab.models.transformer.predictor import TransformerPredictor
 from lengthlab.pipeline.plan import Plan
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DEVICE = "cpu"  # gpu_speed.py has loads that fill a card
 # For each task, what times it and gives its rows.
 Tasks = dict[str, Callable[[], Iterable[dict[str, Any]]]]
 
@@ -71,14 +70,6 @@ PRETRAINED = {
 }
 
 
-def paper_model() -> Transformer:
-    """Random weights that never end a sentence, so that every output has the same length."""
-    torch.manual_seed(0)
-    model = Transformer(Recipe(), 10_200, 7_000)
-    model.output_bias.data[EOS] = -100
-    return model.to(DEVICE).eval()
-
-
 def checked_peers(
     predictor: Predictor, folder: Path, sources: Sequences, targets: Sequences, **spelling: Any
 ) -> list[Peer]:
@@ -100,7 +91,7 @@ def transformer_tasks(size: str, plan: Plan) -> Tasks:
     model, open_model = (
         (full.predictor.model, truncated.predictor.model)
         if size == "small"
-        else (paper_model(),) * 2
+        else (endless_model(Recipe(), 10_200, 7_000, DEVICE),) * 2
     )
 
     @cache
@@ -132,7 +123,7 @@ def pretrained_tasks(size: str, plan: Plan) -> Tasks:
     predictor = open_predictor(folder, framing, DEVICE, "float32", trust_code=False)
     german, english = zip(*plan.decodes[0].test.pairs(), strict=True)
     sources = Sequences.of(list(map(framing.source_ids, english)))
-    peers: list[Peer] = [Generate(folder, framing, DEVICE)]
+    peers: list[Peer] = [Generate.of_pretrained(folder, framing, DEVICE)]
     if not framing.is_decoder_only:
         with tempfile.TemporaryDirectory() as temporary:
             convert_pretrained(folder, converted := Path(temporary) / "model")
@@ -169,19 +160,16 @@ def main() -> None:
     options = parser.parse_args()
     plan = prepared_plan(options.mirror)
     torch.set_num_threads(1)
-    device = torch.cuda.get_device_name() if DEVICE == "cuda" else "cpu"
     rows = []
     for size in options.models or LOADS:
         tasks = (pretrained_tasks if size in PRETRAINED else transformer_tasks)(size, plan)
         for task in (each for each in tasks if each in (options.tasks or tasks)):
             for row in tasks[task]():
-                rows.append({"task": task, "model": size, "device": device, **row})
+                rows.append({"task": task, "model": size, "device": DEVICE, **row})
                 print(f"{size} {task}: {row['speedup']:.2f} times {row['peer']}", flush=True)
-    table = pd.DataFrame(rows)
-    table = table.astype({name: "Int64" for name in table if name.startswith("outputs_")})
-    print(table.round(2).to_string(index=False))
+    show_rows(rows)
     if not (options.models or options.tasks):
-        table.to_csv("results/benchmarks.csv", index=False, float_format="%.2f")
+        store_rows(rows)
         print(f"Scoring samples takes {scoring_share(plan):.1%} of the time to draw them")
 
 

@@ -1,16 +1,19 @@
-"""Side-by-side timing."""
+"""Side-by-side timing, and the table that it fills."""
 
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from statistics import median
 from typing import Any, TypeVar
 
+import pandas as pd
 import torch
 
 Work = Callable[[], object]
 Key = TypeVar("Key")
 OURS = "lengthlab"
 ROUNDS = 3
+TABLE = Path("results/benchmarks.csv")
 
 
 def seconds(work: Work) -> float:
@@ -47,3 +50,20 @@ def compared(times: Mapping[str, list[float]], peer: str, units: int) -> dict[st
         "speedup_low": min(ratios),
         "speedup_high": max(ratios),
     }
+
+
+def _with_whole_counts(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype({name: "Int64" for name in table if name.startswith("outputs_")})
+
+
+def show_rows(rows: list[dict[str, Any]]) -> None:
+    print(_with_whole_counts(pd.DataFrame(rows)).round(2).to_string(index=False))
+
+
+def store_rows(rows: list[dict[str, Any]], path: Path = TABLE) -> None:
+    """Replace the stored rows of this device, and keep those of any other."""
+    table = pd.DataFrame(rows)
+    if path.exists():
+        stored = pd.read_csv(path)
+        table = pd.concat([stored[~stored["device"].isin(table["device"])], table])
+    _with_whole_counts(table).to_csv(path, index=False, float_format="%.2f")
