@@ -40,7 +40,8 @@ def races(
     model: Transformer, train: Encoded, test: Encoded, updates: int, loads: dict[str, Load]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each task and its row."""
-    yield "train", training_race(model, train, updates)
+    for dtype in (torch.bfloat16, torch.float32):
+        yield "train", training_race(model, train, updates, peer_dtype=dtype)
     predictor, peer = TransformerPredictor(model), EndlessMarian(model)
     for task, load in loads.items():
         load = load._replace(sentences=min(load.sentences, len(test)))

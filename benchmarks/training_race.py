@@ -21,9 +21,16 @@ from lengthlab.training.trainer import Trainer
 
 
 def training_race(
-    like: Transformer, data: Encoded, updates: int, compiled: bool = False
+    like: Transformer,
+    data: Encoded,
+    updates: int,
+    compiled: bool = False,
+    peer_dtype: torch.dtype | None = None,
 ) -> dict[str, Any]:
-    """Both sides start from new weights, and get the first batches of the recipe's epoch."""
+    """Both sides start from new weights, and get the first batches of the recipe's epoch.
+
+    With no `peer_dtype`, Marian gets the faster of float32 and what we train in.
+    """
     recipe = like.recipe.amended({"compile": compiled})
     rows = epoch_batches(pair_sizes(data), recipe.batch_tokens, 0, 0)[:updates]
     batches = list(map(data.take, rows))
@@ -40,11 +47,12 @@ def training_race(
         for batch in own:
             peer.update(batch)
 
+    dtypes = {peer_dtype} if peer_dtype else {torch.float32, trainer.dtype}
     peers = {
         f"Marian ({attention}, {str(dtype).removeprefix('torch.')})": MarianTrainer(
             model, attention, dtype
         )
-        for attention, dtype in product(("eager", "sdpa"), {torch.float32, trainer.dtype})
+        for attention, dtype in product(("eager", "sdpa"), dtypes)
     }
     for peer in peers.values():
         # The first update makes Adam's moments, and bfloat16 compiles kernels for each shape.
