@@ -31,9 +31,9 @@ recipes:
     batch_tokens: 8192
     max_pieces: 150
     adam_betas: [0.9, 0.98]
-    learning_rate: 7.0e-4
+    learning_rate: 1.0e-3
     schedule: linear
-    warmup_steps: 1000
+    warmup_steps: 800
     max_steps: 5000
     dev_metric: perplexity
 
