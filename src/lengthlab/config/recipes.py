@@ -122,6 +122,11 @@ class CommonRecipe(Settings):
             raise ValueError("learning_rate is under min_rate, so training would stop at once")
         return self
 
+    @classmethod
+    def training_keys(cls) -> set[str]:
+        """The keys that only a model that trains has a use for."""
+        return set(CommonRecipe.model_fields) - set(cls.search_keys)
+
     @property
     def trains(self) -> bool:
         """Whether it has a budget for training."""
@@ -164,7 +169,7 @@ class RecipeWithoutTraining(CommonRecipe):
 
     @model_validator(mode="after")
     def _has_no_training_settings(self) -> Self:
-        if idle := self.model_fields_set & _TRAINING_KEYS:
+        if idle := self.model_fields_set & self.training_keys():
             raise ValueError(f"{min(idle)} has no effect, as this kind of model never trains")
         return self
 
@@ -317,8 +322,7 @@ class PretrainedRecipe(CommonRecipe, Prompting):
 
     @model_validator(mode="after")
     def _trains_if_told_how(self) -> Self:
-        training_keys = set(CommonRecipe.model_fields) - set(self.search_keys)
-        idle = training_keys & set(self.departures())
+        idle = self.training_keys() & set(self.departures())
         if idle and not self.trains:
             raise ValueError(
                 f"{min(idle)} has no effect without a budget; to fine-tune, "
