@@ -5,7 +5,7 @@ import sys
 import zipfile
 
 import pytest
-from support.project import REPOSITORY, Project
+from support.project import REPOSITORY
 
 from lengthlab import LengthlabError
 from lengthlab.installed import init_project
@@ -23,18 +23,8 @@ def test_both_papers_plan_together_without_torch_or_any_data(tmp_path):
     init_project(tmp_path / "project")
     papers = ("riley-chiang", "string-editing", "varis-bojar")
     configs = [f"configs/{name}.yaml" for name in papers]
-    command = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        "-n",
-        "-q",
-        "rules",
-        "--configfile",
-        *configs,
-        "--config",
-        "name=papers",
-    ]
+    dry_run = ["-n", "-q", "rules", "--config", "name=papers", "--configfile", *configs]
+    command = [sys.executable, "-m", "snakemake", *dry_run]
     env = {**os.environ, "PYTHONPATH": str(tmp_path)}
     done = subprocess.run(
         command, cwd=tmp_path / "project", env=env, capture_output=True, text=True, check=True
@@ -45,26 +35,36 @@ def test_both_papers_plan_together_without_torch_or_any_data(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_wheel_runs_a_study_outside_the_checkout(tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, REPOSITORY],
-        check=True,
-    )
+def test_the_wheel_finishes_a_study_outside_the_checkout(project, tmp_path):
+    build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, REPOSITORY]
+    subprocess.run(build, check=True)
     [wheel] = tmp_path.glob("*.whl")
+    site, source = tmp_path / "site", REPOSITORY / "src"
     with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(tmp_path / "site")
-    assert compileall.compile_dir(tmp_path / "site", quiet=1)  # as pip does
-    env = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+        archive.extractall(site)
+    needed = [path.relative_to(source) for path in (*source.rglob("*.py"), *source.rglob("*.html"))]
+    assert needed and [path for path in needed if not (site / path).exists()] == []
+    assert compileall.compile_dir(site / "lengthlab/files", quiet=1)  # as pip does
+
+    env = {**os.environ, "PYTHONPATH": str(site)}
+
+    def python(*arguments):
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, cwd=project.folder, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
     program = "import lengthlab.cli as cli; print(cli.__file__); cli.main()"
-    done = subprocess.run(
-        [sys.executable, "-c", program, "init", tmp_path / "new"],
-        env=env,
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert done.stdout.startswith(str(tmp_path / "site"))
-    assert not list(tmp_path.glob("new/**/*.pyc"))
-    project = Project.with_own_files(tmp_path / "new")
-    project.run("-s", project.folder / "Snakefile", env=env)
+    assert python("-c", program, "init", ".").startswith(str(site))
+    assert not list(project.folder.rglob("*.pyc"))
+    snakemake = ["-m", "snakemake", "--cores", "2", "--configfile", "mine.yaml"]
+    console = python(*snakemake)
+    assert "(100%) done" in console and "rule report:" not in console
     assert "figure-02-bleu" in (project.results / "report.html").read_text()
+
+    # The findings come last even if the profile does not ask for the logger plug-in.
+    (project.folder / "profiles/default/config.yaml").write_text("rerun-triggers: [mtime]")
+    older_console = python(*snakemake, "--forcerun", "report")
+    assert "rule report:" in older_console
+    for text in (console, older_console):
+        assert text.endswith(f"\nReport: {project.results / 'report.html'}\n")

@@ -15,6 +15,8 @@ import sacrebleu
 import yaml
 from support.hub import local_hub
 from support.pretrained import save_tiny
+from support.project import FRESH, lengthlab_command
+from support.warm import warm_python
 
 import lengthlab
 from lengthlab.corpus.generated import generated_pairs
@@ -28,19 +30,21 @@ pytestmark = pytest.mark.slow
 
 PAIRS = list(generated_pairs(42, 3))
 WORD_SALAD = [word for _, target in generated_pairs(200, 9) for word in target.split()]
-LENGTHLAB = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
 
 
 class Probe:
     def __init__(self, folder, hub, env):
         self.folder, self.hub, self.env = folder, hub, env
+        # These are read at import, so the warm Python must start with them.
+        self.python = warm_python(**{key: env[key] for key in ("HF_ENDPOINT", "HF_HOME")})
         self.results = folder / "my out/results/probe"
         for name, lines in zip(("my.de", "my.en"), zip(*PAIRS, strict=True), strict=True):
             (folder / name).write_text("\n".join(lines) + "\n")
 
-    def command(self, *more, model="lab/model", out="my out"):
+    def command(self, *more, model="lab/model", out="my out", python=None):
         options = ["--src", "my.de", "--src-lang", "de", "--lang", "en", "--out", out]
-        return [*LENGTHLAB, "probe", model, *options, "--max-length", "8", *more]
+        options += ["--max-length", "8", *more]
+        return lengthlab_command("probe", model, *options, python=python or self.python)
 
     def run(self, *more, **options):
         command = self.command(*more, **options)
@@ -83,10 +87,10 @@ def test_joins_cover_the_same_sentences_and_score_as_sacrebleu_does(probe):
         outputs = run.outputs(decoder="beam-4", join=join)
         assert len(outputs) == inputs
         assert " ".join(outputs["source"]) == " ".join(source for source, _ in PAIRS)
-        own = where(run.scores, decoder="beam-4", join=join, slice="all").set_index("metric")
+        scores = where(run.scores, decoder="beam-4", join=join, slice="all").set_index("metric")
         expected = sacrebleu.corpus_chrf(list(outputs["text"]), [list(outputs["reference"])])
-        assert own["value"]["chrf"] == pytest.approx(expected.score)
-        assert own["low"]["chrf"] < own["value"]["chrf"] < own["high"]["chrf"]
+        assert scores["value"]["chrf"] == pytest.approx(expected.score)
+        assert scores["low"]["chrf"] < scores["value"]["chrf"] < scores["high"]["chrf"]
     assert set(run.scores["view"]) == {"full"}
     assert len(run.model().score("a", "b")) > 1
 
@@ -103,7 +107,7 @@ def test_running_it_again_does_nothing_and_keeps_its_revision(probe):
     shutil.rmtree(probe.results / "pins")
     assert probe.usual().stdout == probe.done.stdout
     assert json.loads(origin.read_text())["revision"] == probe.commit
-    assert decodes == {path: path.stat().st_mtime for path in decodes}
+    assert decodes and decodes == {path: path.stat().st_mtime for path in decodes}
 
 
 def test_a_pin_that_would_mix_two_revisions_is_refused(probe):
@@ -155,7 +159,7 @@ def alive(processes):
 
 
 def test_stopping_the_command_stops_its_jobs(probe):
-    command = probe.command(model="tiny", out="stopped")
+    command = probe.command(model="tiny", out="stopped", python=FRESH)
     with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
         assert "steps done" in running.stderr.readline()
         started = running.children(recursive=True)
@@ -165,7 +169,7 @@ def test_stopping_the_command_stops_its_jobs(probe):
 
 
 def test_killing_the_command_ends_its_jobs(probe):
-    command = probe.command(model="tiny", out="killed")
+    command = probe.command(model="tiny", out="killed", python=FRESH)
     with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
         assert "steps done" in running.stderr.readline()
         started = running.children(recursive=True)
@@ -176,7 +180,7 @@ def test_killing_the_command_ends_its_jobs(probe):
     left = alive(started)
     for process in left:
         process.kill()
-    assert left == []
+    assert started and not left
 
 
 def test_an_edited_config_is_never_replaced(probe, tmp_path):
@@ -194,9 +198,9 @@ def test_without_references_length_is_measured_against_the_source(probe):
     run = lengthlab.load(probe.folder / "no references/results/probe")
     assert not {"bleu", "chrf", "accuracy"} & set(run.scores["metric"])
     assert "reference" not in set(run.scores["decoder"])
-    own = where(run.scores, decoder="beam-1", join=1, slice="all").set_index("metric")["value"]
+    scores = where(run.scores, decoder="beam-1", join=1, slice="all").set_index("metric")["value"]
     source_words = np.mean([len(source.split()) for source, _ in PAIRS])
-    assert own["length_ratio"] == pytest.approx(own["length"] / source_words)
+    assert scores["length_ratio"] == pytest.approx(scores["length"] / source_words)
 
 
 @contextmanager
@@ -210,7 +214,8 @@ def results_of(probe):
 def test_an_interval_needs_ten_inputs(probe, inputs, has_interval):
     with results_of(probe) as results:
         results.statistics = {
-            key: select(own, np.arange(inputs)) for key, own in results.statistics.items()
+            key: select(statistics, np.arange(inputs))
+            for key, statistics in results.statistics.items()
         }
         scores = where(results.scores, metric="length", slice="all")
     assert set(scores["low"].notna()) == {has_interval}
@@ -258,7 +263,7 @@ def test_a_clear_fall_of_about_the_tolerance_is_not_called_unclear(probe):
 
 
 def test_a_collapse_is_shown_even_with_too_few_inputs_to_judge_it(probe, monkeypatch):
-    for module in ("joins", "findings"):
+    for module in ("diagnosis", "findings"):
         monkeypatch.setattr(f"lengthlab.studies.probe.{module}.LEAST_INPUTS", 20)
     text = planted(probe, (1, 1, 0.2), noise=0)
     assert "is 0.20 at n = 4, but there are too few inputs to judge that: it takes 80 " in text
@@ -308,8 +313,8 @@ def test_only_a_model_that_does_its_task_gets_findings(probe, tmp_path, written,
     with results_of(copy) as results:
         for statistics in results.statistics.values():
             statistics["empty"] = 0 * statistics["empty"]
-        found = [finding for _, finding in findings(results)]
+        stated = [finding for _, finding in findings(results)]
     if cause:
-        assert [cause in finding.evidence for finding in found] == [True]
+        assert [cause in finding.evidence for finding in stated] == [True]
     else:
-        assert len(found) >= 3
+        assert len(stated) >= 3

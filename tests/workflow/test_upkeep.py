@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from support.project import COSTLY, QUIET, Project, lengthlab_says, only, rename
 from support.slurm import wait_for
+from support.warm import warm_python
 
 from lengthlab.pipeline.job_state import JobState
 
@@ -36,13 +37,13 @@ def test_status_counts_the_jobs_and_their_time(project):
 
 def test_clean_takes_only_what_no_study_of_the_config_needs(project, tmp_path):
     def folders():
-        return {each.parent for each in project.results.rglob("settings.json")}
+        return {path.parent for path in project.results.rglob("settings.json")}
 
     before, study = folders(), project.config["studies"]["s"]
     project.config["studies"]["new"] = {**study, "percents": [20]}
     project.config["run"] = ["new"]
     lengthlab_says(project, "clean", "--yes", "--models")
-    assert {each.parent.name for each in before - folders()} == {"summaries"}
+    assert {folder.parent.name for folder in before - folders()} == {"summaries"}
 
     del project.config["studies"]["s"]
     outside = shutil.move(project.results / "views", tmp_path / "scratch")
@@ -51,7 +52,7 @@ def test_clean_takes_only_what_no_study_of_the_config_needs(project, tmp_path):
     assert "Add --yes to remove these 2 folders" in lengthlab_says(project, "clean")
     assert folders() == before
     assert "1 unneeded models" in lengthlab_says(project, "clean", "--yes")
-    assert {each.parts[-3] for each in before - folders()} == {"decodes", "scores"}
+    assert {folder.parts[-3] for folder in before - folders()} == {"decodes", "scores"}
     lengthlab_says(project, "clean", "--yes", "--models")
     assert not list(project.results.glob("models/*"))
     assert list(outside.glob("*/summary.json"))
@@ -123,17 +124,17 @@ def with_measure(project, source, name):
 @pytest.mark.slow
 def test_a_second_workflow_of_the_same_name_does_not_stop_the_first(project):
     with_measure(project, WAITING_MEASURE, "waits")
-    with subprocess.Popen(project.command("tabulate"), **QUIET) as first:
+    second = ("corpora", "--config", "studies={s: {beams: [3]}}")
+    with subprocess.Popen(project.command("tabulate", python=warm_python()), **QUIET) as first:
         try:
             wait_for((project.folder / "waiting").exists)
-            second = project.command("corpora", "--config", "studies={s: {beams: [3]}}")
-            said = subprocess.run(second, capture_output=True, text=True).stderr
+            said = project.run(*second, succeeds=False, save=False)
         finally:
             (project.folder / "go").touch()
     assert first.returncode == 0
     assert "waits" in set(project.scores()["metric"])
     assert "another workflow is running in results/mine" in said
-    project.run("corpora", "--config", "studies={s: {beams: [3]}}")
+    project.run(*second)
 
 
 FILLING_MEASURE = """
@@ -175,4 +176,5 @@ def test_clean_keeps_what_a_renamed_recipe_is_to_copy(project):
     rename(project.config, "recipes", "tiny", "wee")
     project.config["studies"]["s"]["recipe"] = "wee"
     lengthlab_says(project, "clean", "--yes", "--models")
-    assert not COSTLY & set(project.planned())
+    planned = set(project.planned())
+    assert "reuse_model" in planned and not COSTLY & planned
