@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -16,6 +16,7 @@ import yaml
 from support.hub import local_hub
 from support.pretrained import save_tiny
 from support.project import FRESH, lengthlab_command
+from support.slurm import wait_for
 from support.warm import warm_python
 
 import lengthlab
@@ -158,21 +159,30 @@ def alive(processes):
     return [process for process in left if process.status() != psutil.STATUS_ZOMBIE]
 
 
-def test_stopping_the_command_stops_its_jobs(probe):
-    command = probe.command(model="tiny", out="stopped", python=FRESH)
+@contextmanager
+def with_a_job_running(probe, out):
+    """Yields the command's process, and all those under it."""
+
+    def has_a_job():
+        with suppress(psutil.NoSuchProcess):
+            children = running.children(recursive=True)
+            return any("job.py" in " ".join(child.cmdline()) for child in children)
+
+    command = probe.command(model="tiny", out=out, python=FRESH)
     with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
-        assert "steps done" in running.stderr.readline()
-        started = running.children(recursive=True)
+        wait_for(has_a_job)
+        yield running, running.children(recursive=True)
+
+
+def test_stopping_the_command_stops_its_jobs(probe):
+    with with_a_job_running(probe, "stopped") as (running, started):
         running.terminate()
         assert "the same command goes on" in running.stderr.read()
     assert started and not alive(started)
 
 
 def test_killing_the_command_ends_its_jobs(probe):
-    command = probe.command(model="tiny", out="killed", python=FRESH)
-    with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
-        assert "steps done" in running.stderr.readline()
-        started = running.children(recursive=True)
+    with with_a_job_running(probe, "killed") as (running, started):
         # So that they cannot just finish.
         [snakemake] = (child for child in running.children() if "snakemake" in child.cmdline())
         snakemake.suspend()
