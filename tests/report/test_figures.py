@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from lengthlab.report.comparison import comparison_figure
+from lengthlab.report.story import SentenceStory, Telling
 from matplotlib.figure import Figure as Canvas
 from matplotlib.text import Text
 
 from lengthlab.config.run import Plots
-from lengthlab.report.comparison import comparison_figure
+from lengthlab.stages.story import Stop
 from lengthlab.report.figures import Figure, line_panel
 from lengthlab.report.sheets import PRESETS, save_figure, sheets
-from lengthlab.report.story import SentenceStory, Telling
-from lengthlab.stages.story import Stop
 
 
 def scores(values, reach=0.0, **columns):

@@ -1,1 +1,1 @@
-"""The drawing, tables and pages that all studies share."""
+"""One way to make a figure, one way to make a table, and the page that shows them."""

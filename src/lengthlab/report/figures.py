@@ -1,35 +1,56 @@
-"""How every figure is drawn: its lines, bands and axes, and the layout of its panels."""
+"""The one way to make a figure: a `Figure` is rows of panels, and most panels are `Lines`.
 
-from collections.abc import Callable
+    panel = Lines(scores, "bleu", x="s", x_title="Source kept", title=corpus, line="decoder")
+    yield Figure("figure-02-bleu", "Quality of beam search.", [[panel]])
+
+Any function that draws on an `Axes` is a panel too. sheets.py lays them out and saves them.
+The jobs that make the tables and the page import this file and the studies' exhibits, so these
+import Matplotlib and seaborn only where they draw.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any
+from math import inf
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import seaborn as sns
-from matplotlib.axes import Axes
 
 from lengthlab.measures.repetition import ORDERS
 from lengthlab.report.titles import METRIC_TITLES
+from lengthlab.results.scores import where
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Panel = Callable[["Axes"], None]
+
+MARKERS = "osD^vP*X<>ph"
+REFERENCE_STYLE: dict[str, Any] = {
+    "label": "reference",
+    "color": "0.25",
+    "linestyle": ":",
+    "linewidth": 1.4,
+    "zorder": 1.9,
+}
+_DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
+_MARKER_SIZE = 3.5
 
 _SHARES = ("mass", "empty", "capped", "proven", "search_errors", *(f"unique_{n}" for n in ORDERS))
-# The metrics that lie between 0 and a greatest value.
-_GREATEST = dict.fromkeys(_SHARES, 1) | dict.fromkeys(("accuracy", "bleu", "chrf"), 100)
+_GREATEST_VALUE = dict.fromkeys(_SHARES, 1) | dict.fromkeys(("accuracy", "bleu", "chrf"), 100)
+# Without a least range, differences in the sixth digit would fill a panel.
 _LEAST_RANGE = 0.05
-_GUIDE: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 1.4, "zorder": 1.9}
-_DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
-MARKERS = "osD^vP*X<>ph"
-
-Panel = Callable[[Axes], None]
 
 
 @dataclass
 class Figure:
-    """A grid of panels, saved as `name`.png and .pdf. One with no panel is left out."""
+    """A grid of panels, saved as `name`.png and .pdf. A figure with no panel is left out."""
 
     name: str
     caption: str
-    rows: list[list[Panel]]
+    rows: Sequence[Sequence[Panel]]
     height: float = 1.0  # of a panel, as a multiple of the usual one
     can_lead: bool = False  # The first that can, and has a panel, is the study's main figure.
 
@@ -37,111 +58,123 @@ class Figure:
         self.rows = [row for row in self.rows if row]
 
 
-def in_rows(panels: list[Panel], across: int = 3) -> list[list[Panel]]:
-    """The panels, so many to a row."""
-    return [panels[at : at + across] for at in range(0, len(panels), across)]
+def in_rows(panels: Sequence[Panel], across: int = 3) -> list[Sequence[Panel]]:
+    """The panels, `across` to a row."""
+    return [panels[start : start + across] for start in range(0, len(panels), across)]
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A panel of one metric against `x`. Each line is a mean over seeds, inside its band.
+
+    Recipes differ by their dashes and markers. A point whose value is NaN breaks its line.
+    """
+
+    scores: pd.DataFrame  # rows of scores.csv, with the columns that `x` and `line` name
+    metric: str
+    x: str
+    x_title: str
+    title: str
+    line: str = "recipe"  # Each value of this column gets a line and a colour.
+    label: Callable[[Any], str] = str  # from such a value to its name in the legend
+    colours: Mapping[Any, Any] | None = None  # by such a value; the config's palette if None
+    reference: float | pd.Series | None = None  # the dotted line: a level, or a value for each x
+    # The y axis spans these scores too. Otherwise a small fault here would look like a large one
+    # in the next panel.
+    rivals: pd.DataFrame | None = None
+    finish: Panel | None = None  # draws what only this figure needs, such as its own ticks
+
+    def __call__(self, ax: Axes) -> None:
+        scores = where(self.scores, metric=self.metric)
+        self._draw_lines(ax, scores)
+        if isinstance(self.reference, pd.Series):
+            ax.plot(self.reference, **REFERENCE_STYLE)
+        elif self.reference is not None:
+            ax.axhline(self.reference, **REFERENCE_STYLE)
+        if self.rivals is not None:
+            _widen_y_axis(ax, where(self.rivals, metric=self.metric))
+        if scores[self.x].nunique() == 1:  # Its neighbours, such as 105%, may not exist.
+            ax.set_xticks(scores[self.x].unique())
+        ax.set(title=self.title, xlabel=self.x_title, ylabel=METRIC_TITLES[self.metric])
+        ax.set_ylim(axis_limits(self.metric, *ax.get_ylim()))
+        if self.finish:
+            self.finish(ax)
+
+    def _draw_lines(self, ax: Axes, scores: pd.DataFrame) -> None:
+        lines = scores[self.line].unique()
+        colours = self.colours or distinct_colours(lines)
+        recipes = zip(scores["recipe"].unique(), cycle(_DASHES), cycle(MARKERS), strict=False)
+        styles: dict[str, dict[str, Any]] = {
+            recipe: {"linestyle": dashes, "marker": marker, "markersize": _MARKER_SIZE}
+            for recipe, dashes, marker in recipes
+        }
+        for line, of_line in scores.groupby(self.line, sort=False):
+            for recipe, of_recipe in of_line.groupby("recipe", sort=False):
+                _draw_line(ax, mean_and_band(of_recipe, self.x), colours[line], styles[recipe])
+
+        # Lines with no points stand for the colours and the dashes in the legend.
+        if self.line != "recipe":
+            for line in lines:
+                ax.plot([], color=colours[line], label=self.label(line))
+        if len(styles) > 1:
+            for recipe, style in styles.items():
+                colour = colours[recipe] if self.line == "recipe" else "0.3"
+                ax.plot([], color=colour, label=recipe, **style)
+
+
+def _draw_line(ax: Axes, points: pd.DataFrame, colour: Any, style: dict[str, Any]) -> None:
+    # Unclipped, so that a point on the edge of its axis is whole.
+    ax.plot(points["value"], color=colour, clip_on=False, **style)
+    ax.fill_between(points.index, points["low"], points["high"], color=colour, alpha=0.18, lw=0)
+    # A band needs two points side by side, so a point with no neighbour gets a bar.
+    has_band = points["low"].notna()
+    has_neighbour = has_band.shift(1, fill_value=False) | has_band.shift(-1, fill_value=False)
+    alone = points[has_band & ~has_neighbour]
+    if len(alone):
+        ax.vlines(alone.index, alone["low"], alone["high"], color=colour, alpha=0.4, lw=3)
+
+
+def _widen_y_axis(ax: Axes, scores: pd.DataFrame) -> None:
+    heights = scores[["value", "low", "high"]].stack().dropna()
+    if len(heights):
+        ax.update_datalim([(1, heights.min()), (1, heights.max())], updatex=False)
+        ax.autoscale_view(scalex=False)
+
+
+def mean_and_band(scores: pd.DataFrame, x: str) -> pd.DataFrame:
+    """For each x, the mean `value` over seeds, and the least `low` and greatest `high`."""
+    return scores.groupby(x).agg({"value": "mean", "low": "min", "high": "max"})
 
 
 def band_note(seeds: int, mark: str = "band") -> str:
-    """For a caption: what `mean_and_band` shows."""
+    """A caption's sentence on what a band or a bar shows."""
     interval = "95% interval from resampling the test sentences, given at least ten"
     if seeds == 1:
         return f"A {mark} is the {interval}. It leaves out the luck of any training."
     return f"A point is the mean over seeds, and a {mark} spans every seed's {interval}."
 
 
-def mean_and_band(rows: pd.DataFrame, x: str) -> pd.DataFrame:
-    """From rows of scores.csv to a `value`, `low` and `high` for each x."""
-    return rows.groupby(x).agg({"value": "mean", "low": "min", "high": "max"})
-
-
-def draw_line(ax: Axes, points: pd.DataFrame, colour: Any, **look: Any) -> None:
-    """`mean_and_band` as a line in its band. NaN leaves a gap."""
-    # Unclipped, so that a point on the edge of its axis is whole.
-    ax.plot(points["value"], color=colour, markersize=3.5, clip_on=False, **{"marker": "o", **look})
-    ax.fill_between(points.index, points["low"], points["high"], color=colour, alpha=0.18, lw=0)
-    # A band needs two points side by side, so a point with no neighbour gets a bar.
-    has_band = points["low"].notna()
-    has_neighbour = has_band.shift(1, fill_value=False) | has_band.shift(-1, fill_value=False)
-    alone = points[has_band & ~has_neighbour]
-    ax.vlines(alone.index, alone["low"], alone["high"], color=colour, alpha=0.4, lw=3)
-
-
-def line_panel(
-    frame: pd.DataFrame,
-    x: str,
-    title: str,
-    metric: str,
-    hue: str | None = None,
-    reference: float | None = None,
-    colours: dict[str, Any] | None = None,
-) -> Panel:
-    """A metric against `x`. Recipes differ by dashes and markers, and by colour if that is free."""
-
-    def draw(ax: Axes) -> None:
-        recipes, coloured = list(frame["recipe"].unique()), hue or "recipe"
-        names = list(frame[coloured].unique())
-        palette = colours or distinct_colours(names)
-        looks: dict[str, dict[str, Any]] = {
-            recipe: {"linestyle": dashes, "marker": marker}
-            for recipe, dashes, marker in zip(recipes, cycle(_DASHES), cycle(MARKERS), strict=False)
-        }
-        for name in names:
-            for recipe, own in frame[frame[coloured] == name].groupby("recipe", sort=False):
-                draw_line(ax, mean_and_band(own, x), palette[name], **looks[recipe])
-        # Lines with no points, for the legend.
-        for name in names if hue else ():
-            ax.plot([], color=palette[name], label=name)
-        for recipe in recipes if len(recipes) > 1 else ():
-            colour = "0.3" if hue else palette[recipe]
-            ax.plot([], color=colour, markersize=3.5, label=recipe, **looks[recipe])
-        draw_reference(ax, reference)
-        if frame[x].nunique() == 1:  # Its neighbours, such as 105%, may not exist.
-            ax.set_xticks(frame[x].unique())
-        ax.set(title=title, xlabel=x, ylabel=METRIC_TITLES[metric])
-        ax.set_ylim(axis_limits(metric, *ax.get_ylim()))
-
-    return draw
-
-
-def span_also(ax: Axes, rows: pd.DataFrame) -> None:
-    """Widen the y axis to these rows of scores.csv, so that panels which compare can share it.
-
-    With an axis of its own, one model's small fault would look like another's large one.
-    """
-    heights = rows[["value", "low", "high"]].stack().dropna()
-    if len(heights):
-        ax.update_datalim([(1, heights.min()), (1, heights.max())], updatex=False)
-        ax.autoscale_view(scalex=False)
-
-
 def axis_limits(metric: str, low: float, high: float) -> tuple[float, float]:
-    """These limits, cut to the values that the metric can take."""
+    """An axis's limits, cut to the values that the metric can take."""
     if metric not in METRIC_TITLES:  # A plug-in's scale is unknown.
         return low, high
-    greatest = _GREATEST.get(metric, float("inf"))
-    # Without a least range, differences in the sixth digit would fill the panel.
+    greatest = _GREATEST_VALUE.get(metric, inf)
     low = max(0, min(low, min(high, greatest) - _LEAST_RANGE))
     return low, min(greatest, max(high, low + _LEAST_RANGE))
 
 
-def draw_reference(ax: Axes, value: float | None, vertical: bool = False) -> None:
-    """A dotted line at the references' own value, if they have one."""
-    if value is not None:
-        (ax.axvline if vertical else ax.axhline)(value, label="reference", **_GUIDE)
+def distinct_colours(names: Iterable[Any]) -> dict[Any, Any]:
+    """A colour for each of some names that have no order. The config's palette has ten."""
+    names = list(names)
+    return _colours(names, "tab20" if len(names) > 10 else None)
 
 
-def draw_reference_curve(ax: Axes, values: pd.Series) -> None:
-    """The same line, where the references' value changes along the axis."""
-    ax.plot(values, label="reference", **_GUIDE)
+def shades(names: Iterable[Any]) -> dict[Any, Any]:
+    """A colour for each of some names that have an order, from dark to bright."""
+    return _colours(list(names), "viridis")
 
 
-def distinct_colours(labels: list[str]) -> dict[str, Any]:
-    """Colours for labels that have no order. The config's palette has ten."""
-    palette = sns.color_palette("tab20" if len(labels) > 10 else None, len(labels))
-    return dict(zip(labels, palette, strict=True))
+def _colours(names: list[Any], palette: str | None) -> dict[Any, Any]:
+    import seaborn as sns
 
-
-def shades(labels: list[str]) -> dict[str, Any]:
-    """Colours for labels that have an order."""
-    return dict(zip(labels, sns.color_palette("viridis", len(labels)), strict=True))
+    return dict(zip(names, sns.color_palette(palette, len(names)), strict=True))

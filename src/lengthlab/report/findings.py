@@ -23,27 +23,24 @@ def by_model(findings: pd.DataFrame) -> dict[str, list[tuple[str, str]]]:
 
 
 def findings_text(with_tables: Path) -> str:
-    """From the folder that holds `tables/`."""
+    """What a run prints at its end, from the folder that holds `tables/`."""
     folder = with_tables / "tables" / OVERVIEW
-    findings, caveats = (read_csv(folder / f"{name}.csv") for name in ("findings", "caveats"))
+    findings, caveats = read_csv(folder / "findings.csv"), read_csv(folder / "caveats.csv")
     lines = []
     for study, sentences in caveats.groupby("study", sort=False)["caveat"]:
         lines += [f"Caveats of study {study}:", *_items(sentences), ""]
     for (study, test_set), rows in findings.groupby(["study", "test_set"], sort=False):
-        for model, found in by_model(rows).items():
-            lines += [
-                f"Findings of study {section_name(str(study), str(test_set))}, for {model}:",
-                *_items(map(" ".join, found)),
-                "",
-            ]
+        section = section_name(str(study), str(test_set))
+        for model, stated in by_model(rows).items():
+            sentences = [f"{headline} {evidence}" for headline, evidence in stated]
+            lines += [f"Findings of study {section}, for {model}:", *_items(sentences), ""]
     lines += _cures(read_csv(with_tables / "claims.csv"), read_csv(folder / "claim-parts.csv"))
     return "\n".join([*lines, "Each range in brackets is a 95% interval.", ""])
 
 
 def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
     """Each verdict on a cure, with its parts unless it is supported."""
-    # An undefined number is blank.
-    parts = parts.assign(**{each: pd.to_numeric(parts[each]) for each in ("effect", "low", "high")})
+    parts = parts.assign(effect=pd.to_numeric(parts["effect"]))  # An undefined effect is blank.
     for row in claims.to_dict("records"):
         # The papers' claims, R1 to V7, are too many for a console.
         if not row["claim"].startswith("C") or row["verdict"] == "not run":
@@ -54,16 +51,17 @@ def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
             f"for {row['corpus']} with recipe {row['recipe']}:"
         )
         verdict = f'The verdict is {row["verdict"]}. The claim was: "{row["statement"]}."'
-        terms = (
-            f"{name.capitalize()}: {meaning}." for name, meaning in Glossary().new_terms(verdict)
-        )
-        own = where(parts, **key) if row["verdict"] != "supported" else parts[:0]
-        yield from _items([verdict, *_reasons(own), *terms])
+        sentences = [verdict]
+        if row["verdict"] != "supported":
+            sentences += _reasons(where(parts, **key))
+        for term, meaning in Glossary().new_terms(verdict):
+            sentences.append(f"{term.capitalize()}: {meaning}.")
+        yield from _items(sentences)
         yield ""
 
 
 def _reasons(parts: pd.DataFrame) -> Iterator[str]:
-    """An unmet condition comes first, as it decides the verdict whatever the other parts say."""
+    """A sentence for each part of a claim. An unmet condition decides, and so comes first."""
     for part in parts[unmet_conditions(parts)].to_dict("records"):
         yield (
             f"No other verdict is possible, as {part['part']} is {part['effect']:.4g}. "
@@ -80,7 +78,7 @@ def _reasons(parts: pd.DataFrame) -> Iterator[str]:
 
 
 def _items(sentences: Iterable[str]) -> Iterator[str]:
-    for each in sentences:
+    for sentence in sentences:
         yield textwrap.fill(
-            each, _WIDTH, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
+            sentence, _WIDTH, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False
         )

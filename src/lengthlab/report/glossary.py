@@ -105,17 +105,17 @@ _TERMS = [
 
 
 class Glossary:
-    """It remembers which terms a page has explained so far."""
+    """The terms that a page has not explained so far."""
 
     def __init__(self) -> None:
         self._unexplained = list(_TERMS)
 
     def new_terms(self, *texts: str) -> list[tuple[str, str]]:
         """The terms that these texts are the first to use, with their meanings."""
-        text, found = "\n".join(texts), []
+        text, first_uses = "\n".join(texts), []
         for term in list(self._unexplained):
             name, pattern, meaning = term
             if match := re.search(rf"\b(?:{pattern})(?!\w)", text, re.IGNORECASE):
                 self._unexplained.remove(term)
-                found.append((match.start(), name, meaning))
-        return [(name, meaning) for _, name, meaning in sorted(found)]
+                first_uses.append((match.start(), name, meaning))
+        return [(name, meaning) for _, name, meaning in sorted(first_uses)]

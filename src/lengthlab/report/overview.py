@@ -1,22 +1,28 @@
-"""What a run has in common across its studies: corpora, models and learning curves."""
+"""The tables of a run's corpora and models, and the figure of its learning curves."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import seaborn as sns
-from matplotlib.axes import Axes
 
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import REASONS
-from lengthlab.report.figures import Figure, Panel
-from lengthlab.report.tables import Table
+from lengthlab.report.figures import Figure
+from lengthlab.report.tables import Row, Table
 from lengthlab.results.scores import Key
 from lengthlab.stages.corpus import CorpusPlan
 from lengthlab.stages.fetch import Fetched
 from lengthlab.stages.train import TrainedModel
 from lengthlab.storage import read_json
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CURVE_TITLES = {"train_loss": "Training loss (nats a token)", "dev_perplexity": "Dev perplexity"}
 
 
 def tables(
@@ -31,30 +37,31 @@ def tables(
         "corpora",
         "Training pairs read, dropped and kept, with a row for each test set. "
         "Dev and test lines are never dropped.",
-        pd.DataFrame(
-            row for each in corpora if each.name in trained_on for row in _corpus_rows(each)
-        ),
+        [row for corpus in corpora if corpus.name in trained_on for row in _corpus_rows(corpus)],
     )
     yield Table(
         "models",
         "Every trained model: the setting that stopped it, and the update whose weights were kept",
-        pd.DataFrame(map(_model, models)).convert_dtypes(),
+        # Whole numbers stay whole, though a gap has none.
+        pd.DataFrame(map(_model_row, models)).convert_dtypes(),
     )
-    origins = [{"recipe": name, **each.origin()} for name, each in fetched.items()]
     yield Table(
         "pretrained",
         "Each pretrained model: its name and revision on the hub, or its folder and hash",
-        pd.DataFrame(origins).fillna(""),
+        [{"recipe": recipe, **model.origin()} for recipe, model in fetched.items()],
     )
-    rows = [(corpus, *each) for corpus, own in signatures.items() for each in own.items()]
     yield Table(
         "signatures",
         "sacreBLEU's signatures",
-        pd.DataFrame(rows, columns=["corpus", "metric", "signature"]),
+        [
+            {"corpus": corpus, "metric": metric, "signature": signature}
+            for corpus, by_metric in signatures.items()
+            for metric, signature in by_metric.items()
+        ],
     )
 
 
-def _corpus_rows(corpus: CorpusPlan) -> Iterator[dict[str, Any]]:
+def _corpus_rows(corpus: CorpusPlan) -> Iterator[Row]:
     counts = read_json(corpus.train.folder / "summary.json")["cleaning"]
     vocabulary = corpus.subwords.load()
     for name, test in corpus.tests.items():
@@ -72,22 +79,18 @@ def _corpus_rows(corpus: CorpusPlan) -> Iterator[dict[str, Any]]:
         }
 
 
-def _model(model: TrainedModel) -> dict[str, Any]:
+def _model_row(model: TrainedModel) -> Row:
     description = read_json(model.folder / "model.json")
     training = description.get("training", {})
-    shown = ("parameters", "updates", "stopped_by", "kept_update", "epochs", "seconds")
+    row = {"model": model.name}
+    for key in ("parameters", "updates", "stopped_by", "kept_update", "epochs", "seconds"):
+        row[key] = training.get(key)
+    # A training that was resumed may have run on several platforms.
     platforms = training.get("platforms") or [training]
-    return {
-        "model": model.name,
-        **{key: training.get(key) for key in shown},
-        **{
-            key: ", then ".join(
-                name for name, _ in groupby(each.get(key, "") for each in platforms)
-            )
-            for key in ("device", "precision")
-        },
-        "gap": description.get("gap", ""),
-    }
+    for key in ("device", "precision"):
+        in_turn = groupby(platform.get(key, "") for platform in platforms)
+        row[key] = ", then ".join(name for name, _ in in_turn)
+    return row | {"gap": description.get("gap", "")}
 
 
 def learning_curves(systems: Mapping[Key, TrainedModel]) -> Figure:
@@ -106,36 +109,32 @@ def learning_curves(systems: Mapping[Key, TrainedModel]) -> Figure:
         return Figure("learning-curves", caption, [])
     frame = pd.concat(curves)
     titles = {key.corpus: model.corpus.title for key, model in systems.items()}
-    several_recipes = frame["recipe"].nunique() > 1
-    colour = "recipe" if several_recipes and frame["view"].nunique() == 1 else "view"
-
-    def panel(corpus: str, column: str, y_title: str) -> Panel:
-        def draw(ax: Axes) -> None:
-            rows = frame[frame["corpus"] == corpus].dropna(subset=column)
-            # A model with one dev check has no line, so its marker must tell its recipe.
-            marks: dict[str, Any] = {"markers": True} if several_recipes else {"marker": "o"}
-            sns.lineplot(
-                rows,
-                x="step",
-                y=column,
-                hue=colour,
-                style="recipe" if several_recipes else None,
-                units="model",
-                estimator=None,
-                markersize=4,
-                linewidth=0.9,
-                ax=ax,
-                **(marks if column == "dev_perplexity" else {}),
-            )
-            ax.set(title=titles[corpus], xlabel="Updates", ylabel=y_title)
-
-        return draw
-
     rows = [
-        [
-            panel(corpus, "train_loss", "Training loss (nats a token)"),
-            panel(corpus, "dev_perplexity", "Dev perplexity"),
-        ]
-        for corpus in titles
+        [partial(_draw_curves, frame, corpus, title, column) for column in _CURVE_TITLES]
+        for corpus, title in titles.items()
     ]
     return Figure("learning-curves", caption, rows)
+
+
+def _draw_curves(curves: pd.DataFrame, corpus: str, title: str, column: str, ax: Axes) -> None:
+    import seaborn as sns
+
+    several_recipes = curves["recipe"].nunique() > 1
+    markers: dict[str, Any] = {}
+    if column == "dev_perplexity":
+        # A model with one dev check has no line, so its marker must tell its recipe.
+        markers = {"markers": True} if several_recipes else {"marker": "o"}
+    sns.lineplot(
+        curves[curves["corpus"] == corpus].dropna(subset=column),
+        x="step",
+        y=column,
+        hue="recipe" if several_recipes and curves["view"].nunique() == 1 else "view",
+        style="recipe" if several_recipes else None,
+        units="model",
+        estimator=None,
+        markersize=4,
+        linewidth=0.9,
+        ax=ax,
+        **markers,
+    )
+    ax.set(title=title, xlabel="Updates", ylabel=_CURVE_TITLES[column])

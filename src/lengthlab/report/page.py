@@ -1,8 +1,8 @@
-"""report.html, with its figures inside it."""
+"""The page of a run, report.html, with its figures inside it."""
 
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,7 @@ import pandas as pd
 from lengthlab.report.findings import OVERVIEW, by_model
 from lengthlab.report.glossary import Glossary
 from lengthlab.report.html import render
-from lengthlab.report.story import SentenceStory
-from lengthlab.report.tables import Table, for_readers
+from lengthlab.report.tables import ShownTable, Table, for_readers
 from lengthlab.report.titles import corpus_title, listed
 from lengthlab.results.scores import read_csv, where
 from lengthlab.results.verdicts import Claim, unmet_conditions
@@ -35,7 +34,7 @@ class Section:
     paper: str  # whose claims it tests
     claims: Sequence[Claim]
     plain: str | None  # the recipe that the others are compared with
-    stories: Sequence[SentenceStory]
+    stories: Sequence[Any]  # those of studies/stories.py
 
 
 def report_page(name: str, sections: list[Section], with_tables: Path, with_figures: Path) -> str:
@@ -43,41 +42,39 @@ def report_page(name: str, sections: list[Section], with_tables: Path, with_figu
     tables = read_json(with_tables / "tables" / "index.json")["studies"]
     figures = read_json(with_figures / "figures" / "index.json")["studies"]
     verdicts = read_csv(with_tables / "claims.csv")
-    parts, caveats, findings = (
-        read_csv(with_tables / "tables" / OVERVIEW / f"{table}.csv")
-        for table in ("claim-parts", "caveats", "findings")
-    )
+    parts = read_csv(with_tables / "tables" / OVERVIEW / "claim-parts.csv")
+    caveats = read_csv(with_tables / "tables" / OVERVIEW / "caveats.csv")
+    findings = read_csv(with_tables / "tables" / OVERVIEW / "findings.csv")
     studies = []
     for section in sections:
-        own = {"study": section.study, "test_set": section.test_set}
-        drawn = {
-            each["name"]: each | _images(with_figures, f"{section.name}/{each['name']}")
-            for each in figures[section.name]
-        }
+        key = {"study": section.study, "test_set": section.test_set}
+        drawn = {}
+        for figure in figures[section.name]:
+            path = f"{section.name}/{figure['name']}"
+            png = (with_figures / "figures" / f"{path}.png").read_bytes()
+            drawn[figure["name"]] = {**figure, "id": path, "png": b64encode(png).decode()}
         stories = [(story, drawn.pop(story.name, None)) for story in section.stories]
+        corpora = [test.corpus for test in section.tests.values()]
         studies.append(
             {
                 "section": section,
-                "findings": by_model(where(findings, **own)),
-                "scale": list(_scale(section)),
-                "generated": any(t.corpus.settings.is_generated for t in section.tests.values()),
+                "findings": by_model(where(findings, **key)),
+                "scale": _scale(section),
+                "generated": any(corpus.settings.is_generated for corpus in corpora),
                 "caveats": list(where(caveats, study=section.study)["caveat"]),
-                "claims": _claims(section, where(verdicts, **own), where(parts, **own), drawn),
+                "claims": list(
+                    _claims(section, where(verdicts, **key), where(parts, **key), drawn)
+                ),
                 "stories": stories,
                 "figures": list(drawn.values()),
                 "tables": tables[section.name],
             }
         )
-    context = {"studies": studies, "overview": tables[OVERVIEW], "glossary": Glossary()}
-    return render("report.html", name=name, **context)
+    overview = tables[OVERVIEW]
+    return render("report.html", name=name, studies=studies, overview=overview, glossary=Glossary())
 
 
-def _images(folder: Path, figure: str) -> dict[str, str]:
-    png = (folder / "figures" / f"{figure}.png").read_bytes()
-    return {"id": figure, "png": b64encode(png).decode()}
-
-
-def _scale(section: Section) -> Iterator[str]:
+def _scale(section: Section) -> list[str]:
     """For each corpus and recipe, the size of its first model and of the training set."""
     first: dict[tuple[str, str], TrainedModel] = {}
     for model in section.models:
@@ -91,7 +88,7 @@ def _scale(section: Section) -> Iterator[str]:
             f"{recipe} has {parameters:,} parameters ({_shape(model)}) and {pairs:,} training pairs"
         )
         corpora.setdefault(size, []).append(corpus)
-    return (f"{size}, on {', '.join(names)}" for size, names in corpora.items())
+    return [f"{size}, on {', '.join(names)}" for size, names in corpora.items()]
 
 
 def _shape(model: TrainedModel) -> str:
@@ -102,42 +99,39 @@ def _shape(model: TrainedModel) -> str:
 
 def _claims(
     section: Section, verdicts: pd.DataFrame, parts: pd.DataFrame, figures: Mapping[str, Any]
-) -> list[dict[str, Any]]:
+) -> Iterator[dict[str, Any]]:
     claims = {claim.name: claim for claim in section.claims}
-    found = []
     for row in verdicts.itertuples():
         claim = claims[row.claim]
+        # A claim links to its figure; to this corpus's, if each corpus has one.
         matching = [name for name in figures if claim.figure and claim.figure in name]
-        own = [name for name in matching if name.endswith(f"-{row.corpus}")]
-        own_parts = where(parts, corpus=row.corpus, recipe=row.recipe, claim=row.claim)
+        matching = [name for name in matching if name.endswith(f"-{row.corpus}")] or matching
+        its_parts = where(parts, corpus=row.corpus, recipe=row.recipe, claim=row.claim)
         setup = f"recipe {row.recipe} on {corpus_title(section.tests[row.corpus])}"
         kind = "The paper's claims" if claim.paper else "Cures"
-        found.append(
-            {
-                "claim": claim,
-                "heading": f"{kind}, tested with {setup}",
-                "verdict": row.verdict,
-                "figure": next((figures[name]["id"] for name in own + matching), None),
-                "tally": _tally(own_parts),
-                "parts": _parts_table(own_parts) if len(own_parts) else None,
-            }
-        )
-    return found
+        yield {
+            "claim": claim,
+            "heading": f"{kind}, tested with {setup}",
+            "verdict": row.verdict,
+            "figure": figures[matching[0]]["id"] if matching else None,
+            "tally": _tally(its_parts),
+            "parts": _parts_table(its_parts) if len(its_parts) else None,
+        }
 
 
 def _tally(parts: pd.DataFrame) -> str:
-    """For a claim whose parts differ, such as `parts: 6 holding and 1 failing`."""
+    """A note on a claim whose parts differ, such as `parts: 6 holding and 1 failing`."""
     if (unmet := unmet_conditions(parts)).any():
         needs = (f"{row.part} must be {row.required}" for row in parts[unmet].itertuples())
         return f"whatever its parts say, as {listed(needs)}"
-    statuses = parts["status"]
+    statuses = parts["status"].value_counts()
     words = {"holds": "holding", "fails": "failing", "unclear": "unclear"}
-    counts = [f"{count} {words[status]}" for status, count in statuses.value_counts().items()]
+    counts = [f"{count} {words[status]}" for status, count in statuses.items()]
     return f"parts: {listed(counts)}" if len(counts) > 1 else ""
 
 
-def _parts_table(parts: pd.DataFrame) -> dict[str, Any]:
+def _parts_table(parts: pd.DataFrame) -> ShownTable:
     status = parts["status"].where(parts["low"].notna(), "too few sentences to judge")
     status = status.mask(unmet_conditions(parts), "not met")
     columns = ["part", "effect", "low", "high", "unit", "required", "status"]
-    return asdict(for_readers(Table("parts", "", parts.assign(status=status)[columns])))
+    return for_readers(Table("parts", "", parts.assign(status=status)[columns]))

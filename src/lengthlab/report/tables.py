@@ -1,8 +1,15 @@
-"""What a table is, and how it is shown to a reader."""
+"""The one way to make a table: a `Table` is a name, a caption, and a dict for each row.
+
+    rows = [{"s": s, **estimate_columns(results, "bleu", key, "bleu")} for s, key in keys.items()]
+    yield Table("results", "BLEU at each s", rows)
+
+Its CSV file holds the rows as they are. `for_readers` rounds them for the page and for latex.py.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -11,35 +18,43 @@ import pandas as pd
 from lengthlab.report.html import cell_text
 from lengthlab.report.titles import METRIC_TITLES
 
+Row = dict[str, Any]
+
 _TITLES = {**METRIC_TITLES, "label_smoothing": "label smoothing"}
 _DECIMALS = dict.fromkeys(("bleu", "bleu_raw", "chrf", "accuracy", "BLEU", "gain", "ceiling"), 1)
 _DECIMALS["p"] = 3
-# Such a column is said once, in words, if all its rows agree.
+# If all the rows of such a column agree, it moves into the caption.
 _SETTINGS = {"corpus", "view", "recipe", "label_smoothing", "label smoothing", "decoder", "slice"}
 _SETTINGS |= {"n", "seeds", "max epochs", "study", "test_set"}
 _ROW_NUMBERS = {"s", "join", "sentence"}
-_BOUND = re.compile(r"(?:(?P<of>.+)[ _])?(?P<side>low|high)")
+_BOUND = re.compile(r"(?:(?P<of>.+)[ _])?(?:low|high)")
 # A column with a longer cell is prose, and its lines may be broken.
 _PROSE_CHARACTERS = 40
 
 
 @dataclass(frozen=True)
 class Table:
-    """Saved as `name`.csv and .tex, and shown in the report. An empty one is left out.
+    """Saved as `name`.csv and .tex, and shown in the report. A table with no row is left out.
 
-    The columns `x_low` and `x_high` are shown as the interval of the column `x`.
+    The columns `x_low` and `x_high` are shown as the interval of the column `x`. Plain `low` and
+    `high` belong to the column before them. A cell that a row lacks is blank.
     """
 
     name: str
     caption: str
-    frame: pd.DataFrame
+    rows: list[Row] | pd.DataFrame
     is_main: bool = False  # whether it follows the findings, rather than the last study
     titles: Mapping[str, str] = field(default_factory=dict)  # for columns that need other names
     decimals: int | None = None  # of all its fractional numbers; otherwise each column chooses
 
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The rows, with their columns in the order in which they first occur."""
+        return pd.DataFrame(self.rows)
+
 
 class Cell(NamedTuple):
-    """A value, and its interval if it has one."""
+    """A value as text, and its interval if it has one."""
 
     text: str
     low: str = ""
@@ -48,17 +63,17 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Column:
-    """Its `kind` is number, prose or name."""
+    """A column as a reader sees it."""
 
     title: str
-    kind: str
+    kind: str  # number, prose or name
     cells: list[Cell]
     names_rows: bool  # whether it says what a row is about, rather than what was measured
 
 
 @dataclass(frozen=True)
 class ShownTable:
-    """Its caption also gives the settings that all rows share."""
+    """A table as a reader sees it. The caption also gives the settings that all rows share."""
 
     name: str
     caption: str
@@ -69,12 +84,11 @@ class ShownTable:
 def for_readers(table: Table) -> ShownTable:
     """The table with its numbers rounded, and each interval in the cell of its value."""
     frame, bounds = table.frame, _bounds(table.frame)
-    hidden = {name for pair in bounds.values() for name in pair}
     columns, shared = [], []
-    for name in (name for name in frame if name not in hidden):
-        values = [frame[each] for each in (name, *bounds.get(name, ()))]
+    for name in frame.columns.drop([bound for pair in bounds.values() for bound in pair]):
         form = _number_format(table, name, has_interval=name in bounds)
-        cells = [Cell(*(_text(each, form) for each in row)) for row in zip(*values, strict=True)]
+        texts = [_texts(frame[column], form) for column in (name, *bounds.get(name, ()))]
+        cells = list(map(Cell, *texts))
         title = table.titles.get(name) or _TITLES.get(name, name)
         if name in _SETTINGS and len(set(cells)) == 1 and name != frame.columns[-1]:
             shared.append(f"{title} {cells[0].text or 'unset'}")
@@ -89,33 +103,39 @@ def for_readers(table: Table) -> ShownTable:
 
 
 def _bounds(frame: pd.DataFrame) -> dict[str, list[str]]:
-    """For each column with an interval, the names of its low and high columns.
-
-    Plain `low` and `high` belong to the column before them.
-    """
-    found: dict[str, list[str]] = {}
+    """For each column with an interval, the names of its low and high columns."""
+    bounds: dict[str, list[str]] = {}
     before = ""
     for name in frame:
         match = _BOUND.fullmatch(name)
         if match and (owner := match["of"] or before) in frame:
-            found.setdefault(owner, []).append(name)
+            bounds.setdefault(owner, []).append(name)
         else:
             before = name
-    return {name: pair for name, pair in found.items() if len(pair) == 2}
+    return {name: pair for name, pair in bounds.items() if len(pair) == 2}
 
 
 def _number_format(table: Table, name: str, has_interval: bool) -> str | None:
-    """One for a whole column, so that its digits line up. None lets each cell choose."""
+    """One format for a whole column, so that its digits line up. None lets each cell choose."""
     column = table.frame[name]
     # Each effect has its own unit, and a setting is shown as it was typed.
     if name == "effect" or name in _SETTINGS or not pd.api.types.is_float_dtype(column):
         return None
-    by_size = 1 if (column.abs() >= 10).any() else 3 if has_interval else 2
-    return f"z.{table.decimals or _DECIMALS.get(name, by_size)}f"
+    if table.decimals:
+        decimals = table.decimals
+    elif name in _DECIMALS:
+        decimals = _DECIMALS[name]
+    elif (column.abs() >= 10).any():
+        decimals = 1
+    else:
+        decimals = 3 if has_interval else 2
+    return f"z.{decimals}f"
 
 
-def _text(value: Any, form: str | None) -> str:
-    return cell_text(value) if form is None or pd.isna(value) else format(value, form)
+def _texts(values: pd.Series, form: str | None) -> list[str]:
+    if form is None:
+        return [cell_text(value) for value in values]
+    return ["" if pd.isna(value) else format(value, form) for value in values]
 
 
 def _kind(values: pd.Series, cells: list[Cell]) -> str:

@@ -26,14 +26,15 @@ METRIC_TITLES = {
 
 
 def decoder_title(name: str) -> str:
-    """A remedy keeps the name that its user gave it."""
-    if (size := name.removeprefix("beam-")).isdigit() and size != name:
+    """`beam size 4` for `beam-4`. A remedy keeps the name that its user gave it."""
+    kind, _, size = name.partition("-")
+    if kind == "beam" and size.isdigit():
         return f"beam size {size}"
     return {"sample": "sampling", "exact": "exact search"}.get(name, name)
 
 
 def language_pair(test: TestSet) -> str:
-    """Such as `German to English`. Generated data has no real languages."""
+    """A test set's languages, such as `German to English`. Generated data has no real ones."""
     settings = test.corpus.settings
     if settings.is_generated:
         return "generated data"
@@ -42,7 +43,7 @@ def language_pair(test: TestSet) -> str:
 
 
 def corpus_title(test: TestSet) -> str:
-    """Its title and its languages."""
+    """A test set's title, and its languages in brackets."""
     is_generated = test.corpus.settings.is_generated
     return test.title if is_generated else f"{test.title} ({language_pair(test)})"
 

@@ -7,21 +7,19 @@ every score on that test set is too low.
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import pandas as pd
-
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.models import PlannedModel
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.quality import overlap_counts, scorers
 from lengthlab.report.tables import Table
-from lengthlab.stages.corpus import TestSet
-from lengthlab.stages.models import PlannedModel
 from lengthlab.studies.design import Design
 
 LEAST_CEILING = 99
-_OWN_MODELS = "trained here"
+_TRAINED_HERE = "trained here"
 
 
 class Ceiling(NamedTuple):
-    """Of one test set, for the models that share one way of writing text."""
+    """A test set's ceiling, for the models that share one way of writing text."""
 
     test: TestSet
     models: str  # a pretrained recipe's name, or the words for all the others
@@ -30,9 +28,9 @@ class Ceiling(NamedTuple):
 
 
 def ceilings(design: Design[Any]) -> list[Ceiling]:
-    """Those of a study on one test set."""
+    """The ceilings of a study on one test set."""
     models = {
-        (key.corpus, key.recipe if key.recipe in design.fetched else _OWN_MODELS): model
+        (key.corpus, key.recipe if key.recipe in design.fetched else _TRAINED_HERE): model
         for key, score in design.systems.items()
         if not (model := score.decode.model).gap()
     }
@@ -54,41 +52,42 @@ def _ceiling(test: TestSet, name: str, model: PlannedModel) -> Ceiling:
     return Ceiling(test, name, Measures().scores({"bleu": counts})["bleu"], changed)
 
 
-def ceiling_caveats(found: Iterable[Ceiling]) -> Iterator[str]:
-    """A sentence for each one that is too low."""
-    for each in found:
-        if each.bleu >= LEAST_CEILING:
+def ceiling_caveats(ceilings: Iterable[Ceiling]) -> Iterator[str]:
+    """A warning for each ceiling that is too low."""
+    for test, models, bleu, first_changed in ceilings:
+        if bleu >= LEAST_CEILING:
             continue
-        settings = each.test.corpus.settings
-        if each.first_changed is None:
+        settings = test.corpus.settings
+        if first_changed is None:
             cause = "no reference has the four tokens that BLEU needs; see chrF, or bleu_tokeniser"
-        elif each.models != _OWN_MODELS:
-            cause = f"the tokeniser of {each.models} cannot write the references as they are"
+        elif models != _TRAINED_HERE:
+            cause = f"the tokeniser of {models} cannot write the references as they are"
         elif settings.normalises(settings.target) and not settings.normalise_references:
             cause = "normalise_punctuation changes the text, and normalise_references is false"
         else:
             cause = "the references are spaced unlike the training text"
-        example = f" (the first is sentence {each.first_changed})" if each.first_changed else ""
+        example = f" (the first is sentence {first_changed})" if first_changed else ""
         yield (
-            f"On the corpus {each.test.title}, a perfect model would get BLEU {each.bleu:.2f}, "
+            f"On the corpus {test.title}, a perfect model would get BLEU {bleu:.2f}, "
             f"not 100, so scores are too low: {cause}{example}."
         )
 
 
-def ceiling_table(found: Iterable[Ceiling]) -> Table:
+def ceiling_table(ceilings: Iterable[Ceiling]) -> Table:
     """A row for each test set and way of writing text."""
-    rows = [
-        {
-            "corpus": each.test.corpus.name,
-            "test set": each.test.name,
-            "models": each.models,
-            "ceiling": each.bleu,
-            "lengths count": each.test.corpus.settings.unit(each.test.corpus.settings.target),
+    rows = []
+    for test, models, bleu, _ in ceilings:
+        row = {
+            "corpus": test.corpus.name,
+            "test set": test.name,
+            "models": models,
+            "ceiling": bleu,
+            "lengths count": test.corpus.settings.unit(test.corpus.settings.target),
         }
-        for each in found
-    ]
+        if row not in rows:  # Studies may share a test set.
+            rows.append(row)
     caption = (
         "The ceiling: the BLEU of a perfect model, which writes exactly the references' tokens. "
         f"Under {LEAST_CEILING}, it brings a warning"
     )
-    return Table("ceilings", caption, pd.DataFrame(rows).drop_duplicates())
+    return Table("ceilings", caption, rows)

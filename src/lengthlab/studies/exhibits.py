@@ -1,76 +1,75 @@
-"""All that a study shows: its kind's own tables and figures, and those that any study may have."""
+"""All that a study shows: what its kind defines, and the comparisons that any study may have."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from lengthlab.measures.metrics import METRICS
-from lengthlab.report.comparison import comparison_figure, comparison_table
-from lengthlab.report.figures import Figure
+from lengthlab.report.figures import (
+    MARKERS,
+    REFERENCE_STYLE,
+    Figure,
+    axis_limits,
+    band_note,
+    distinct_colours,
+    in_rows,
+    mean_and_band,
+)
 from lengthlab.report.tables import Table
+from lengthlab.report.titles import METRIC_TITLES, decoder_title
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.design import Design
 from lengthlab.studies.findings import Finding
 from lengthlab.studies.kinds import part_of
-from lengthlab.studies.results import INTERVALS, Results, estimate_columns, with_intervals
+from lengthlab.studies.results import INTERVALS, Results, estimate_columns
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DECODERS, _MEASURES = "Quality, length and repetition", "The plug-ins' metrics"
 _DRAWN = ["bleu", "length_ratio", "unique_1"]
 _TABULATED = ["bleu", "bleu_raw", "chrf", "accuracy", "length_ratio", "unique_1", "empty"]
 _TABULATED += ["capped", "entropy", "proven", "search_errors"]
-_DECODERS, _MEASURES = "Quality, length and repetition", "The plug-ins' metrics"
-
-
-def study_tables(results: Results) -> list[Table]:
-    """The tables of a study on one test set. If its kind has no main one, the first is."""
-    design, scores = results.design, where(results.scores, join=1)
-    found = []
-    if design.compares_decoders and len(scores):
-        found.append(_compared(results, "decoders", _DECODERS, _TABULATED))
-    if own := _own_metrics(scores):
-        found.append(_compared(results, "measures", _MEASURES, own))
-    if tables := part_of(design, "exhibits", "tables"):
-        found += tables(results)
-    found = [table for table in found if len(table.frame)]
-    if found and not any(table.is_main for table in found):
-        found[0] = replace(found[0], is_main=True)
-    return found
-
-
-def _compared(results: Results, name: str, what: str, metrics: list[str]) -> Table:
-    frame = comparison_table(where(results.scores, join=1), metrics)
-    first_seed = min(results.design.study.seeds)
-
-    def estimates(row: dict[str, Any]) -> dict[str, float]:
-        key = Key(seed=first_seed, **{field: row[field] for field in Key._fields if field in row})
-        columns = (estimate_columns(results, each, key, each) for each in metrics if each in row)
-        return {name: value for each in columns for name, value in each.items()}
-
-    caption = f"{what}, on at most n test sentences; mean over the seeds that ran it. {INTERVALS}"
-    if "entropy" in frame and results.design.hint_note:
-        caption += f" {results.design.hint_note}"
-    return Table(name, caption, with_intervals(frame, map(estimates, frame.to_dict("records"))))
+_SYSTEM = ["corpus", "view", "recipe", "label_smoothing", "decoder"]
+# A panel with more points than this grows taller.
+_POINTS_IN_A_PANEL, _GREATEST_HEIGHT = 28, 4.0
 
 
 def study_figures(design: Design[Any], scores: pd.DataFrame) -> Iterator[Figure]:
-    """The figures of a study on one test set, those numbered as in a paper first."""
-    if figures := part_of(design, "exhibits", "figures"):
-        yield from sorted(figures(design, scores), key=_numbered_first)
-    scores, seeds = where(scores, join=1), len(design.study.seeds)
-    titles = {name: test.title for name, test in design.tests.items()}
+    """The figures of a study on one test set. Those that a paper numbers come first."""
+    if of_its_kind := part_of(design, "exhibits", "figures"):
+        figures = list(of_its_kind(design, scores))
+        numbered = [figure for figure in figures if figure.name.startswith("figure")]
+        yield from sorted(numbered, key=lambda figure: figure.name)
+        yield from (figure for figure in figures if not figure.name.startswith("figure"))
+    scores = where(scores, join=1)
     if design.compares_decoders and len(scores):
-        yield comparison_figure("decoders", _DECODERS, scores, _DRAWN, titles, seeds)
-    if own := _own_metrics(scores):
-        yield comparison_figure("measures", _MEASURES, scores, own, titles, seeds)
+        yield _comparison_figure(design, scores, "decoders", _DECODERS, _DRAWN)
+    if metrics := _plugin_metrics(scores):
+        yield _comparison_figure(design, scores, "measures", _MEASURES, metrics)
 
 
-def _numbered_first(figure: Figure) -> tuple[bool, str]:
-    return (False, figure.name) if figure.name.startswith("figure") else (True, "")
-
-
-def _own_metrics(scores: pd.DataFrame) -> list[str]:
-    return [metric for metric in scores["metric"].unique() if metric not in METRICS]
+def study_tables(results: Results) -> list[Table]:
+    """The tables of a study on one test set. Unless one is marked as main, the first is."""
+    design, scores = results.design, where(results.scores, join=1)
+    tables = []
+    if design.compares_decoders and len(scores):
+        tables.append(_comparison_table(results, "decoders", _DECODERS, _TABULATED))
+    if metrics := _plugin_metrics(scores):
+        tables.append(_comparison_table(results, "measures", _MEASURES, metrics))
+    if of_its_kind := part_of(design, "exhibits", "tables"):
+        tables += of_its_kind(results)
+    tables = [table for table in tables if len(table.rows)]
+    if tables and not any(table.is_main for table in tables):
+        tables[0] = replace(tables[0], is_main=True)
+    return tables
 
 
 def study_description(design: Design[Any]) -> str:
@@ -83,3 +82,80 @@ def study_findings(results: Results) -> list[tuple[str, Finding]]:
     """What the scores show, if its kind can say: each finding, after its model's name."""
     findings = part_of(results.design, "findings", "findings")
     return list(findings(results)) if findings else []
+
+
+def _plugin_metrics(scores: pd.DataFrame) -> list[str]:
+    return [metric for metric in scores["metric"].unique() if metric not in METRICS]
+
+
+def _comparison_table(results: Results, name: str, what: str, metrics: list[str]) -> Table:
+    """A row for each model and decoder, with its scores on the whole test set."""
+    scores = where(results.scores, join=1, slice="all", metric=metrics)
+    metrics = [metric for metric in metrics if metric in set(scores["metric"])]
+    rows = []
+    for values, of_system in scores.groupby(_SYSTEM, sort=False):
+        system = dict(zip(_SYSTEM, values, strict=True))
+        row = {**system, "n": of_system["n"].max(), "seeds": of_system["seed"].nunique()}
+        # These means pass over a seed whose score is undefined, so only the intervals are added.
+        row |= of_system.groupby("metric")["value"].mean().reindex(metrics).to_dict()
+        key = Key(seed=min(results.design.study.seeds), **system)
+        for metric in metrics:
+            for column, value in estimate_columns(results, metric, key, metric).items():
+                row.setdefault(column, value)
+        rows.append(row)
+    caption = f"{what}, on at most n test sentences; mean over the seeds that ran it. {INTERVALS}"
+    if "entropy" in metrics and results.design.hint_note:
+        caption += f" {results.design.hint_note}"
+    return Table(name, caption, rows)
+
+
+def _comparison_figure(
+    design: Design[Any], scores: pd.DataFrame, name: str, what: str, metrics: list[str]
+) -> Figure:
+    """A panel for each corpus and metric, with a point for each model and decoder."""
+    rows, height = [], 1.0
+    for corpus, test in design.tests.items():
+        shown = where(scores, corpus=corpus, slice="all", metric=metrics)
+        shown = shown.assign(model=_model_names(shown))
+        points = len(shown[shown["decoder"] != "reference"].groupby(["model", "decoder"]))
+        height = max(height, points / _POINTS_IN_A_PANEL)
+        scored = [metric for metric in metrics if metric in set(shown["metric"])]
+        rows += in_rows([partial(_draw_points, shown, metric, test.title) for metric in scored])
+    caption = (
+        f"{what}. Each row is a model, with a point for each decoder; the nearer to the dotted "
+        "line, the more its output is like the references. A decoder with a limit covers fewer "
+        f"sentences, and the table has each count. {band_note(len(design.study.seeds), 'bar')}"
+    )
+    return Figure(name, caption, rows, min(height, _GREATEST_HEIGHT), can_lead=True)
+
+
+def _model_names(scores: pd.DataFrame) -> pd.Series:
+    """Each row's model, named by just what differs among the models."""
+    smoothing = scores["label_smoothing"].map("smoothing {:g}".format)
+    parts = [part for part in (scores["view"], scores["recipe"], smoothing) if part.nunique() > 1]
+    if not parts:
+        return scores["recipe"]
+    return pd.concat(parts, axis=1).agg(",\n".join, axis=1)
+
+
+def _draw_points(scores: pd.DataFrame, metric: str, title: str, ax: Axes) -> None:
+    systems = scores[scores["decoder"] != "reference"]
+    models, decoders = list(systems["model"].unique()), list(systems["decoder"].unique())
+    # Within a model's row, each decoder has a height of its own.
+    offsets = np.linspace(-0.4, 0.4, len(decoders) + 2)[1:-1]
+    colours = distinct_colours(decoders)
+    for decoder, offset, marker in zip(decoders, offsets, cycle(MARKERS), strict=False):
+        points = mean_and_band(where(systems, metric=metric, decoder=decoder), "model")
+        places = [models.index(model) + offset for model in points.index]
+        colour, label = colours[decoder], decoder_title(decoder)
+        ax.hlines(places, points["low"], points["high"], color=colour, lw=1)
+        ax.plot(points["value"], places, marker, color=colour, ms=4, label=label, clip_on=False)
+    for place in range(1, len(models), 2):
+        ax.axhspan(place - 0.5, place + 0.5, color="0.94", zorder=0)
+    reference = where(scores, decoder="reference", metric=metric)["value"]
+    if len(reference):
+        ax.axvline(reference.iloc[0], **REFERENCE_STYLE)
+    ax.set_yticks(range(len(models)), models)
+    ax.grid(False, axis="y")
+    ax.set(xlim=axis_limits(metric, *ax.get_xlim()), ylim=(len(models) - 0.5, -0.5))
+    ax.set(title=title, xlabel=METRIC_TITLES.get(metric, metric))

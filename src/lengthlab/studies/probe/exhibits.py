@@ -1,30 +1,19 @@
 """The figures and tables of a probe."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
-from lengthlab.report.figures import (
-    Figure,
-    Panel,
-    axis_limits,
-    band_note,
-    distinct_colours,
-    draw_line,
-    draw_reference_curve,
-    mean_and_band,
-    span_also,
-)
-from lengthlab.report.story import Examples
-from lengthlab.report.tables import Table
-from lengthlab.report.titles import METRIC_TITLES, decoder_title
-from lengthlab.results.intervals import LEAST_INPUTS
-from lengthlab.results.scores import where
 from lengthlab.stages.corpus import TestSet
+from lengthlab.report.figures import Figure, Lines, band_note, distinct_colours, mean_and_band
+from lengthlab.report.tables import Row, Table
+from lengthlab.report.titles import decoder_title
+from lengthlab.results.intervals import LEAST_INPUTS
+from lengthlab.results.scores import Key, where
 from lengthlab.studies.probe.design import (
     SLICE_PREFIX,
     ProbeDesign,
@@ -33,169 +22,185 @@ from lengthlab.studies.probe.design import (
 )
 from lengthlab.studies.probe.diagnosis import TOLERANCE, judged_joins, off_task, probed_systems
 from lengthlab.studies.results import Results
+from lengthlab.studies.stories import Examples
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _METRICS = ("length_ratio", "bleu", "unique_4")
-_HOW_TO_READ = (
-    "A length ratio under 1 is output that is too short, and fewer unique 4-grams mean more "
-    "repetition. A dotted line is the references' own value."
-)
-# From one model's scores to the rows to draw, with each one's place `x`, `tick` and `line`.
-Layout = Callable[[pd.DataFrame, TestSet], pd.DataFrame]
+_ALL_BEAMS = "beam search"  # the one line through every beam size
+# From one model's scores to the points that a figure shows, each with its `x` and its `tick`.
+_Points = Callable[[ProbeDesign, TestSet, pd.DataFrame], pd.DataFrame]
 
 
 def figures(design: ProbeDesign, scores: pd.DataFrame) -> Iterator[Figure]:
-    """Each has a row of panels for each model. One with nothing to compare is left out."""
-    beams = list(design.study.beam_decoders())
-
-    def by_join(rows: pd.DataFrame, test: TestSet) -> pd.DataFrame:
-        words = {n: mean_source_words(test, n) for n in design.joins_tested}
-        rows = where(rows, slice="all")
-        rows = rows[rows["decoder"].isin(rows.query("join > 1")["decoder"])]
-        ticks = {n: f"{mean:.0f}\n({n})" for n, mean in words.items()}
-        return rows.assign(x=rows["join"], tick=rows["join"].map(ticks), line=rows["decoder"])
-
-    def by_beam(rows: pd.DataFrame, _: TestSet) -> pd.DataFrame:
-        single = where(rows, slice="all", join=1)
-        rows = where(single, decoder=beams)
-        sizes = rows["decoder"].str.removeprefix("beam-")
-        rows = rows.assign(x=sizes.astype(int), tick=sizes, line="beam search")
-        reference = where(single, decoder="reference").assign(line="reference")
-        places = rows[["x", "tick"]].drop_duplicates()
-        return pd.concat([rows, reference.merge(places, how="cross")])
-
-    def by_bucket(rows: pd.DataFrame, test: TestSet) -> pd.DataFrame:
-        # A decoder with a limit has other sentences in each bucket, and so is left out.
-        whole = where(rows, slice="all", join=1, metric="length")
-        complete = list(whole[whole["n"] == whole["n"].max()]["decoder"])
-        rows = where(rows[rows["slice"] != "all"], decoder=complete)
-        lengths = source_lengths(test)
-        means = {
-            name: lengths[own].mean() for name, own in design.slices(test).items() if own.any()
-        }
-        ticks = rows["slice"].str.removeprefix(SLICE_PREFIX)
-        return rows.assign(x=rows["slice"].map(means), tick=ticks, line=rows["decoder"])
-
-    for name, what, x_title, layout in (
-        (
-            "by-join",
-            "Inputs of ever more sentences, joined",
-            "Mean source {} (sentences joined)",
-            by_join,
-        ),
-        ("by-beam-size", "Beam size, on single sentences", "Beam size", by_beam),
-        ("by-source-length", "Single sentences, by their length", "Source {}", by_bucket),
-    ):
-        rows = list(_rows_of_panels(design, scores, x_title, layout))
-        caption = f"{what}. {_HOW_TO_READ} {band_note(len(design.study.seeds))}"
-        yield Figure(name, caption, rows, can_lead=True)
-
-
-def _rows_of_panels(
-    design: ProbeDesign, scores: pd.DataFrame, x_title: str, layout: Layout
-) -> Iterator[list[Panel]]:
-    models = scores.groupby(["corpus", "recipe", "view", "label_smoothing"], sort=False)
-    decoders = list(scores["decoder"].unique())
-    laid_out = {model: layout(own, design.tests[model[0]]) for model, own in models}
-    for (corpus, recipe, view, smoothing), rows in laid_out.items():
-        test = design.tests[corpus]
-        rivals = pd.concat([each for model, each in laid_out.items() if model[0] == corpus])
-        title = f"{recipe}{f' ({view})' * (view != 'full')}, {test.title}"
-        title += f", smoothing {smoothing:g}" * (len(design.study.label_smoothing) > 1)
-        y_titles = dict(METRIC_TITLES)
-        y_titles["length_ratio"] += "" if test.has_references else " to the source"
-        settings = test.corpus.settings
-        labels = {"title": title, "xlabel": x_title.format(settings.unit(settings.source))}
-        if rows["x"].nunique() > 1:
-            yield [
-                _panel(shown, rivals, metric, decoders, {**labels, "ylabel": y_titles[metric]})
-                for metric in _METRICS
-                if len(shown := where(rows, metric=metric))
-            ]
-
-
-def _panel(
-    rows: pd.DataFrame,
-    rivals: pd.DataFrame,
-    metric: str,
-    decoders: list[str],
-    labels: dict[str, str],
-) -> Panel:
-    """Its y axis also spans the rivals' rows, so that all models of a corpus share one."""
-
-    def draw(ax: Axes) -> None:
-        # A decoder keeps its colour in every figure.
-        colours = distinct_colours([name for name in decoders if name != "reference"])
-        for line, own in rows.groupby("line", sort=False):
-            points = mean_and_band(own, "x")
-            if line == "reference":
-                draw_reference_curve(ax, points["value"])
-            else:
-                draw_line(ax, points, colours.get(line, "0.15"), label=decoder_title(line))
-        ticks = rows.groupby("x")["tick"].first()
-        ax.set_xscale("log")
-        ax.xaxis.set_minor_locator(NullLocator())
-        ax.set_xticks(ticks.index, ticks)
-        span_also(ax, where(rivals, metric=metric))
-        ax.set(ylim=axis_limits(metric, *ax.get_ylim()), **labels)
-
-    return draw
-
-
-_SYSTEM = ("corpus", "view", "recipe", "label_smoothing", "decoder")
+    """Length, quality and repetition against the join, the beam size and the source's length."""
+    how_to_read = (
+        "A length ratio under 1 is output that is too short, and fewer unique 4-grams mean more "
+        "repetition. A dotted line is the references' own value. "
+        f"{band_note(len(design.study.seeds))}"
+    )
+    yield Figure(
+        "by-join",
+        f"Inputs of ever more sentences, joined. {how_to_read}",
+        _panel_rows(design, scores, _by_join, "Mean source {unit} (sentences joined)"),
+        can_lead=True,
+    )
+    yield Figure(
+        "by-beam-size",
+        f"Beam size, on single sentences. {how_to_read}",
+        _panel_rows(design, scores, _by_beam_size, "Beam size"),
+        can_lead=True,
+    )
+    yield Figure(
+        "by-source-length",
+        f"Single sentences, by their length. {how_to_read}",
+        _panel_rows(design, scores, _by_source_length, "Source {unit}"),
+        can_lead=True,
+    )
 
 
 def tables(results: Results) -> Iterator[Table]:
     """The results on joined sentences, and the examples."""
-    if len(results.design.joins_tested) > 1:
+    design = results.design
+    if len(design.joins_tested) > 1:
         yield Table(
             "safe-length",
             "Each join's length ratio against that of single sentences, which it must stay "
             f"within {TOLERANCE:.0%} of. The change is their relative difference, over its 95% "
             f"interval. A join of fewer than {LEAST_INPUTS} inputs is not judged",
-            pd.DataFrame(_join_rows(results)),
+            _join_rows(results),
         )
-    yield from _examples(results)
+    for setup in design.setups:
+        yield Table(
+            f"examples-{setup.corpus}-{setup.recipe}",
+            f"Each decoder's first output: {design.tests[setup.corpus].title}, {setup.recipe}, "
+            f"seed {setup.seed}",
+            _example_rows(results, setup),
+        )
 
 
-def _join_rows(results: Results) -> Iterator[dict[str, Any]]:
+def _by_join(design: ProbeDesign, test: TestSet, scores: pd.DataFrame) -> pd.DataFrame:
+    scores = where(scores, slice="all")
+    scores = where(scores, decoder=list(scores[scores["join"] > 1]["decoder"]))
+    ticks = {join: f"{mean_source_words(test, join):.0f}\n({join})" for join in design.joins_tested}
+    return scores.assign(x=scores["join"], tick=scores["join"].map(ticks))
+
+
+def _by_beam_size(design: ProbeDesign, test: TestSet, scores: pd.DataFrame) -> pd.DataFrame:
+    scores = where(scores, slice="all", join=1)
+    beams = where(scores, decoder=list(design.study.beam_decoders()))
+    sizes = beams["decoder"].str.removeprefix("beam-")
+    beams = beams.assign(x=sizes.astype(int), tick=sizes, decoder=_ALL_BEAMS)
+    places = beams[["x", "tick"]].drop_duplicates()
+    return pd.concat([beams, where(scores, decoder="reference").merge(places, how="cross")])
+
+
+def _by_source_length(design: ProbeDesign, test: TestSet, scores: pd.DataFrame) -> pd.DataFrame:
+    # A decoder with a limit has other sentences in each bucket, and so is left out.
+    counts = where(scores, slice="all", join=1, metric="length")
+    complete = list(counts[counts["n"] == counts["n"].max()]["decoder"])
+    scores = where(scores[scores["slice"] != "all"], decoder=complete)
+    lengths, slices = source_lengths(test), design.slices(test)
+    means = {name: lengths[members].mean() for name, members in slices.items() if members.any()}
+    ticks = scores["slice"].str.removeprefix(SLICE_PREFIX)
+    return scores.assign(x=scores["slice"].map(means), tick=ticks)
+
+
+def _panel_rows(
+    design: ProbeDesign, scores: pd.DataFrame, points_of: _Points, x_title: str
+) -> list[list[Lines]]:
+    """A row of panels for each model that has more than one x. A corpus's rows share y axes."""
+    models = scores.groupby(["corpus", "recipe", "view", "label_smoothing"], sort=False)
+    points = {model: points_of(design, design.tests[model[0]], rows) for model, rows in models}
+    # A decoder keeps its colour in every figure.
+    decoders = [name for name in scores["decoder"].unique() if name != "reference"]
+    colours = distinct_colours(decoders) | {_ALL_BEAMS: "0.15"}
+    panel_rows = []
+    for (corpus, recipe, view, smoothing), of_model in points.items():
+        if of_model["x"].nunique() < 2:
+            continue
+        test, settings = design.tests[corpus], design.tests[corpus].corpus.settings
+        title = f"{recipe}, {test.title}" if view == "full" else f"{recipe} ({view}), {test.title}"
+        if len(design.study.label_smoothing) > 1:
+            title += f", smoothing {smoothing:g}"
+        panels = [
+            Lines(
+                of_model[of_model["decoder"] != "reference"],
+                metric,
+                x="x",
+                x_title=x_title.format(unit=settings.unit(settings.source)),
+                title=title,
+                line="decoder",
+                label=decoder_title,
+                colours=colours,
+                reference=_reference_curve(of_model, metric),
+                rivals=where(pd.concat(points.values()), corpus=corpus),
+                finish=partial(_finish_axes, test, of_model, metric),
+            )
+            for metric in _METRICS
+            if of_model["metric"].eq(metric).any()
+        ]
+        panel_rows.append(panels)
+    return panel_rows
+
+
+def _reference_curve(points: pd.DataFrame, metric: str) -> pd.Series | None:
+    references = where(points, decoder="reference", metric=metric)
+    return mean_and_band(references, "x")["value"] if len(references) else None
+
+
+def _finish_axes(test: TestSet, points: pd.DataFrame, metric: str, ax: Axes) -> None:
+    ticks = where(points, metric=metric).groupby("x")["tick"].first()
+    ax.set_xscale("log")
+    ax.minorticks_off()
+    ax.set_xticks(ticks.index, ticks)
+    if metric == "length_ratio" and not test.has_references:
+        ax.set_ylabel("Length ratio to the source")
+
+
+def _join_rows(results: Results) -> list[Row]:
     is_off_task = cache(partial(off_task, results))  # A model's decoders share the answer.
+    rows = []
     for key in probed_systems(results):
         if is_off_task(key._replace(decoder=results.design.study.main_beam)):
             continue
+        system = {name: value for name, value in key._asdict().items() if name != "seed"}
         for join in judged_joins(results, key):
-            yield {
-                **{name: getattr(key, name) for name in _SYSTEM},
-                "join": join.size,
-                "inputs": join.inputs,
-                "source words": join.source_words,
-                "length_ratio": join.ratio,
-                "change": join.change.estimate,
-                **dict(zip(("low", "high"), join.change.interval, strict=True)),
-                "status": join.status,
-            }
+            low, high = join.change.interval
+            rows.append(
+                {
+                    **system,
+                    "join": join.size,
+                    "inputs": join.inputs,
+                    "source words": join.source_words,
+                    "length_ratio": join.ratio,
+                    "change": join.change.estimate,
+                    "low": low,
+                    "high": high,
+                    "status": join.status,
+                }
+            )
+    return rows
 
 
-def _examples(results: Results) -> Iterator[Table]:
+def _example_rows(results: Results, setup: Key) -> list[Row]:
     """The example sentences, as each view's model and each decoder write them."""
     design = results.design
-    for setup in design.setups:
-        test = design.tests[setup.corpus]
-        examples = Examples(test, design.study.examples)
-        systems = {
-            key: score
-            for key, score in design.systems.items()
-            if key._replace(view=setup.view, decoder=setup.decoder) == setup
-            and key not in results.gaps
-        }
-        rows = []
-        for number, (source, reference) in examples.pairs.items():
-            rows.append((number, "", "source", source))
-            rows += [(number, "", "reference", reference)] * test.has_references
-            for key, score in systems.items():
-                outputs = examples.outputs(score, number)
-                rows += [(number, key.view, key.decoder, each.text) for each in outputs]
-        yield Table(
-            f"examples-{setup.corpus}-{setup.recipe}",
-            f"Each decoder's first output: {test.title}, {setup.recipe}, seed {setup.seed}",
-            pd.DataFrame(rows, columns=["sentence", "view", "decoder", "text"]),
-        )
+    test = design.tests[setup.corpus]
+    examples = Examples(test, design.study.examples)
+    rows = []
+    for number, (source, reference) in examples.pairs.items():
+        texts = [("", "source", source)]
+        if test.has_references:
+            texts.append(("", "reference", reference))
+        for key, score in design.systems.items():
+            is_of_setup = key._replace(view=setup.view, decoder=setup.decoder) == setup
+            if is_of_setup and key not in results.gaps:
+                for output in examples.outputs(score, number):
+                    texts.append((key.view, key.decoder, output.text))
+        rows += [
+            {"sentence": number, "view": view, "decoder": decoder, "text": text}
+            for view, decoder, text in texts
+        ]
+    return rows
