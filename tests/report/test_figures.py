@@ -1,59 +1,66 @@
-"""Bands, axes, and figures at a paper's widths."""
+"""Lines and their bands, and sheets at a paper's widths."""
 
 import re
 from dataclasses import replace
+from math import nan
 
 import pandas as pd
 import pytest
-from lengthlab.report.comparison import comparison_figure
-from lengthlab.report.story import SentenceStory, Telling
 from matplotlib.figure import Figure as Canvas
 from matplotlib.text import Text
 
 from lengthlab.config.run import Plots
-from lengthlab.stages.story import Stop
-from lengthlab.report.figures import Figure, line_panel
+from lengthlab.report.figures import Figure, Lines
 from lengthlab.report.sheets import PRESETS, save_figure, sheets
+from lengthlab.stages.story import Stop
+from lengthlab.studies.stories import SentenceStory, Telling
 
 
-def scores(values, reach=0.0, **columns):
-    frame = pd.DataFrame({"x": range(len(values)), "value": values, "recipe": "r", **columns})
+def scores(values, reach=0.0, metric="bleu", **columns):
+    columns = {"x": range(len(values)), "value": values, "recipe": "r", "metric": metric, **columns}
+    frame = pd.DataFrame(columns)
     return frame.assign(low=frame["value"] - reach, high=frame["value"] + reach)
 
 
-def drawn(panel):
-    panel(ax := Canvas().subplots())
+def drawn(frame, metric="bleu", **options):
+    ax = Canvas().subplots()
+    Lines(frame, metric, "x", "", "", **options)(ax)
     return ax
 
 
 def test_a_band_is_one_seeds_interval_or_spans_those_of_all():
-    one, other = scores([10.0, 20.0], reach=1), scores([14.0, 20.0], reach=2)
+    first, second = scores([10.0, 20.0], reach=1), scores([14.0, 20.0], reach=2)
     for frame, corners in (
-        (one, {(0, 9), (0, 11), (1, 19), (1, 21)}),
-        (pd.concat([one, other]), {(0, 9), (0, 16), (1, 18), (1, 22)}),
+        (first, {(0, 9), (0, 11), (1, 19), (1, 21)}),
+        (pd.concat([first, second]), {(0, 9), (0, 16), (1, 18), (1, 22)}),
     ):
-        [outline] = drawn(line_panel(frame, "x", "", "bleu")).collections[0].get_paths()
+        [outline] = drawn(frame).collections[0].get_paths()
         assert set(map(tuple, outline.vertices)) == corners
+
+
+def test_a_point_with_no_neighbour_has_a_bar():
+    _, bars = drawn(scores([10.0, nan, 20.0, 30.0], reach=1)).collections
+    assert [bar.tolist() for bar in bars.get_segments()] == [[[0, 9], [0, 11]]]
+
+
+def test_lines_with_one_label_stay_apart():
+    frame = pd.concat([scores([1.0, 2.0], decoder="a"), scores([5.0, 6.0], decoder="b")])
+    ax = drawn(frame, line="decoder", label=lambda _: "sampling")
+    assert [list(line.get_ydata()) for line in ax.lines[:2]] == [[1, 2], [5, 6]]
 
 
 @pytest.mark.parametrize("values", [[1.0, 1.0], [0.0, 0.0], [0.0, 1.0], [0.9999, 1.0]])
 @pytest.mark.parametrize("metric", ["unique_4", "mass", "empty", "proven", "search_errors"])
 def test_a_shares_axis_never_passes_1(metric, values):
-    system = {"corpus": "c", "view": "full", "label_smoothing": 0, "slice": "all", "metric": metric}
-    frame = scores(values, decoder=["beam-1", "beam-4"], **system)
-    [[points]] = comparison_figure("", "", frame, [metric], {"c": ""}, 1).rows
-    for low, high in (
-        drawn(line_panel(frame, "x", "", metric)).get_ylim(),
-        drawn(points).get_xlim(),
-    ):
-        assert 0 <= low <= min(values) and max(values) <= high <= 1
-        assert high - low > 0.049
+    low, high = drawn(scores(values, metric=metric), metric).get_ylim()
+    assert 0 <= low <= min(values) and max(values) <= high <= 1
+    assert high - low > 0.049
 
 
 def crowded(rows):
     """Three panels in each row, with long titles and many lines."""
     lines = (scores([0.5, 0.6], how=f"a remedy with a long name, {n}") for n in range(7))
-    panel = line_panel(pd.concat(lines), "x", "multi30k-de-en, " * 3, "search_errors", "how")
+    panel = Lines(pd.concat(lines), "bleu", "x", "x", "multi30k-de-en, " * 3, line="how")
     return Figure("f", "", [[panel] * 3] * rows)
 
 
@@ -62,7 +69,7 @@ def test_the_preset_writes_acls_column_and_page_widths(tmp_path):
     centimetres = {}
     for path in tmp_path.glob("f-*.pdf"):
         box = re.search(rb"/MediaBox \[ 0 0 (\S+) (\S+) \]", path.read_bytes())
-        centimetres[path.stem], height = (float(each) / 72 * 2.54 for each in box.groups())
+        centimetres[path.stem], height = (float(points) / 72 * 2.54 for points in box.groups())
         assert height < 24.7
     expected = {"f-column": 7.7, "f-column-2": 7.7, "f-page": 16}
     assert centimetres == pytest.approx(expected, abs=0.06)
@@ -72,9 +79,9 @@ def test_the_preset_writes_acls_column_and_page_widths(tmp_path):
 @pytest.mark.parametrize("layout", PRESETS["acl"].values(), ids=PRESETS["acl"])
 def test_all_type_is_readable_and_inside_the_figure(layout):
     [canvas] = sheets(crowded(1), layout, Plots())
-    texts = [each for each in canvas.findobj(Text) if each.get_text()]
-    assert min(each.get_fontsize() for each in texts) >= 8
-    assert any("long name" in each.get_text() for each in texts)
+    texts = [text for text in canvas.findobj(Text) if text.get_text()]
+    assert min(text.get_fontsize() for text in texts) >= 8
+    assert any("long name" in text.get_text() for text in texts)
     ink, paper = canvas.get_tightbbox(), canvas.bbox_inches.padded(0.01)
     assert paper.contains(*ink.min) and paper.contains(*ink.max)
 
@@ -93,7 +100,7 @@ def test_a_story_marks_the_preferred_stops_and_labels_any_word():
     assert "prefers the whole reference" in replace(telling, stops=stops[:2]).summary("words")
     figure = SentenceStory("", "", "", "", "words", [telling]).figure()
     [canvas] = sheets(figure, PRESETS["acl"]["column"], Plots())
-    labels = [each.get_text() for each in canvas.axes[0].get_yticklabels()]
+    labels = [label.get_text() for label in canvas.axes[0].get_yticklabels()]
     assert labels == ["(empty)", words[1], "2", "3", "end"]
     [marked] = (line for line in canvas.axes[0].lines if line.get_color() == "crimson")
     assert marked.get_xydata().tolist() == [[-4, 1], [-5, 3]]

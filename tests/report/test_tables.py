@@ -51,6 +51,13 @@ def test_each_part_of_a_wide_table_says_which_system_a_row_is():
     assert text.count("b & 0.1 & exact & 2.00") == text.count(r"\toprule") > 1
 
 
+def test_latex_keeps_each_interval_with_its_value_and_columns_with_one_title_apart():
+    row = {"length_ratio": 0.5, "low": -0.25, "high": 1.0, "length_ratio_searched": 2.0}
+    text = latex_table(for_readers(Table("t", "", [row])))
+    assert text.count("Length ratio") == 2
+    assert r"\estimate{0.500}{$-$0.250}{1.000} & 2.00 \\" in text
+
+
 @pytest.mark.slow
 @needs_latex
 def test_users_text_is_printed_as_typed(tmp_path):

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from support.latex import compiled, needs_latex
 from support.project import TINY, Project
+from support.warm import warm_python
 
 import lengthlab
 
@@ -35,7 +36,7 @@ def project(tmp_path_factory):
     }
     project.config["plots"] = {"preset": "acl", "dpi": 60}
     project.save()
-    done = subprocess.run(project.command(), capture_output=True, text=True)
+    done = subprocess.run(project.command(python=warm_python()), capture_output=True, text=True)
     project.console = done.stdout + done.stderr
     assert done.returncode == 0, project.console
     project.page = (project.results / "report.html").read_text()
@@ -48,22 +49,22 @@ def section(project, study):
 
 def test_the_console_does_not_grow_with_the_jobs(project):
     assert int(re.search(r"total +(\d+)", project.console)[1]) > 60
-    assert project.console.count("steps (") < 30
+    assert 0 < project.console.count("steps (") < 30
     assert "wildcards:" not in project.console
     assert re.findall(r"Findings of study (\w+)", project.console) == sorted(STUDIES)
 
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_a_study_opens_with_findings_then_its_figure_table_and_verdicts(project, study):
-    own = section(project, study)
+    html = section(project, study)
     marks = ['class="findings"', "<figure", "<table", 'class="verdict', "sentence's story"]
-    places = [own.index(mark) for mark in marks if (study, mark) != ("check", 'class="verdict')]
+    places = [html.index(mark) for mark in marks if (study, mark) != ("check", 'class="verdict')]
     assert places == sorted(places)
     if study == "check":  # Its model has not learned to translate.
-        assert (own.count("<li>"), "There is no finding" in own) == (1, True)
+        assert (html.count("<li>"), "There is no finding" in html) == (1, True)
     else:
-        assert 3 <= own.count("<li>") <= 6
-    assert ("German to English" in own[: places[0]]) == (study != "strings")
+        assert 3 <= html.count("<li>") <= 6
+    assert ("German to English" in html[: places[0]]) == (study != "strings")
 
 
 def test_users_text_stays_text(project):
@@ -97,7 +98,9 @@ def test_each_stop_has_the_probability_of_that_shortened_reference(project):
 def test_a_story_shows_each_decoders_stored_output(project):
     outputs = lengthlab.load(project.results).outputs(study="s", sentence=1)
     story = section(project, "s").split("Test sentence 2")[1]
-    for first in outputs.drop_duplicates(["view", "decoder"]).itertuples():
+    firsts = outputs.drop_duplicates(["view", "decoder"])
+    assert len(firsts) == 2 * 4  # Each s has two beams, samples and exact search.
+    for first in firsts.itertuples():
         text = re.escape(first.text) or r"<i>\(empty\)</i>"
         assert re.search(
             rf">{text}( <i>\([a-z ]+\)</i>)?</td><td[^>]*>{first.log_prob:.1f}<", story
@@ -108,30 +111,33 @@ def test_a_story_shows_each_decoders_stored_output(project):
 def test_the_results_table_agrees_with_the_scores(project):
     table = pd.read_csv(project.results / "tables/s/results-talks-tiny.csv", index_col="s")
     rows = project.scores().query("study == 's' and metric == 'length_ratio'")
-    for row in rows[rows["decoder"] != "reference"].itertuples():
+    rows = rows[rows["decoder"] != "reference"]
+    assert len(rows) == 2 * 4
+    for row in rows.itertuples():
         columns = [f"length_ratio_{row.decoder}{end}" for end in ("", "_low", "_high")]
-        found = table.loc[int(row.view.removeprefix("prefix-")), columns]
-        assert found.tolist() == pytest.approx([row.value, row.low, row.high])
+        shown = table.loc[int(row.view.removeprefix("prefix-")), columns]
+        assert shown.tolist() == pytest.approx([row.value, row.low, row.high])
 
 
 @needs_latex
 def test_a_paper_with_every_table_and_figure_has_no_overfull_box(project):
     def relative(pattern):
-        return sorted(each.relative_to(project.results) for each in project.results.glob(pattern))
+        return sorted(path.relative_to(project.results) for path in project.results.glob(pattern))
 
-    tables = [each.with_suffix(".tex") for each in relative("tables/*/*.csv")]
+    tables = [path.with_suffix(".tex") for path in relative("tables/*/*.csv")]
     body = [
         rf"\begin{{{kind}}}[p]\centering\input{{{table}}}\end{{{kind}}}\clearpage"
         for table in tables
         for kind in ("table", "table*")
         if (project.results / table).read_text().count(r"\toprule") == 1
     ]
+    assert len(body) > 2 * 10
     for width, kind in (("column", "figure"), ("page", "figure*")):
         figures = relative(f"figures/*/*-{width}*.pdf")
         assert len(figures) >= len(relative("figures/*/*.png")) > 15
         body += [
-            rf"\begin{{{kind}}}[p]\includegraphics{{{each}}}\end{{{kind}}}\clearpage"
-            for each in figures
+            rf"\begin{{{kind}}}[p]\includegraphics{{{figure}}}\end{{{kind}}}\clearpage"
+            for figure in figures
         ]
     # A table in several parts may need several pages, which a float cannot have.
     body += [r"\onecolumn", *(rf"\input{{{table}}}\clearpage" for table in tables)]
@@ -142,12 +148,13 @@ def test_a_paper_with_every_table_and_figure_has_no_overfull_box(project):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 @pytest.mark.parametrize("width", [360, 1400])
-def test_figures_and_links_load_in_a_browser(project, tmp_path, width):
+def test_figures_are_legible_and_links_work_in_a_browser(project, tmp_path, width):
     # Chromium's window cannot be as narrow as a phone, but a frame can.
     check = """<script>onload = () => { const page = frames[0].document
-        page.querySelectorAll("details").forEach(each => each.open = true)
+        page.querySelectorAll("details").forEach(details => details.open = true)
         document.title = JSON.stringify({
         images: [...page.images].map(image => image.naturalWidth > 0),
+        scales: [...page.images].map(img => img.width / img.style.getPropertyValue("--inches")),
         links: [...page.links].map(link => !!page.getElementById(link.hash.slice(1))),
         fits: page.documentElement.scrollWidth <= frames[0].innerWidth}) }</script>"""
     frame = f'<iframe width="{width}" src="{(project.results / "report.html").as_uri()}"></iframe>'
@@ -158,3 +165,5 @@ def test_figures_and_links_load_in_a_browser(project, tmp_path, width):
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     seen = json.loads(re.search("<title>(.*?)</title>", dom)[1])
     assert (set(seen["images"]), set(seen["links"]), seen["fits"]) == ({True}, {True}, True)
+    # At this many pixels an inch, 8-point type is over 9 pixels high. A wide figure scrolls.
+    assert min(seen["scales"]) > 84

@@ -7,11 +7,11 @@ every score on that test set is too low.
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from lengthlab.stages.corpus import TestSet
-from lengthlab.stages.models import PlannedModel
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.quality import overlap_counts, scorers
 from lengthlab.report.tables import Table
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.models import PlannedModel
 from lengthlab.studies.design import Design
 
 LEAST_CEILING = 99

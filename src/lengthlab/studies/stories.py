@@ -11,15 +11,15 @@ from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lengthlab.stages.corpus import TestSet
-from lengthlab.stages.score import Score
 from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.decoders.outputs import read_outputs
 from lengthlab.models.interface import Codec
-from lengthlab.stages.story import Stop
 from lengthlab.report.figures import Figure, in_rows
 from lengthlab.report.titles import decoder_title
 from lengthlab.results.scores import Key
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.score import Score
+from lengthlab.stages.story import Stop
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
 

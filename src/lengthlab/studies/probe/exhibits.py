@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from lengthlab.stages.corpus import TestSet
 from lengthlab.report.figures import Figure, Lines, band_note, distinct_colours, mean_and_band
 from lengthlab.report.tables import Row, Table
 from lengthlab.report.titles import decoder_title
 from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.results.scores import Key, where
+from lengthlab.stages.corpus import TestSet
 from lengthlab.studies.probe.design import (
     SLICE_PREFIX,
     ProbeDesign,
