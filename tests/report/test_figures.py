@@ -6,11 +6,13 @@ from math import nan
 
 import pandas as pd
 import pytest
+import seaborn as sns
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure as Canvas
 from matplotlib.text import Text
 
 from lengthlab.config.run import Plots
-from lengthlab.report.figures import Figure, Lines
+from lengthlab.report.figures import Figure, Lines, distinct_colours
 from lengthlab.report.sheets import PRESETS, save_figure, sheets
 from lengthlab.stages.story import Stop
 from lengthlab.studies.stories import SentenceStory, Telling
@@ -55,6 +57,13 @@ def test_a_shares_axis_never_passes_1(metric, values):
     low, high = drawn(scores(values, metric=metric), metric).get_ylim()
     assert 0 <= low <= min(values) and max(values) <= high <= 1
     assert high - low > 0.049
+
+
+@pytest.mark.parametrize("palette", ["dark", "muted"])
+def test_colours_chosen_before_drawing_are_those_of_the_configs_palette(palette):
+    panel = Lines(scores([1.0, 2.0]), "bleu", "x", "", "", colours=distinct_colours(["q", "r"]))
+    [canvas] = sheets(Figure("f", "", [[panel]]), PRESETS["acl"]["column"], Plots(palette=palette))
+    assert to_rgb(canvas.axes[0].lines[0].get_color()) == sns.color_palette(palette)[1]
 
 
 def crowded(rows):

@@ -166,7 +166,10 @@ def axis_limits(metric: str, low: float, high: float) -> tuple[float, float]:
 def distinct_colours(names: Iterable[Any]) -> dict[Any, Any]:
     """A colour for each of some names that have no order. The config's palette has ten."""
     names = list(names)
-    return _colours(names, "tab20" if len(names) > 10 else None)
+    if len(names) > 10:
+        return _colours(names, "tab20")
+    # Matplotlib looks these up as it draws, by when the config's palette has been set.
+    return {name: f"C{place}" for place, name in enumerate(names)}
 
 
 def shades(names: Iterable[Any]) -> dict[Any, Any]:
@@ -174,7 +177,7 @@ def shades(names: Iterable[Any]) -> dict[Any, Any]:
     return _colours(list(names), "viridis")
 
 
-def _colours(names: list[Any], palette: str | None) -> dict[Any, Any]:
+def _colours(names: list[Any], palette: str) -> dict[Any, Any]:
     import seaborn as sns
 
     return dict(zip(names, sns.color_palette(palette, len(names)), strict=True))
