@@ -16,7 +16,7 @@ from support.models import (
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models import interface, projection
 from lengthlab.models.interface import teacher_forced
-from lengthlab.models.paths import GatheredPaths
+from lengthlab.models.paths import GatheredPaths, SparsePaths
 from lengthlab.models.transformer.predictor import TransformerPredictor
 
 POSITIONS = ["sinusoid", "relative", "rotary", "alibi"]
@@ -25,15 +25,17 @@ RECIPES += [CURED, CURED_STRINGS, {**CURED, "positions": "relative", "countdown"
 RECIPES += [{"base": "fairseq", "positions": "rotary", "countdown": True, "window": 1}]
 
 
-# Only the wide model is big enough for packed weights.
-@pytest.mark.parametrize(("gathered", "dim"), [(False, 16), (True, 16), (False, 256)])
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: "-".join(map(str, recipe.values())))
+# Only a wide model is big enough for packed weights, which positions do not bear on.
+CASES = [(recipe, 16) for recipe in RECIPES]
+CASES += [(recipe, 256) for recipe in ({"base": "fairseq", "positions": "rotary"}, CURED)]
+
+
+@pytest.mark.parametrize(("recipe", "dim"), CASES, ids=str)
 @torch.no_grad()
-def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(recipe, gathered, dim, device):
+def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(recipe, dim, device):
     model = tiny_model(**recipe, dim=dim, relative_distance=3).to(device)
     predictor = TransformerPredictor(model)
-    if gathered:
-        predictor.paths_class = GatheredPaths
+    assert predictor.paths_class is (SparsePaths if device.type == "cpu" else GatheredPaths)
     sources = random_sequences(4, INPUTS, seed=1)
     prefixes = predictor.start(sources)
     rows = [(source, []) for source in sources]

@@ -78,16 +78,16 @@ def test_teacher_forced_log_probabilities_agree(case):
     # GPT-2's logits lie near -100, where float32 sums differ by 1e-4 with their order.
     tolerance = 5e-4 if case.sources is ENGLISH else 1e-4
     for sentence, pair in enumerate(zip(case.sources, case.targets, strict=True)):
-        own = scores[scores["sentence"] == sentence]["log_prob"]
-        np.testing.assert_allclose(own, case.oracle.log_probs(*pair), atol=tolerance, rtol=0)
+        ours = scores[scores["sentence"] == sentence]["log_prob"]
+        np.testing.assert_allclose(ours, case.oracle.log_probs(*pair), atol=tolerance, rtol=0)
 
 
 def test_each_stop_has_the_probability_of_that_shortened_target(case):
     source, target = case.sources[0], case.targets[0].rstrip(" .") + " x"
     stops, words = stops_along(case.model, source, target), target.split()
     assert [stop.last_words for stop in stops] == ["", *words]
-    expected = [case.oracle.log_probs(source, " ".join(words[: each.words])) for each in stops[1:]]
-    assert [each.log_prob for each in stops[1:]] == pytest.approx(
+    expected = [case.oracle.log_probs(source, " ".join(words[: stop.words])) for stop in stops[1:]]
+    assert [stop.log_prob for stop in stops[1:]] == pytest.approx(
         list(map(sum, expected)), abs=1e-3
     )
     assert source.split()[0] in case.model.codec.as_read(source)
@@ -99,9 +99,9 @@ def test_a_target_past_the_models_positions_has_no_stops(tiny):
 
 def test_greedy_search_writes_what_generate_does(case):
     sources = case.model.codec.encode_sources(case.sources)
-    found = best_outputs(case.model.predictor, sources, Beam(size=1, max_length=25))
+    outputs = best_outputs(case.model.predictor, sources, Beam(size=1, max_length=25))
     expected = [case.oracle.greedy(source, 25) for source in case.sources]
-    assert [list(each.tokens) for each in found] == expected
+    assert [list(output.tokens) for output in outputs] == expected
     assert len(set(map(tuple, expected))) > 1, "a model that ignores its source shows nothing"
 
 

@@ -41,7 +41,7 @@ def test_a_stop_that_is_a_token_becomes_the_end_token(tiny):
     free, stopping = open_model(tiny("gpt2")), open_model(tiny("gpt2"), stop="\\n")
     assert len(free.codec.framing.end_tokens) == 1
     assert spelled(stopping, stopping.codec.framing.end_tokens) == ["<|endoftext|>", "Ċ"]
-    ends = [each.score("a", "b")["end_log_prob"] for each in (free, stopping)]
+    ends = [model.score("a", "b")["end_log_prob"] for model in (free, stopping)]
     assert (ends[1] > ends[0]).all()
 
 
@@ -70,12 +70,12 @@ def test_a_multilingual_marian_reads_the_targets_tag(tmp_path):
 def test_t5_takes_its_own_prefix_for_a_pair_that_it_knows(tmp_path):
     tasks = {"translation_de_to_en": {"prefix": "translate: "}}
     folder = save_tiny("t5", tmp_path, task_specific_params=tasks)
-    known, other = (
+    known, unknown = (
         open_model(folder, languages=(source, "en")).codec.reading_notes(["a"])
         for source in ("de", "fr")
     )
     assert (known["prompt"], known["lacks_prompt"]) == ("translate: {source}", False)
-    assert (other["prompt"], other["lacks_prompt"]) == ("{source}", True)
+    assert (unknown["prompt"], unknown["lacks_prompt"]) == ("{source}", True)
 
 
 def test_a_tokeniser_never_truncates_unseen(tiny, tmp_path):

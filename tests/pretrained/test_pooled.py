@@ -10,9 +10,8 @@ from support.pretrained import SOURCES, TARGETS, open_model, save_tiny
 
 from lengthlab.decoders.beam import Beam
 from lengthlab.models import interface
-from lengthlab.models.pretrained import cache as pooled
-from lengthlab.models.pretrained import loading as packing
-from lengthlab.models.pretrained.cache import RowNodes, along
+from lengthlab.models.pretrained import cache, loading
+from lengthlab.models.pretrained.cache import RowNodes, rows_of
 
 GENERATOR = torch.Generator().manual_seed(0)
 NODES = torch.randint(11, (3, 5), generator=GENERATOR)
@@ -22,8 +21,8 @@ PLAIN = [pool[NODES].transpose(1, 2) for pool in POOLS]
 
 @pytest.fixture
 def copies(monkeypatch):
-    made, gathered = [], pooled._gathered
-    monkeypatch.setattr(pooled, "_gathered", lambda *each: made.append(1) or gathered(*each))
+    made, gathered = [], cache._gathered
+    monkeypatch.setattr(cache, "_gathered", lambda *args: made.append(1) or gathered(*args))
     return made
 
 
@@ -40,7 +39,7 @@ def test_attention_in_place_equals_torchs(heads, places, mask, options, copies):
     options = {**options, "attn_mask": None if is_causal else masks.get(mask), "enable_gqa": True}
     rows = RowNodes(NODES)
     ours = F.scaled_dot_product_attention(
-        queries, *(along(each, rows) for each in POOLS), **options
+        queries, *(rows_of(pool, rows) for pool in POOLS), **options
     )
     torch.testing.assert_close(ours, F.scaled_dot_product_attention(queries, *PLAIN, **options))
     assert len(copies) == 2 * is_causal
@@ -57,7 +56,7 @@ def test_attention_in_place_equals_torchs(heads, places, mask, options, copies):
     ],
 )
 def test_any_other_use_sees_the_values(use):
-    torch.testing.assert_close(use(along(POOLS[0], RowNodes(NODES))), use(PLAIN[0]))
+    torch.testing.assert_close(use(rows_of(POOLS[0], RowNodes(NODES))), use(PLAIN[0]))
 
 
 @pytest.mark.parametrize("family", ["t5", "marian", "gpt2", "llama"])
@@ -66,8 +65,8 @@ def test_a_beam_copies_no_keys_or_values(tiny, family, copies):
         pytest.skip("it copies the keys itself, for the heads that share them")
     model = open_model(tiny(family))
     sources = model.codec.encode_sources(SOURCES)
-    found = dict(Beam(size=3, max_length=5).search(model.predictor, sources))
-    assert (len(found), len(copies)) == (len(SOURCES), 0)
+    outputs = dict(Beam(size=3, max_length=5).search(model.predictor, sources))
+    assert (len(outputs), len(copies)) == (len(SOURCES), 0)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
@@ -78,11 +77,11 @@ def test_a_beam_copies_no_keys_or_values(tiny, family, copies):
 def test_packed_weights_and_encoder_batches_change_no_probability(
     tmp_path, monkeypatch, family, sizes, most_bytes
 ):
-    monkeypatch.setattr(packing, "_MOST_PACKED_BYTES", most_bytes)
+    monkeypatch.setattr(loading, "_MOST_PACKED_BYTES", most_bytes)
     monkeypatch.setattr(interface, "_ENCODER_TOKENS", {"cpu": 1})
     model = open_model(save_tiny(family, tmp_path, **sizes))
     layers = model.predictor.network.modules()
     assert any("forward" in vars(layer) for layer in layers) == bool(most_bytes)
     scores, oracle = model.score(SOURCES, TARGETS), Oracle(tmp_path)
-    for (_, own), *pair in zip(scores.groupby("sentence"), SOURCES, TARGETS, strict=True):
-        assert own["log_prob"].tolist() == pytest.approx(oracle.log_probs(*pair), abs=2e-3)
+    for (_, ours), *pair in zip(scores.groupby("sentence"), SOURCES, TARGETS, strict=True):
+        assert ours["log_prob"].tolist() == pytest.approx(oracle.log_probs(*pair), abs=2e-3)

@@ -99,9 +99,9 @@ def test_a_tuned_model_has_learned_and_loads_in_transformers(tiny, tmp_path, fam
     made.model.save(tmp_path / "tuned")
     oracle = Oracle(tmp_path / "tuned")
     oracle.ends = {made.model.end_token}
-    for own, pair in zip(after, PAIRS, strict=True):
+    for ours, pair in zip(after, PAIRS, strict=True):
         expected = oracle.log_probs(*pair)
-        np.testing.assert_allclose(own[: len(expected)], expected, atol=1e-4)
+        np.testing.assert_allclose(ours[: len(expected)], expected, atol=1e-4)
 
 
 def test_a_model_that_caps_its_logits_is_probed_but_not_tuned(tiny, tmp_path):

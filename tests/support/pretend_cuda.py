@@ -30,7 +30,7 @@ def put_on_card(result):
 
 
 def tensors_in(*values):
-    return [each for each in tree_leaves(values) if isinstance(each, Tensor)]
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
 class PretendCuda(TorchFunctionMode):
@@ -61,7 +61,7 @@ class PretendCuda(TorchFunctionMode):
         if name in ("to", "cpu", "cuda"):
             return self._moved(name, *args, **kwargs)
 
-        given = [each for each in tensors_in(args, kwargs) if not each.is_sparse_csr]
+        given = [tensor for tensor in tensors_in(args, kwargs) if not tensor.is_sparse_csr]
         on_card = any(map(is_on_card, given))
         if on_card:
             self._check(name, args, given)
@@ -78,11 +78,11 @@ class PretendCuda(TorchFunctionMode):
     def _check(self, name, args, given):
         if name in ("numpy", "__array__"):
             raise TypeError("a tensor on the card cannot become a numpy array")
-        on_host = [each for each in given if each.dim() and not is_on_card(each)]
+        on_host = [tensor for tensor in given if tensor.dim() and not is_on_card(tensor)]
         if name in INDEXING:
             if not is_on_card(args[0]):
                 raise RuntimeError(f"{name} of a tensor on the host is given one on the card")
-            if on_host or any(each.dtype == torch.bool for each in tensors_in(args[1])):
+            if on_host or any(tensor.dtype == torch.bool for tensor in tensors_in(args[1])):
                 self._wait()
         elif on_host and name not in MAY_MIX:
             raise RuntimeError(f"{name} is given tensors on both the card and the host")

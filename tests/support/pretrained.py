@@ -72,7 +72,7 @@ def _pieces(folder, name):
 
 
 def _vocabulary(folder, tokens):
-    (folder / "vocab.json").write_text(json.dumps({each: at for at, each in enumerate(tokens)}))
+    (folder / "vocab.json").write_text(json.dumps({token: at for at, token in enumerate(tokens)}))
     return str(folder / "vocab.json")
 
 

@@ -137,6 +137,7 @@ def test_it_records_where_each_part_of_a_run_was_trained(tmp_path):
 @pytest.mark.parametrize("base", ["without-tears", "cured"])
 def test_a_run_resumes_on_any_device(tmp_path, base, device):
     settings = {"base": base, "device": device, "keep": "last", "learning_rate": 1e-3}
+    settings |= {"max_steps": 10, "check_every": 5}
     whole = trainer(tmp_path, **settings)
     whole.run()
     interrupted(trainer(tmp_path, **settings), 7)

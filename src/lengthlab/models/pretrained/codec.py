@@ -35,10 +35,10 @@ class PretrainedCodec:
 
     @cached_property
     def tools(self) -> TextTools:
-        """What its view works with."""
+        """The corpus's tokenisers and vocabulary, for the view to work with."""
         settings = self.tokenisation
-        sides = (Tokeniser(settings, language) for language in (settings.source, settings.target))
-        return TextTools(next(sides), next(sides), self.vocabulary)
+        source, target = Tokeniser(settings, settings.source), Tokeniser(settings, settings.target)
+        return TextTools(source, target, self.vocabulary)
 
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         viewed = self._viewed(texts)
@@ -59,9 +59,10 @@ class PretrainedCodec:
         return [self.view.source_text(normalise(text), self.tools) for text in texts]
 
     def _cut_to_fit(self, source: str) -> list[int]:
-        """Only the source is cut, never its prompt. A decoder-only model keeps half for output."""
+        """The ids of a source that is cut to fit the positions, in its whole prompt."""
         framing = self.framing
         assert framing.positions
+        # A decoder-only model keeps half for its output.
         limit = framing.positions // 2 if framing.is_decoder_only else framing.positions
         fitting = bisect_right(
             range(len(source)), limit, key=lambda kept: len(framing.source_ids(source[:kept]))
@@ -77,10 +78,9 @@ class PretrainedCodec:
         framing = self.framing
         if not framing.positions:
             return None
-        forced = np.full(len(sources), len(framing.forced_tokens))
-        return np.asarray(
-            framing.positions - (sources.lengths if framing.is_decoder_only else forced)
-        )
+        if framing.is_decoder_only:
+            return framing.positions - sources.lengths
+        return np.full(len(sources), framing.positions - len(framing.forced_tokens))
 
     def reading_notes(self, texts: Sequence[str], references: Sequence[str] = ()) -> dict[str, Any]:
         framing = self.framing
@@ -103,7 +103,7 @@ class PretrainedCodec:
 
     @cached_property
     def unknown_token(self) -> int | None:
-        """A byte-level tokeniser needs none, and may give its end token that name."""
+        """The unknown token. A byte-level tokeniser has none, but may so name its end token."""
         token: int | None = self.framing.tokeniser.unk_token_id
         return None if token in self.framing.end_tokens else token
 
@@ -114,7 +114,7 @@ class PretrainedCodec:
     @cached_property
     def _silent_tokens(self) -> set[int]:
         tokeniser = self.framing.tokeniser
-        added = {index for index, each in tokeniser.added_tokens_decoder.items() if each.special}
+        added = {index for index, token in tokeniser.added_tokens_decoder.items() if token.special}
         return {*tokeniser.all_special_ids, *added} - {self.unknown_token}
 
     def text(self, ids: Sequence[int]) -> str:
@@ -128,7 +128,7 @@ class PretrainedCodec:
         if self.unknown_token not in ids:
             return self.words_in(self.text(ids))
         # `text` leaves the unknown token out, as Transformers does, but the model did write a word.
-        kept = [each for each in ids if each not in self._silent_tokens]
+        kept = [token for token in ids if token not in self._silent_tokens]
         return self.words_in(self._up_to_stop(self.framing.tokeniser.decode(kept)))
 
     def words_in(self, text: str) -> list[str]:
@@ -148,5 +148,5 @@ class PretrainedCodec:
         return str(self.framing.tokeniser.convert_ids_to_tokens(int(index)))
 
     def joined(self, outputs: Sequence[Sequence[int]]) -> list[int]:
-        """Through their text, as an output's first token may lack the space before it."""
+        # Through their text, as an output's first token may lack the space before it.
         return self.encode_targets([" ".join(map(self.text, outputs))])[0]

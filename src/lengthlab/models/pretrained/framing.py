@@ -30,9 +30,9 @@ class Framing:
         has_template = bool(tokeniser.chat_template)
         if prompting.chat and not has_template:
             raise LengthlabError("chat is true, but the model's tokeniser has no chat template")
-        self.is_chat = (
-            has_template and self.is_decoder_only if prompting.chat is None else prompting.chat
-        )
+        self.is_chat = has_template and self.is_decoder_only
+        if prompting.chat is not None:
+            self.is_chat = prompting.chat
         self.prompt = prompting.prompt or _default_prompt(config, languages)
         takes_tasks = self.is_decoder_only or "t5" in config.model_type
         self.lacks_prompt = takes_tasks and not prompting.prompt and self.prompt == SOURCE_SLOT
@@ -72,11 +72,14 @@ class Framing:
             ids = self._continuation(target)
         else:
             ids = self.tokeniser(text_target=target, verbose=False)["input_ids"]
-            forced = set(self.forced_tokens[1:] or self.forced_tokens[: self.is_multilingual])
-            ids = [each for each in ids if each not in forced]
+            # The tokeniser writes the forced tag too. The first mBART's only forced token is one.
+            tags = self.forced_tokens[1:]
+            if self.is_multilingual and not tags:
+                tags = self.forced_tokens
+            ids = [token for token in ids if token not in tags]
         if self.stop and not self._stop_tokens:
             ids += self._after("x", self.stop)
-        return [each for each in ids if each not in self.end_tokens]
+        return [token for token in ids if token not in self.end_tokens]
 
     def _continuation(self, target: str) -> list[int]:
         if self.is_chat or self.prompt[-1].isspace():
@@ -97,7 +100,7 @@ class Framing:
             return []
         if self.is_multilingual:
             empty = self.tokeniser(text_target="")["input_ids"]
-            [tag] = (each for each in empty if each != self.tokeniser.eos_token_id)
+            [tag] = (token for token in empty if token != self.tokeniser.eos_token_id)
             # The first mBART starts from the tag. Later models write it after a start token.
             if self.config.model_type == "mbart" and empty[-1] == tag:
                 return [tag]
@@ -109,11 +112,10 @@ class Framing:
     @cached_property
     def end_tokens(self) -> list[int]:
         """Every id that ends an output. The first stands for them all."""
-        declared = self._ids("eos_token_id")
-        found = [*self._end_of_turn(), *declared, *self._stop_tokens]
-        if not found:
+        tokens = [*self._end_of_turn(), *self._ids("eos_token_id"), *self._stop_tokens]
+        if not tokens:
             raise LengthlabError("this model names no end token; give the recipe a `stop` string")
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(tokens))
 
     def _end_of_turn(self) -> list[int]:
         """The special token that the chat template puts after an answer."""
@@ -123,7 +125,7 @@ class Framing:
         turns = [{"role": "user", "content": "x"}, {"role": "assistant", "content": answer}]
         after = self._chat(turns).rpartition(answer)[2].strip()
         first = self.tokeniser(after, add_special_tokens=False)["input_ids"][:1]
-        return [each for each in first if each in self.tokeniser.added_tokens_decoder]
+        return [token for token in first if token in self.tokeniser.added_tokens_decoder]
 
     @cached_property
     def _stop_tokens(self) -> list[int]:
@@ -142,14 +144,14 @@ class Framing:
 
     @cached_property
     def positions(self) -> int | None:
-        """The size of its table of positions, if it has one. Rotary and relative ones go on."""
+        """The size of the model's table of positions. Rotary and relative models have none."""
         is_rotary = getattr(self.config, "rope_parameters", None)
         size = getattr(self.config, "max_position_embeddings", None)
         return size if size and size > 0 and not is_rotary else None
 
     @cached_property
     def stated_length(self) -> int:
-        """The most tokens that its makers say it reads."""
+        """The most tokens that the model's makers say it reads."""
         size = getattr(self.config, "max_position_embeddings", None)
         return int(min(self.tokeniser.model_max_length, size if size and size > 0 else 2**31))
 
@@ -160,9 +162,10 @@ class Framing:
         return text
 
     def _ids(self, key: str) -> list[int]:
-        """From the first place that names any."""
+        """The ids under this key, from the generation config, the config or else the tokeniser."""
         for holder in (self.generation, self.config, self.tokeniser):
-            if (value := getattr(holder, key, None)) is not None:
+            value = getattr(holder, key, None)
+            if value is not None:
                 return list(value) if isinstance(value, list | tuple) else [value]
         return []
 
@@ -174,7 +177,7 @@ class Framing:
 
 
 def _default_prompt(config: Any, languages: tuple[str, str]) -> str:
-    """T5 lists the prefix that it was trained with for each pair of languages."""
+    """The bare source, after the prefix that T5 lists for this pair of languages, if any."""
     tasks = getattr(config, "task_specific_params", None) or {}
     task = tasks.get("translation_{}_to_{}".format(*languages), {})
     return str(task.get("prefix", "")) + SOURCE_SLOT
@@ -186,11 +189,13 @@ def _tag(key: str, given: str | None, language: str, codes: Collection[str]) -> 
     if wanted in codes:
         return wanted
     # A tag that names a region or a script never stands for another one.
-    own = language_of(wanted) if wanted.isalpha() else None
-    matching = [code for code in codes if own and language_of(code) == own]
+    matching = []
+    if wanted.isalpha() and language_of(wanted):
+        matching = [code for code in codes if language_of(code) == language_of(wanted)]
     if len(matching) == 1:
         return matching[0]
-    alike = sorted(matching or [code for code in codes if code[:2] == wanted[:2]] or codes)
+    same_start = [code for code in codes if code[:2] == wanted[:2]]
+    alike = sorted(matching or same_start or codes)
     raise LengthlabError(
         f"this model needs a language tag, and has none that is just {wanted!r}; "
         f"set {key} to one of its own, such as {', '.join(alike[:8])}"

@@ -1,6 +1,6 @@
 """Sequences of ids as the arguments of a Transformers model's `forward`."""
 
-from functools import cache
+import functools
 from inspect import signature
 from typing import Any
 
@@ -19,25 +19,26 @@ def padded(sequences: Sequences, device: torch.device, left: bool = False) -> tu
     """
     lengths = sequences.lengths
     mask = np.arange(lengths.max()) < lengths[:, None]
-    mask = mask[:, ::-1].copy() if left else mask
+    if left:
+        mask = mask[:, ::-1].copy()
     ids = np.zeros(mask.shape, np.int64)
     ids[mask] = sequences.values
     return torch.from_numpy(ids).to(device), torch.from_numpy(mask).long().to(device)
 
 
 def where_accepted(network: Any, **arguments: Any) -> dict[str, Any]:
-    """Those of the arguments that this kind of model names."""
+    """The arguments, without any that this model's `forward` does not name."""
     accepted = _parameters(network.forward.__func__)
     return {name: value for name, value in arguments.items() if name in accepted}
 
 
-def cache_argument(network: Any, held: Any) -> dict[str, Any]:
-    """Transformers renamed this argument between the versions that lengthlab supports."""
+def cache_argument(network: Any, cache: Any) -> dict[str, Any]:
+    """The arguments that pass a cache, whose name differs between versions of Transformers."""
     name = "cache" if "cache" in _parameters(network.forward.__func__) else "past_key_values"
-    return {name: held, "use_cache": True}
+    return {name: cache, "use_cache": True}
 
 
-@cache
+@functools.cache
 def _parameters(forward: Any) -> set[str]:
     return set(signature(forward).parameters)
 
@@ -67,5 +68,5 @@ def forced_inputs(
 
 
 def at_places(outputs: Tensor, places: Tensor) -> Tensor:
-    """From [rows, length, features] to [rows, places, features]."""
+    """Each row's outputs at its places: [rows, length, features] to [rows, places, features]."""
     return outputs.gather(1, places[..., None].expand(-1, -1, outputs.size(2)))

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import transformers
@@ -14,10 +14,6 @@ from transformers.models.auto import configuration_auto, modeling_auto
 from lengthlab.errors import LengthlabError
 from lengthlab.models.projection import Projection
 
-if TYPE_CHECKING:
-    import torch
-
-
 transformers.logging.disable_progress_bar()
 
 _SUPPORTED = "lengthlab needs an encoder-decoder or a decoder-only model that writes text"
@@ -25,6 +21,9 @@ _CUSTOM_CODE = (
     "needs code of its own, which lengthlab never runs unasked; read that code, and then set "
     "`trust_remote_code: true` in the recipe, or pass --trust-code or trust_code=True"
 )
+# Packed weights are a second copy, so a large model goes without.
+_MOST_PACKED_BYTES = 2**30
+_LEAST_LAYER_WEIGHTS = 2**16
 
 
 def unsupported(name: object, architecture: str, cause: str) -> LengthlabError:
@@ -40,21 +39,11 @@ def load_config(folder: Path, trust_code: bool, name: str | None = None) -> Any:
     except (FileNotFoundError, json.JSONDecodeError):
         raise LengthlabError(f"{name} has no readable config.json; {_SUPPORTED}") from None
     kind, classes = stored.get("model_type"), stored.get("architectures") or []
+    has_own_code = "auto_map" in stored
     if kind in configuration_auto.CONFIG_MAPPING_NAMES:
-        writers = (
-            modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES.get(kind),
-            modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(kind),
-        )
-        # BERT, say, has a class that writes text, but its usual weights were not trained for it.
-        is_encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not (
-            writers[0] or stored.get("is_decoder")
-        )
-        is_classifier = any(each.endswith(("Classification", "Answering")) for each in classes)
-        if not (trust_code and "auto_map" in stored) and (
-            is_encoder or is_classifier or not any(writers)
-        ):
+        if not (_writes_text(stored, classes) or (has_own_code and trust_code)):
             raise unsupported(name, classes[0] if classes else kind, _SUPPORTED)
-    elif "auto_map" not in stored:
+    elif not has_own_code:
         raise unsupported(name, kind, f"transformers {transformers.__version__} does not know it")
     elif not trust_code:
         raise LengthlabError(f"{name} {_CUSTOM_CODE}")
@@ -62,6 +51,19 @@ def load_config(folder: Path, trust_code: bool, name: str | None = None) -> Any:
     if config.is_encoder_decoder and kind in modeling_auto.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES:
         raise unsupported(name, kind, "it reads speech, not text")
     return config
+
+
+def _writes_text(stored: dict[str, Any], classes: list[str]) -> bool:
+    """Whether this config.json, of a kind that Transformers knows, is that of a text generator."""
+    kind = stored["model_type"]
+    if any(name.endswith(("Classification", "Answering")) for name in classes):
+        return False
+    if kind in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+        return True
+    # BERT, say, has a class that writes text, but its usual weights were not trained for it.
+    if kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not stored.get("is_decoder"):
+        return False
+    return kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 
 def load_tokeniser(folder: Path, trust_code: bool) -> Any:
@@ -79,7 +81,7 @@ def load_tokeniser(folder: Path, trust_code: bool) -> Any:
 
 
 def load_generation_config(folder: Path, config: Any) -> Any:
-    """Only its special tokens are ever used. Its penalties would hide what lengthlab measures."""
+    """The generation config, for its special tokens. Its penalties would hide what we measure."""
     if (folder / "generation_config.json").exists():
         return transformers.GenerationConfig.from_pretrained(folder, local_files_only=True)
     # Older models keep these settings in config.json, where Transformers no longer shows them.
@@ -90,15 +92,13 @@ def load_generation_config(folder: Path, config: Any) -> Any:
     )
 
 
-def load_network(folder: Path, config: Any, dtype: "torch.dtype", trust_code: bool) -> Any:
+def load_network(folder: Path, config: Any, dtype: torch.dtype, trust_code: bool) -> Any:
     """The weights, on the CPU and in evaluation mode."""
-    kind: Any = (
-        transformers.AutoModelForSeq2SeqLM
-        if config.is_encoder_decoder
-        else transformers.AutoModelForCausalLM
-    )
+    auto_class: Any = transformers.AutoModelForCausalLM
+    if config.is_encoder_decoder:
+        auto_class = transformers.AutoModelForSeq2SeqLM
     try:
-        network, report = kind.from_pretrained(
+        network, report = auto_class.from_pretrained(
             folder, dtype=dtype, output_loading_info=True, **_local(trust_code)
         )
     except (SafetensorError, UnpicklingError, ImportError, OSError, RuntimeError) as error:
@@ -116,21 +116,16 @@ def _local(trust_code: bool) -> dict[str, Any]:
     return {"local_files_only": True, "trust_remote_code": trust_code}
 
 
-# Packed weights are a second copy, so a large model goes without.
-_MOST_PACKED_BYTES = 2**30
-_LEAST_LAYER_WEIGHTS = 2**16
-
-
 @torch.no_grad()
 def pack_linear_layers(network: Any) -> None:
-    """In place, so the network can no longer be trained."""
+    """Make the large linear layers Projections, in place. The network can then no longer train."""
     # A subclass may compute something else from its weight.
     layers = [
-        each
-        for each in network.modules()
-        if type(each) is nn.Linear and each.weight.numel() >= _LEAST_LAYER_WEIGHTS
+        module
+        for module in network.modules()
+        if type(module) is nn.Linear and module.weight.numel() >= _LEAST_LAYER_WEIGHTS
     ]
-    if sum(each.weight.nbytes for each in layers) > _MOST_PACKED_BYTES:
+    if sum(layer.weight.nbytes for layer in layers) > _MOST_PACKED_BYTES:
         return
     for layer in layers:
         bias = None if layer.bias is None else layer.bias.detach()

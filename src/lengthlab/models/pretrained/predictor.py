@@ -27,7 +27,7 @@ _BLOCK_SHARE = 1 / 4
 
 
 class PretrainedPredictor:
-    """It predicts with the network's weights as they are at each call, unless they are packed."""
+    """Predicts with the network's weights as they are at each call, unless they are packed."""
 
     @torch.no_grad()
     def __init__(self, network: Any, framing: Framing) -> None:
@@ -39,20 +39,20 @@ class PretrainedPredictor:
         self.capacity = 1
         trial = self.start(Sequences.of([[self.end_token]]))
         self.vocabulary_size = trial.log_probs(slice(0, 1)).size(1)
-        cache_bytes = _CPU_CACHE_BYTES
-        if self.device.type == "cuda":
-            cache_bytes = cache_share(self.device)
-        self.capacity = cache_bytes // sum(each[0].nbytes for each in trial.pool.tensors)
+        cache_bytes = cache_share(self.device) if self.device.type == "cuda" else _CPU_CACHE_BYTES
+        node_bytes = sum(tensor[0].nbytes for tensor in trial.pool.tensors)
+        self.capacity = cache_bytes // node_bytes
 
     def start(self, sources: Sequences) -> "PretrainedPrefixes":
-        reader = _Prompts if self.framing.is_decoder_only else _EncodedSources
-        return PretrainedPrefixes(self, reader(self.network, self.framing, sources))
+        if self.framing.is_decoder_only:
+            return PretrainedPrefixes(self, _Prompts(self.network, sources))
+        return PretrainedPrefixes(self, _EncodedSources(self.network, self.framing, sources))
 
 
 class _Prompts:
     """A decoder-only model's sources. Padded on the left, they all end at the same place."""
 
-    def __init__(self, network: Any, framing: Framing, sources: Sequences) -> None:
+    def __init__(self, network: Any, sources: Sequences) -> None:
         self.network = network
         self.lead, self.mask = padded(sources, network.device, left=True)  # [sources, longest]
         self.lead_lengths = self.mask.sum(1)
@@ -69,8 +69,7 @@ class _Prompts:
             **where_accepted(self.network, position_ids=positions, logits_to_keep=1),
             **cache_argument(self.network, cache),
         )
-        logits: Tensor = output.logits[:, -1]
-        return logits
+        return output.logits[:, -1]
 
 
 class _EncodedSources:
@@ -90,8 +89,8 @@ class _EncodedSources:
         batches, states = encoder_batches(sources, device), []
         for batch in batches:
             ids, mask = padded(sources.take(batch), device)
-            own = self.network.get_encoder()(input_ids=ids, attention_mask=mask)[0]
-            states.append(F.pad(own, (0, 0, 0, longest - ids.size(1))))
+            encoded = self.network.get_encoder()(input_ids=ids, attention_mask=mask)[0]
+            states.append(F.pad(encoded, (0, 0, 0, longest - ids.size(1))))
         place_of_source = torch.from_numpy(np.concatenate(batches).argsort())
         return torch.cat(states)[sent_to(device, place_of_source)]
 
@@ -104,9 +103,9 @@ class _EncodedSources:
             decoder_input_ids=tokens,
             **cache_argument(self.network, EncoderDecoderCache(cache, cross)),
         )
-        self.cross = self.cross or NodePool(cross)
-        logits: Tensor = output.logits[:, -1]
-        return logits
+        if self.cross is None:
+            self.cross = NodePool(cross)
+        return output.logits[:, -1]
 
 
 class PretrainedPrefixes:
@@ -125,9 +124,9 @@ class PretrainedPrefixes:
         reader.logits(reader.lead, self.sources, cache)
         self.pool = NodePool(cache)
         self.written = reader.lead[:, :0]  # [rows, tokens]: the output so far
-        self._await(self.pool.first_nodes[:, :-1], reader.lead[:, -1])
+        self._set_rows(self.pool.first_nodes[:, :-1], reader.lead[:, -1])
 
-    def _await(self, paths: Tensor, last_tokens: Tensor) -> None:
+    def _set_rows(self, paths: Tensor, last_tokens: Tensor) -> None:
         """Row i is the nodes paths[i], and then a token that is to be the node first_node + i."""
         self.paths, self.last_tokens = paths, last_tokens
         self.first_node = self.pool.reserve(len(paths))
@@ -137,11 +136,12 @@ class PretrainedPrefixes:
     def log_probs(self, rows: slice) -> Tensor:
         predictor = self.predictor
         self._check_positions(rows)
-        copied = self.paths.size(1) + 1 + self.reader.tokens_beside_cache
-        size = max(1, int(predictor.capacity * _BLOCK_SHARE / copied))
+        tokens_per_row = self.paths.size(1) + 1 + self.reader.tokens_beside_cache
+        size = max(1, int(predictor.capacity * _BLOCK_SHARE / tokens_per_row))
         starts = range(rows.start, rows.stop, size)
         blocks = [self._run(slice(start, min(start + size, rows.stop))) for start in starts]
-        log_probs = (torch.cat(blocks) if blocks[1:] else blocks[0]).float().log_softmax(-1)
+        logits = blocks[0] if len(blocks) == 1 else torch.cat(blocks)
+        log_probs = logits.float().log_softmax(-1)
 
         # A search knows one end token, so that one gets the probability of them all.
         if len(predictor.end_tokens) > 1:
@@ -179,4 +179,4 @@ class PretrainedPrefixes:
         self.sources = self.sources[parents]
         self.written = torch.cat([self.written[parents], tokens[:, None]], 1)
         parent_nodes = self.first_node + parents
-        self._await(torch.cat([self.paths[parents], parent_nodes[:, None]], 1), tokens)
+        self._set_rows(torch.cat([self.paths[parents], parent_nodes[:, None]], 1), tokens)

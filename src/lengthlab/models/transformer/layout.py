@@ -16,7 +16,7 @@ from lengthlab.models.interface import ROW_MULTIPLE
 class _Gather(torch.autograd.Function):
     """`rows[there]`, whose gradient is `gradient[back]` with zeros at `blanks`.
 
-    That holds as no gradient comes from padding. Autograd's own sums are slower.
+    That is exact, as no gradient comes from padding, and faster than autograd's own sums.
     """
 
     @staticmethod

@@ -127,8 +127,12 @@ class CachedPrefixes:
         lengths = self.lengths.take(self.sentences)
         source_nodes = self.source_nodes.index_select(0, self.sentences)
         visible = None if self.source_real is None else self.source_real[self.sentences, None, None]
-        distances = model.source_distances(lengths, positions, source_nodes.size(1))
-        to_source = Context(positions, distances, visible, paths=paths_class(source_nodes, heads))
+        to_source = Context(
+            positions,
+            model.source_distances(lengths, positions, source_nodes.size(1)),
+            visible,
+            paths=paths_class(source_nodes, heads),
+        )
 
         layout, tables = StepLayout(rows, heads), self.predictor.tables
         states = model.decode(
