@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 from itertools import chain
@@ -215,9 +215,3 @@ def estimate_columns(
         low, high = mean.interval
         return {name: mean.estimate, f"{name}_low": low, f"{name}_high": high}
     return {}
-
-
-def with_intervals(frame: pd.DataFrame, estimates: Iterable[dict[str, Any]]) -> pd.DataFrame:
-    """The table, and after its own columns the intervals among each row's estimates."""
-    bounds = pd.DataFrame(list(estimates), index=frame.index)
-    return frame.join(bounds.drop(columns=frame.columns, errors="ignore"))
