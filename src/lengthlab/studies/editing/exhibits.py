@@ -122,7 +122,7 @@ def _accuracy_row(results: Results, design: EditingDesign, key: Key) -> Row:
     }
     in_paper = PAPER_ACCURACY.get(design.tests[task].corpus.settings.base or "", (None,) * 3)
     published = dict(zip((SHORTER, TRAINED, LONGER), in_paper, strict=True))
-    estimates = {}
+    estimates: Row = {}
     for bucket in design.buckets:
         lengths = slice_name(bucket).removeprefix("length-")
         row[lengths] = nan  # This holds the column's place, before all the intervals.
