@@ -109,7 +109,7 @@ def decoding(decode: Decode, is_rehearsal: bool, deadline: float) -> Outcome:
     model = decode.model.files().open(decode.root)
     texts = [source for source, _ in islice(decode.test.pairs(), COMPARED_SENTENCES)]
     task = DecodeTask(model, model.codec.encode_sources(texts), decode.model.seed)
-    on_cpu = first_outputs(decode.decoder.run_within_limits(task))
+    on_cpu = first_outputs(decode.decoder.decode_all(task))
     same, errors = 0, []
     for chunk in read_outputs(Path(decode.path), range(len(texts))):
         first = chunk.take(chunk.first_rows)

@@ -7,10 +7,10 @@ from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.generated import generated_pairs
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.bucket import Bucket
-from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.interface import TextTools
 from lengthlab.corpus.views.joined import Joined
 from lengthlab.corpus.views.prefix import Prefix
+from lengthlab.corpus.views.registry import Full
 from lengthlab.corpus.vocabulary import Vocabulary
 
 PAIRS = list(generated_pairs(200, 0))

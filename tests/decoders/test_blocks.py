@@ -32,7 +32,7 @@ def test_a_sentence_draws_the_same_samples_in_any_company(room):
     task = DecodeTask(model, random_sequences(12, INPUTS, seed=3), seed=5)
 
     def drawn(part):
-        decoded = Sample(count=9, max_length=7).run_settled(part)
+        decoded = Sample(count=9, max_length=7).decode_block(part)
         return {
             part.place(index): [sample.tokens for sample in samples] for index, samples in decoded
         }

@@ -9,6 +9,7 @@ from support.pretend_cuda import CARD
 from lengthlab import LengthlabError
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders import search
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.sample import Sample
@@ -55,7 +56,7 @@ def test_the_host_waits_at_most_twice_a_step(base, decoder, pretend_cuda, monkey
 
 
 @pytest.mark.usefixtures("pretend_cuda")
-@pytest.mark.parametrize("module", [devices, network])
+@pytest.mark.parametrize("module", [search, network])
 def test_the_pretence_catches_a_tensor_left_on_the_host(module, monkeypatch):
     monkeypatch.setattr(module, "sent_to", lambda device, tensor: tensor)
     with pytest.raises(RuntimeError, match="the host"):

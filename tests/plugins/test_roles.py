@@ -12,8 +12,8 @@ import lengthlab
 from lengthlab import LengthlabError
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
-from lengthlab.corpus.views.full import describe_view, restore_view
 from lengthlab.corpus.views.prefix import Prefix
+from lengthlab.corpus.views.registry import describe_view, restore_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.interface import DecodeTask

@@ -27,7 +27,7 @@ from lengthlab.models.pretrained.inputs import at_places, forced_inputs
 
 def run(decoder, model, texts):
     task = DecodeTask(model, model.codec.encode_sources(texts), texts=texts, language="de")
-    outputs = dict(decoder.run_within_limits(task))
+    outputs = dict(decoder.decode_all(task))
     assert len(outputs) == len(texts) and all(outputs.values())
     return outputs, task.notes
 

@@ -11,7 +11,7 @@ import transformers as hf
 from lengthlab.config.recipes import PretrainedRecipe
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.generated import generated_pairs
-from lengthlab.corpus.views.full import Full, describe_view
+from lengthlab.corpus.views.registry import Full, describe_view
 from lengthlab.models.opening import ModelFiles, recipe_fields
 
 FAMILIES = ["t5", "marian", "m2m100", "bart", "gpt2", "llama"]

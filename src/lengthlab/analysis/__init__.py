@@ -16,7 +16,7 @@ from lengthlab.analysis.measuring import (
     worst_cases,
 )
 from lengthlab.config import tokenisation as bleu
-from lengthlab.config.languages import doubt_about, language_code
+from lengthlab.config.tokenisation import doubt_about, language_code
 from lengthlab.corpus.letters import is_unspaced_script, lacks_spaces
 from lengthlab.corpus.lines import STANDARD_INPUT
 from lengthlab.errors import LengthlabError

@@ -13,9 +13,9 @@ from lengthlab.commands.configs import is_whole, read_config, read_config_file
 from lengthlab.commands.options import ConfigFiles
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.pipeline.job_state import JobState
-from lengthlab.pipeline.last_run import named_paths, needed_by_last_runs, own_folders
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import find_reusable
+from lengthlab.pipeline.run import named_paths, needed_by_last_runs, own_folders
 from lengthlab.stages.download import require_not_lost
 
 _FINGERPRINTED = re.compile(r".+_[0-9a-f]{12}(\.partial)?")

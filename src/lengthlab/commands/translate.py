@@ -14,11 +14,10 @@ from typer import Option
 
 from lengthlab.commands import options
 from lengthlab.config.base import describe_faults
-from lengthlab.config.languages import language_code, language_of
 from lengthlab.config.recipes import CommonRecipe, PretrainedRecipe
-from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.config.tokenisation import Tokenisation, language_code, language_of
 from lengthlab.corpus.lines import Line, decode_lines, normalise
-from lengthlab.corpus.views.full import Full, describe_view
+from lengthlab.corpus.views.registry import Full, describe_view
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.interface import DecodeTask, cap_for_sources
 from lengthlab.decoders.outputs import Decoded, first_outputs
@@ -125,7 +124,7 @@ def _search_by_length(beam: Beam, task: DecodeTask, written_cap: int | None) -> 
     caps = [written_cap or max(cap, beam.max_length) for cap in caps]
     for cap in set(caps):
         rows = np.flatnonzero(np.equal(caps, cap))
-        for index, outputs in beam.with_cap_of_at_least(cap).run_within_limits(task.take(rows)):
+        for index, outputs in beam.with_cap_of_at_least(cap).decode_all(task.take(rows)):
             yield int(rows[index]), outputs
 
 
@@ -188,6 +187,4 @@ def _trained_here(
         if key not in type(recipe).model_fields:
             raise LengthlabError(f"{folder} was trained from scratch, and takes no {key}")
     recipe = recipe.amended(settings)
-    if isinstance(recipe, PretrainedRecipe):
-        files = replace(files, **recipe_fields(recipe))
-    return files, recipe
+    return replace(files, **recipe_fields(recipe)), recipe

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lengthlab.config.base import Name, Positive, Settings, unknown
-from lengthlab.config.languages import language_of
 from lengthlab.config.parts import (
     PART_FORMATS,
     AnyPart,
@@ -16,7 +15,7 @@ from lengthlab.config.parts import (
     Remote,
     TextPart,
 )
-from lengthlab.config.tokenisation import BleuTokeniser, Tokenisation
+from lengthlab.config.tokenisation import BleuTokeniser, Tokenisation, language_of
 
 _MULTI30K = (
     "https://raw.githubusercontent.com/multi30k/dataset/"

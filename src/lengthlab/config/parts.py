@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lengthlab.config.base import AnyOf, Count, Name, Positive, Settings, SomeOf, Span
-from lengthlab.config.languages import no_is_norwegian
+from lengthlab.config.tokenisation import no_is_norwegian
 
 
 class Remote(Settings):

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.sax.saxutils import unescape
 
-from lengthlab.config.languages import language_of
+from lengthlab.config.tokenisation import language_of
 from lengthlab.corpus.lines import Line, Pair, aligned, decode_lines, file_lines, paired_texts
 from lengthlab.errors import LengthlabError
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from lengthlab.config.base import unknown
-from lengthlab.config.languages import is_language, language_of, mentions_language
 from lengthlab.config.parts import CsvPart, JsonlPart, TablePart, TsvPart
+from lengthlab.config.tokenisation import is_language, language_of, mentions_language
 from lengthlab.corpus.lines import MAX_LINE_BYTES, Line, Pair, file_lines, without_trailing_blanks
 
 Row = tuple[Line, list[str]]  # the line on which it starts, and its cells

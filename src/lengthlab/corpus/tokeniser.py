@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from lengthlab.config.languages import language_code
-from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.config.tokenisation import Tokenisation, language_code
 from lengthlab.corpus.letters import WholeLetters, folded
 from lengthlab.corpus.spacing import Spacing, Typography, spaces_before, spelling
 

@@ -26,6 +26,7 @@ from lengthlab.decoders.search import (
 )
 from lengthlab.errors import LengthlabError
 from lengthlab.lazy import torch
+from lengthlab.models.devices import on_host, sent_to
 from lengthlab.models.interface import Predictor, row_blocks
 
 if TYPE_CHECKING:
@@ -95,10 +96,10 @@ class Beam(Decoder):
         task.notes.update(word_reward=best.word_reward, dev_bleu_by_reward=scores)
         return best
 
-    def run_settled(self, task: DecodeTask) -> Iterator[Decoded]:
+    def decode_block(self, task: DecodeTask) -> Iterator[Decoded]:
         if self.split:
             return _decode_by_sentence(self.model_copy(update={"split": False}), task)
-        return super().run_settled(task)
+        return super().decode_block(task)
 
     def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
         batch_size = row_budget(predictor, sources, self.max_length) // self.size
@@ -239,8 +240,6 @@ class CandidateFinder:
 
     def best(self, count: int) -> Extensions:
         """[sentences, count], most probable first. Minus infinity pads a sentence with fewer."""
-        from lengthlab.models.devices import on_host, sent_to
-
         group_maxima = self._predict()  # [rows, groups]
         rows, so_far = (sent_to(self.predictor.device, tensor) for tensor in self._slots())
 
@@ -288,8 +287,6 @@ class CandidateFinder:
 
 def _block_repeats(log_probs: Tensor, tokens: Tensor, n: int) -> None:
     """Forbid each token that would complete an n-gram already in its row."""
-    from lengthlab.models.devices import sent_to
-
     ngrams = tokens.unfold(1, n, 1)  # [rows, n-grams, n]
     last_tokens = tokens[:, None, tokens.size(1) - n + 1 :]  # [rows, 1, n - 1]
     rows, matches = (ngrams[:, :, :-1] == last_tokens).all(-1).nonzero(as_tuple=True)
@@ -307,7 +304,7 @@ def _decode_by_sentence(beam: Beam, task: DecodeTask) -> Iterator[Decoded]:
     sentences = [sentence for group in groups for sentence in group]
     sources = codec.encode_sources(sentences)
     single = replace(task, sources=sources, texts=sentences, references=(), join=1, places=None)
-    outputs = iter(first_outputs(beam.run_within_limits(single)))
+    outputs = iter(first_outputs(beam.decode_all(single)))
     task.notes["sentences_after_split"] = len(sentences)
     for index, group in enumerate(groups):
         parts = list(islice(outputs, len(group)))

@@ -27,6 +27,7 @@ from lengthlab.decoders.search import (
     search_distinct,
 )
 from lengthlab.lazy import torch
+from lengthlab.models.devices import on_host, sent_to
 from lengthlab.models.interface import Predictor, row_blocks
 
 if TYPE_CHECKING:
@@ -104,8 +105,6 @@ def _expand(frontier: Frontier, rows: slice, best: list[Hypothesis], bounds: Ten
 
     Where ending a row beats its sentence's bound, it also updates `best` and `bounds` in place.
     """
-    from lengthlab.models.devices import on_host, sent_to
-
     # 1. On the device, take out the end token, and find the tokens that stay above the bound.
     next_log_probs = frontier.prefixes.log_probs(rows)  # [rows, vocabulary]
     sentences, so_far = frontier.sentences[rows], frontier.log_probs[rows]  # [rows]

@@ -1,7 +1,7 @@
 """What a decoder is, the cap on its outputs, and the blocks in which it works.
 
 A decode takes three steps. `settled_on` fixes what depends on the whole test set. `blocks_of` cuts
-the set into blocks, which a job saves one by one. `run_settled` decodes a block, by calling the
+the set into blocks, which a job saves one by one. `decode_block` decodes a block, by calling the
 method that a kind of decoder defines: `search`, or `run` if it needs more than a predictor.
 """
 
@@ -125,9 +125,9 @@ class Decoder(Component):
         """The most outputs that it stores for a sentence, for the plan's estimate of the disk."""
         return 1
 
-    def run_within_limits(self, task: DecodeTask) -> Iterator[Decoded]:
+    def decode_all(self, task: DecodeTask) -> Iterator[Decoded]:
         """Decode a whole test set, as one block."""
-        return self.settled_on(task).run_settled(task)
+        return self.settled_on(task).decode_block(task)
 
     def settled_on(self, task: DecodeTask) -> Self:
         """This decoder, with all that depends on the whole test set chosen and noted."""
@@ -143,7 +143,7 @@ class Decoder(Component):
         task.notes["max_length"] = settled.max_length
         return settled
 
-    def run_settled(self, task: DecodeTask) -> Iterator[Decoded]:
+    def decode_block(self, task: DecodeTask) -> Iterator[Decoded]:
         """Decode a block. A source's cap is lowered to the positions that the model has left."""
         room = task.model.codec.room(task.sources)
         if room is None:

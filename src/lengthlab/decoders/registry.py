@@ -13,7 +13,7 @@ from lengthlab.corpus.sequences import Sequences, in_chunks
 from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded, Hypothesis
 from lengthlab.lazy import torch
-from lengthlab.models.interface import Model, Predictor, Prefixes
+from lengthlab.models.interface import Model, Predictor, Prefixes, teacher_forced
 from lengthlab.plugins.components import FromFunction, Role, class_for, shown
 from lengthlab.plugins.seeding import seed_global_generators
 
@@ -53,8 +53,6 @@ class _FunctionDecoder(Decoder, FromFunction):
         return _CHUNK_SENTENCES
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
-        from lengthlab.models.interface import teacher_forced
-
         for chunk in in_chunks(np.arange(len(task.sources)), _CHUNK_SENTENCES):
             written = [self._write(task, index) for index in chunk.tolist()]
             # The model scores the outputs itself, so a plug-in cannot store a wrong probability.

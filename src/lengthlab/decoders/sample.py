@@ -21,6 +21,7 @@ from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
 from lengthlab.decoders.registry import decoder
 from lengthlab.decoders.search import Extensions, Frontier, distinct_sources, in_batches, row_budget
 from lengthlab.lazy import torch
+from lengthlab.models.devices import on_host, sent_to
 from lengthlab.models.interface import Predictor, row_blocks
 
 if TYPE_CHECKING:
@@ -163,8 +164,6 @@ def _next_tokens(
     frontier: Frontier, rows: Tensor, uniforms: Tensor, settings: Sample
 ) -> tuple[Tensor, ...]:
     """For each sample, a token and the model's own log-probability of it."""
-    from lengthlab.models.devices import on_host, sent_to
-
     blocks = list(row_blocks(frontier.predictor, len(frontier)))
     # Samples are in the order of their rows, so each block of rows has a stretch of them.
     block_starts = rows.new_tensor([block.start for block in blocks[1:]])

@@ -16,6 +16,7 @@ from lengthlab.corpus.batches import sorted_batches
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.outputs import Decoded, Hypothesis
 from lengthlab.lazy import torch
+from lengthlab.models.devices import Splitter, sent_to
 from lengthlab.models.interface import Predictor, most_rows
 
 if TYPE_CHECKING:
@@ -66,8 +67,6 @@ class Frontier:
 
     def extend(self, extensions: Extensions) -> None:
         """Replace the rows by these extensions of them."""
-        from lengthlab.models.devices import sent_to
-
         parents, tokens, self.log_probs = extensions
         self.sentences = self.sentences.index_select(0, parents)
         self.tokens = torch.cat([self.tokens.index_select(0, parents), tokens[:, None]], 1)
@@ -149,7 +148,6 @@ def in_batches(
     When memory runs out, the batch is cut into parts, and `search` is told into how many. A sampler
     can cut even one sentence, into `parts_per_sentence`.
     """
-    from lengthlab.models.devices import Splitter
 
     @torch.inference_mode()
     def in_parts(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:

@@ -12,8 +12,8 @@ from lengthlab.corpus.lines import normalise
 from lengthlab.corpus.sequences import Sequences, numbered
 from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.corpus.views.full import Full
 from lengthlab.corpus.views.interface import View
+from lengthlab.corpus.views.registry import Full
 from lengthlab.corpus.vocabulary import CONTINUES, Vocabulary
 from lengthlab.models.interface import Codec
 

@@ -1,15 +1,15 @@
 """A job's share of a GPU: its memory, smaller batches when that runs out, and copies to it."""
 
+from __future__ import annotations
+
 import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-import torch
-from torch import Tensor
-
 from lengthlab.errors import LengthlabError
+from lengthlab.lazy import torch
 
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
@@ -74,12 +74,12 @@ class Splitter:
             logger.info("Out of GPU memory; going on with batches cut in %d", self.parts)
 
 
-def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
+def sent_to(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
     """The tensor on the device. The copy is queued from pinned memory, so the host never waits."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
-def on_host(*tensors: Tensor) -> tuple[Tensor, ...]:
+def on_host(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """Tensors of one device, copied to the host with a single wait."""
     device = tensors[0].device
     if device.type != "cuda":

@@ -21,8 +21,8 @@ from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.spacing import SPACING_FILE, Spacing
-from lengthlab.corpus.views.full import Full, restore_view
 from lengthlab.corpus.views.interface import View
+from lengthlab.corpus.views.registry import Full, restore_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.migration.stored import spacing_of_old_model

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lengthlab.config.recipes import CommonRecipe
+from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 
 
@@ -34,6 +36,9 @@ class Trainable(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def prepare(self, pairs: Encoded, rows: np.ndarray | None) -> None:
+        """Get ready to train on these rows of the pairs, or on all. A resume calls it too."""
 
     def predict(self, sources: Sequences, targets: Sequences, for_loss: bool = True) -> Prediction:
         """The teacher-forced pass. Only a pass for a loss may use the targets' lengths."""

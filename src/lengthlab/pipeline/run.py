@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,14 +17,13 @@ from lengthlab.config.files import check_config_files
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.pipeline.config import load_config, read_plugins
 from lengthlab.pipeline.job_state import DISK_IS_FULL, is_locked
-from lengthlab.pipeline.last_run import needs_of
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import find_reusable, precision_in_use, revision_in_use
 from lengthlab.plugins.files import Plugins
 from lengthlab.stages.download import Mirrored
 from lengthlab.stages.train import settle_precision
 from lengthlab.stages.view import ViewArrays
-from lengthlab.storage import read_json, write_json, write_text
+from lengthlab.storage import checksum, read_json, write_json, write_text
 from lengthlab.store.artifact import Artifact, Job
 from lengthlab.store.digests import RESULTS
 from lengthlab.store.migrate import LAST_RUN, pin_sliced_plugins
@@ -201,3 +200,44 @@ class Run:
 def _is_writable(folder: Path) -> bool:
     """Whether it can be written in, or else made."""
     return os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)
+
+
+def own_folders(plan: Plan) -> list[Path]:
+    """What the plan makes, and the saved progress of what is unfinished."""
+    artifacts = [*plan.artifacts.values(), *plan.summaries.values()]
+    unfinished = (artifact.resume_folder for artifact in artifacts if not artifact.is_finished)
+    return [*(artifact.folder for artifact in artifacts), *unfinished]
+
+
+def named_paths(plan: Plan) -> list[Path]:
+    """The files and models that its config names, which may lie in any run's results."""
+    # The hashes' keys hold those paths.
+    return [Path(part).expanduser() for key in plan.digests for part in key.split("\t") if part]
+
+
+def needs_of(plan: Plan, config_files: Iterable[str]) -> dict[str, Any]:
+    """The record of a run's needs. Its config files do not show --config, or a Snakefile's keys."""
+    return {
+        "files": _checksums(map(Path, config_files)),
+        "folders": list(map(str, own_folders(plan))),
+        "named": list(map(str, named_paths(plan))),
+    }
+
+
+def needed_by_last_runs(root: Path, config_files: Sequence[Path]) -> list[Path]:
+    """What other runs name; and all of this run's last plan, if its config files are unchanged."""
+    needed = []
+    for path in RESULTS.glob(f"*/{LAST_RUN}"):
+        record = read_json(path)
+        if path != root / LAST_RUN:
+            needed += record["named"]
+            continue
+        now = _checksums([*map(Path, record["files"]), *config_files])
+        if now == record["files"]:
+            needed += record["folders"] + record["named"]
+    return list(map(Path, needed))
+
+
+def _checksums(files: Iterable[Path]) -> dict[str, str]:
+    """Each file's checksum, by its path from the project's folder, so that this can be moved."""
+    return {os.path.relpath(file.resolve()): checksum(file) for file in files if file.is_file()}

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from lengthlab.measures.repetition import ORDERS
-from lengthlab.report.titles import METRIC_TITLES
+from lengthlab.report.glossary import METRIC_TITLES
 from lengthlab.results.scores import where
 
 if TYPE_CHECKING:

@@ -9,10 +9,9 @@ from typing import Any
 import pandas as pd
 
 from lengthlab.report.findings import OVERVIEW, by_model
-from lengthlab.report.glossary import Glossary
+from lengthlab.report.glossary import Glossary, corpus_title, listed
 from lengthlab.report.html import render
 from lengthlab.report.tables import ShownTable, Table, for_readers
-from lengthlab.report.titles import corpus_title, listed
 from lengthlab.results.scores import read_csv, where
 from lengthlab.results.verdicts import Claim, unmet_conditions
 from lengthlab.stages.corpus import TestSet

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from lengthlab.report.glossary import METRIC_TITLES
 from lengthlab.report.html import cell_text
-from lengthlab.report.titles import METRIC_TITLES
 
 Row = dict[str, Any]
 

@@ -154,7 +154,7 @@ class Decode(Artifact):
             )
             for file, rows in unsaved.items():
                 block = replace(task.take(rows), notes=dict(task.notes))
-                _decode_block(decoder, block, file, progress)
+                _save_block(decoder, block, file, progress)
         return list(files)
 
     def _task(self, device: str) -> DecodeTask:
@@ -258,11 +258,11 @@ class _Progress:
             self.reported = now
 
 
-def _decode_block(decoder: Decoder, block: DecodeTask, file: Path, progress: _Progress) -> None:
+def _save_block(decoder: Decoder, block: DecodeTask, file: Path, progress: _Progress) -> None:
     """Write a block's outputs and notes. The outputs appear last, and so stand for both."""
 
     def numbered_in_test_set() -> Iterator[Decoded]:
-        for index, outputs in decoder.run_settled(block):
+        for index, outputs in decoder.decode_block(block):
             progress.count_a_sentence()
             yield block.place(index), outputs
 

@@ -32,7 +32,7 @@ class DevSet:
 
     def bleu(self, model: Model, decoder: Decoder) -> float:
         """A decoder's tokenised BLEU."""
-        hypotheses = first_outputs(decoder.run_within_limits(DecodeTask(model, self.sources)))
+        hypotheses = first_outputs(decoder.decode_all(DecodeTask(model, self.sources)))
         return self._tokenised_bleu(model.codec, hypotheses)
 
     def check(self, model: Model, recipe: CommonRecipe) -> float:
@@ -75,6 +75,6 @@ def search_for_check(model: Model, sources: Sequences, recipe: CommonRecipe) -> 
     for limit in np.unique(limits).tolist():
         rows = np.flatnonzero(limits == limit)
         capped = beam.model_copy(update={"max_length": limit})
-        outputs = first_outputs(capped.run_within_limits(DecodeTask(model, sources.take(rows))))
+        outputs = first_outputs(capped.decode_all(DecodeTask(model, sources.take(rows))))
         by_row.update(zip(rows.tolist(), outputs, strict=True))
     return [by_row[row] for row in range(len(sources))]

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from lengthlab.lazy import torch
+from lengthlab.models.devices import share_card
 from lengthlab.store.artifact import Job
 
 logger = logging.getLogger(__name__)
@@ -38,8 +39,6 @@ def device_for(job: Job, can_use_gpu: bool = True) -> Iterator[torch.device]:
 
 @contextmanager
 def _chosen_device(job: Job, can_use_gpu: bool) -> Iterator[torch.device]:
-    from lengthlab.models.devices import share_card
-
     config = job.settings
     if not can_use_gpu or config.device == "cpu" or job.gpus == 0:
         yield torch.device("cpu")

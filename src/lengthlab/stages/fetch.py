@@ -15,7 +15,7 @@ from typing import Any
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.recipes import Architecture, CommonRecipe, PretrainedRecipe, Recipe
 from lengthlab.config.tokenisation import Tokenisation
-from lengthlab.corpus.views.full import restore_view
+from lengthlab.corpus.views.registry import restore_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import read_description, stored_files, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import (

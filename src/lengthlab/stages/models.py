@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lengthlab.config.recipes import CommonRecipe
-from lengthlab.corpus.views.full import Full, describe_view
 from lengthlab.corpus.views.interface import View
+from lengthlab.corpus.views.registry import Full, describe_view
 from lengthlab.models.opening import (
     ModelFiles,
     ModelKind,

@@ -21,6 +21,7 @@ from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.views.interface import View
 from lengthlab.errors import LengthlabError
 from lengthlab.lazy import torch
+from lengthlab.models.devices import card_share, once_it_fits
 from lengthlab.models.opening import (
     ModelFiles,
     Trainee,
@@ -143,7 +144,6 @@ class TrainedModel(Artifact, PlannedModel):
 
     def write(self, job: Job) -> None:
         """With no pair to train on, the folder only records a gap."""
-        from lengthlab.models.devices import card_share, once_it_fits
         from lengthlab.training.checkpoint import OPTIMISER_FILE, Checkpoint, save_optimiser
         from lengthlab.training.schedule import stop_reason
         from lengthlab.training.trainer import Trainer, warn_of_long_pair

@@ -223,7 +223,7 @@ def missing_prompts(results: Results) -> Iterator[str]:
     """T5 and language models learn their task from a prompt, unless they are fine-tuned."""
     design = results.design
     for key, score in design.systems.items():
-        is_as_it_was = key.recipe in design.fetched and key not in design.trained
+        is_as_it_was = score.decode.model.kind.has_own_tokens and key not in design.trained
         if is_as_it_was and read_json(score.decode.folder / "decode.json").get("lacks_prompt"):
             yield (
                 f"{_model(key)}: this model takes its task from a prompt, "
@@ -246,7 +246,7 @@ def unsuited_inputs(results: Results) -> Iterator[str]:
         ),
     }
     for key, score in design.systems.items():
-        if key.recipe in design.fetched and key.decoder == design.study.main_beam:
+        if score.decode.model.kind.has_own_tokens and key.decoder == design.study.main_beam:
             notes = read_json(score.decode.folder / "decode.json")
             inputs = "inputs" if key.join == 1 else f"inputs of {key.join} sentences"
             for name, outcome in outcomes.items():

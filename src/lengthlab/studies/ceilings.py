@@ -30,7 +30,7 @@ class Ceiling(NamedTuple):
 def ceilings(design: Design[Any]) -> list[Ceiling]:
     """The ceilings of a study on one test set."""
     models = {
-        (key.corpus, key.recipe if key.recipe in design.fetched else _TRAINED_HERE): model
+        (key.corpus, key.recipe if model.kind.has_own_tokens else _TRAINED_HERE): model
         for key, score in design.systems.items()
         if not (model := score.decode.model).gap()
     }

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from lengthlab.config.recipes import CommonRecipe
-from lengthlab.corpus.views.full import Full
+from lengthlab.corpus.views.registry import Full
 from lengthlab.decoders.interface import Decoder
 from lengthlab.errors import LengthlabError
 from lengthlab.plugins.files import Plugins

@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from lengthlab.report.titles import decoder_title
+from lengthlab.report.glossary import decoder_title
 from lengthlab.results.intervals import estimate
 from lengthlab.results.scores import Key, MissingResultError
 from lengthlab.results.verdicts import require

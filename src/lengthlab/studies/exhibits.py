@@ -22,8 +22,8 @@ from lengthlab.report.figures import (
     in_rows,
     mean_and_band,
 )
+from lengthlab.report.glossary import METRIC_TITLES, decoder_title
 from lengthlab.report.tables import Table
-from lengthlab.report.titles import METRIC_TITLES, decoder_title
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.design import Design
 from lengthlab.studies.findings import Finding

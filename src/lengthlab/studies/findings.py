@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lengthlab.report.titles import language_pair, listed
+from lengthlab.report.glossary import language_pair, listed
 from lengthlab.results.intervals import LEAST_INPUTS, estimate
 from lengthlab.results.scores import MissingResultError
 from lengthlab.results.verdicts import Part, require

@@ -15,7 +15,7 @@ from lengthlab.corpus.pairs import TextPair, read_pairs
 from lengthlab.decoders.outputs import read_outputs
 from lengthlab.models.interface import Codec
 from lengthlab.report.figures import Figure, in_rows
-from lengthlab.report.titles import decoder_title
+from lengthlab.report.glossary import decoder_title
 from lengthlab.results.scores import Key
 from lengthlab.stages.corpus import TestSet
 from lengthlab.stages.score import Score

@@ -17,7 +17,6 @@ from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
 from lengthlab.models.devices import Splitter, once_it_fits
 from lengthlab.models.trainable import Trainable
-from lengthlab.models.transformer.network import Transformer, compile_layers
 from lengthlab.plugins.seeding import seed_global_generators
 from lengthlab.training.checkpoint import Checkpoint, load_optimiser
 from lengthlab.training.gradient import compute_dtype, in_parts, set_gradient, target_tokens
@@ -52,8 +51,6 @@ class Trainer:
         self.data, self.dev, self.dev_bleu = data, dev, dev_bleu
         self.loss, self.checkpoint = loss, checkpoint
         self.dtype = dtype or compute_dtype(self.recipe, model.device)
-        if isinstance(model, Transformer) and model.recipe.compile:
-            compile_layers(model)
         self.optimiser = torch.optim.AdamW(
             model.parameters(),
             betas=self.recipe.adam_betas,
@@ -65,8 +62,7 @@ class Trainer:
         )
         self.loss_sum = torch.tensor(self.progress.loss_sum, device=model.device)
         self.rows = rows_within(data, self.recipe.max_pieces)  # None means all of them.
-        if isinstance(model, Transformer):
-            model.fit_length_ratio(data, self.rows)
+        model.prepare(data, self.rows)
         self.splitter = Splitter()
         self.interrupt = Event()
 

@@ -1,15 +1,17 @@
-"""The decorator `view`, and a view written as a function of words."""
+"""The decorator `view`, a view written as a function, and a view as a model's folder records it."""
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Literal
 from zlib import crc32
 
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair
-from lengthlab.corpus.views.interface import View, Words
+from lengthlab.corpus.views.interface import ArrayView, View, Words
 from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.errors import LengthlabError
 from lengthlab.plugins.components import FromFunction, Role, class_for, shown
+from lengthlab.plugins.files import Plugins
 from lengthlab.plugins.seeding import restoring_global_generators, seed_global_generators
 
 
@@ -56,3 +58,45 @@ def view_from(function: Callable[..., Any]) -> type[View]:
 
 
 view = Role("view", View, view_from, "lengthlab.corpus.views")
+
+
+@view
+class Full(ArrayView):
+    """The corpus as it is."""
+
+    kind: Literal["full"] = "full"
+
+    @property
+    def is_whole_corpus(self) -> bool:
+        return not self.plugin
+
+
+def canonical(view: View) -> View:
+    """`Full` in place of a view that equals it, such as prefix-100, so that both share a model."""
+    return Full() if view.is_whole_corpus else view
+
+
+def describe_view(view: View) -> dict[str, Any]:
+    """A view's settings, and a plug-in's code, so that its model works wherever it is moved."""
+    description = view.model_dump(mode="json")
+    if view.plugin:
+        code = view.plugin.code.source if view.changes_held_out else None
+        runs_whole = not view.plugin.is_sliced
+        description["plugin"] = {"path": view.plugin.path, "source": code, "whole": runs_whole}
+    return description
+
+
+def restore_view(description: dict[str, Any], trust_code: bool) -> View:
+    """The view to read sources through. Stored code runs only if it is trusted."""
+    settings = dict(description)
+    if not (plugin := settings.pop("plugin", None)):
+        return view.parse(settings)
+    if plugin["source"] is None:
+        return Full()  # It changed only the training pairs.
+    if not trust_code:
+        raise LengthlabError(
+            f"this model reads its sources through the plug-in view {settings['kind']}, whose "
+            "code is stored with it; to run that code, pass --trust-code, or trust_code=True"
+        )
+    sliced = [] if plugin.get("whole") else [f"view {settings['kind']}"]
+    return view.parse(settings, Plugins({plugin["path"]: plugin["source"]}, sliced=sliced))

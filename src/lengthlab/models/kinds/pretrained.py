@@ -15,8 +15,8 @@ from lengthlab.config.recipes import PretrainedRecipe, Prompting
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.corpus.views.full import describe_view
 from lengthlab.corpus.views.interface import View
+from lengthlab.corpus.views.registry import describe_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Model, Predictor

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.spacing import SPACING_FILE
-from lengthlab.corpus.views.full import describe_view
+from lengthlab.corpus.views.registry import describe_view
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.lazy import torch
 from lengthlab.models.codecs import SubwordCodec
+from lengthlab.models.devices import once_it_fits
 from lengthlab.models.interface import Model, Predictor
 from lengthlab.models.opening import ModelKind, Trainee, TrainingSetup
 from lengthlab.storage import read_json, write_json
@@ -33,7 +34,6 @@ class OwnTransformer(ModelKind):
     has_own_tokens = False
 
     def predictor(self, codec: SubwordCodec, device: str, precision: str) -> Predictor:
-        from lengthlab.models.devices import once_it_fits
         from lengthlab.models.transformer.predictor import TransformerPredictor
 
         network, dtype = load_transformer(self.folder, codec), getattr(torch, precision)

@@ -5,8 +5,8 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-from lengthlab.config.languages import language_of
 from lengthlab.config.recipes import SOURCE_SLOT, Prompting
+from lengthlab.config.tokenisation import language_of
 from lengthlab.errors import LengthlabError
 
 # Some chat templates write today's date into the prompt, so that no two days would agree.

@@ -188,8 +188,10 @@ class Transformer(Trainable):
         source_positions = torch.arange(source_length, device=positions.device)
         return source_distances(self.recipe.source_bias, lengths, positions, source_positions)
 
-    def fit_length_ratio(self, pairs: Encoded, rows: np.ndarray | None = None) -> None:
-        """Set the length ratio from the training pairs, or from these rows of them."""
+    def prepare(self, pairs: Encoded, rows: np.ndarray | None) -> None:
+        """Compile if the recipe says so, and take the length ratio from the training pairs."""
+        if self.recipe.compile:
+            compile_layers(self)
         if self.recipe.predicts_length:
             chosen = slice(None) if rows is None else rows
             # End tokens count, so that empty sources have a ratio too.

@@ -15,8 +15,8 @@ from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import within
 from lengthlab.corpus.views.bucket import span_label
 from lengthlab.report.figures import Figure, Lines, Panel, band_note, shades
+from lengthlab.report.glossary import METRIC_TITLES, corpus_title, decoder_title
 from lengthlab.report.tables import Row, Table
-from lengthlab.report.titles import METRIC_TITLES, corpus_title, decoder_title
 from lengthlab.results.intervals import interval, p_value
 from lengthlab.results.scores import Key, MissingResultError, where
 from lengthlab.storage import read_json

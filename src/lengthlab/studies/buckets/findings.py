@@ -9,7 +9,7 @@ import numpy as np
 
 from lengthlab.config.base import Span
 from lengthlab.corpus.views.bucket import span_label
-from lengthlab.report.titles import corpus_title, listed
+from lengthlab.report.glossary import corpus_title, listed
 from lengthlab.results.intervals import estimate
 from lengthlab.results.scores import MissingResultError
 from lengthlab.results.verdicts import Claim, Part, require

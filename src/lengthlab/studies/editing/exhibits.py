@@ -11,8 +11,8 @@ import pandas as pd
 
 from lengthlab.config.parts import LONGER, SHORTER, TRAINED
 from lengthlab.report.figures import Figure, Lines, band_note, in_rows
+from lengthlab.report.glossary import decoder_title
 from lengthlab.report.tables import Row, Table
-from lengthlab.report.titles import decoder_title
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.editing.design import EditingDesign, slice_name
 from lengthlab.studies.results import INTERVALS, Results, estimate_columns

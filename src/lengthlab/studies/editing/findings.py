@@ -7,7 +7,7 @@ import numpy as np
 
 from lengthlab.config.base import Span
 from lengthlab.config.parts import LONGER, SHORTER, TRAINED
-from lengthlab.report.titles import listed
+from lengthlab.report.glossary import listed
 from lengthlab.results.intervals import estimate
 from lengthlab.results.verdicts import Claim, Part, require
 from lengthlab.studies.editing.design import EditingDesign, slice_name

@@ -13,9 +13,8 @@ from lengthlab.config.base import Positive, SomeOf
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.views.full import Full, canonical
 from lengthlab.corpus.views.interface import View
-from lengthlab.corpus.views.registry import view
+from lengthlab.corpus.views.registry import Full, canonical, view
 from lengthlab.plugins.components import Component
 from lengthlab.stages.corpus import TestSet
 from lengthlab.stages.models import PlannedModel, UntrainedModel

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from lengthlab.report.figures import Figure, Lines, band_note, distinct_colours, mean_and_band
+from lengthlab.report.glossary import decoder_title
 from lengthlab.report.tables import Row, Table
-from lengthlab.report.titles import decoder_title
 from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.results.scores import Key, where
 from lengthlab.stages.corpus import TestSet

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from lengthlab.decoders.beam import Beam
-from lengthlab.report.titles import corpus_title, listed
+from lengthlab.report.glossary import corpus_title, listed
 from lengthlab.results.intervals import LEAST_INPUTS, estimate
 from lengthlab.results.scores import MissingResultError
 from lengthlab.results.verdicts import require

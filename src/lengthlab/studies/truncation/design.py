@@ -11,8 +11,8 @@ from lengthlab.config.base import AnyOf, SomeOf
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.parts import GeneratedPart
 from lengthlab.config.recipes import BeamSize, CommonRecipe
-from lengthlab.corpus.views.full import canonical
 from lengthlab.corpus.views.prefix import Prefix
+from lengthlab.corpus.views.registry import canonical
 from lengthlab.decoders.interface import Decoder
 from lengthlab.decoders.sample import SampleCount
 from lengthlab.results.scores import Key

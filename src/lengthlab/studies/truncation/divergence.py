@@ -10,7 +10,8 @@ from lengthlab.decoders.interface import Decoder, DecodeTask
 from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
 from lengthlab.decoders.search import in_batches
 from lengthlab.lazy import torch
-from lengthlab.models.interface import Predictor
+from lengthlab.models.interface import Predictor, along_targets
+from lengthlab.models.kinds.baselines import TruePredictor
 
 _BATCH_SIZE = 500
 
@@ -22,8 +23,6 @@ class Forced(Decoder):
     writes_outputs = False
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
-        from lengthlab.models.kinds.baselines import TruePredictor
-
         codec = task.model.codec
         truth, references = TruePredictor.reading_as(codec), codec.encode_targets(task.references)
         return divergences(task.model.predictor, truth, task.sources, references)
@@ -36,7 +35,6 @@ def divergences(
     model: Predictor, truth: Predictor, sources: Sequences, references: Sequences
 ) -> Iterator[Decoded]:
     """Each reference, with the model's log-probability of it and the divergence in nats."""
-    from lengthlab.models.interface import along_targets
 
     def follow(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
         inputs, targets = sources.take(batch), references.take(batch)

@@ -8,8 +8,8 @@ import pandas as pd
 from lengthlab.corpus.views.prefix import kept_words
 from lengthlab.models.kinds.baselines import BASELINES
 from lengthlab.report.figures import Figure, Lines, band_note, shades
+from lengthlab.report.glossary import METRIC_TITLES, corpus_title, decoder_title, listed
 from lengthlab.report.tables import Row, Table
-from lengthlab.report.titles import METRIC_TITLES, corpus_title, decoder_title, listed
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.results import INTERVALS, Results, estimate_columns
 from lengthlab.studies.stories import Examples

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lengthlab.measures.repetition import ORDERS
-from lengthlab.report.titles import corpus_title, listed
+from lengthlab.report.glossary import corpus_title, listed
 from lengthlab.results.intervals import estimate
 from lengthlab.results.verdicts import Claim, Part, require
 from lengthlab.studies.evidence import Evidence, LengthRatio
