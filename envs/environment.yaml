@@ -32,6 +32,7 @@ dependencies:
       - sentencepiece==0.2.3
       - sentencex==1.0.32
       - snakemake==9.27.2
+      - snakemake-interface-logger-plugins==2.1.0
       - subword-nmt==0.3.8
       - torch==2.13.0
       - transformers==5.27.1

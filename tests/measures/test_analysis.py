@@ -42,7 +42,7 @@ def test_one_system_and_its_worst_cases():
 def test_too_few_sentences_get_no_interval_and_odd_text_a_warning(tmp_path):
     (tmp_path / "twin").write_text("The cat .\n" * 4)
     (tmp_path / "src").write_text("猫が今日はマットの上にずっと座っていました\n" * 4)
-    result = analyze([Path("hyp"), Path("twin")], "ref", "en", src="src")
+    result = analyze(["hyp", "twin"], "ref", "en", src="src")
     assert (result["systems"]["twin"]["intervals"], "paired" in result["systems"]["twin"]) == (
         {},
         False,

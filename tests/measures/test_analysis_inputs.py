@@ -116,7 +116,7 @@ def test_lists_give_what_files_do():
 
 @pytest.mark.parametrize("names", [["out/a.txt", "b.txt", "c.en"], ["hyp", "lost", "gone"], ["x*"]])
 def test_names_of_files_are_never_scored_as_sentences(names):
-    with pytest.raises(LengthlabError, match=r"hyp is a list of strings.*pathlib\.Path"):
+    with pytest.raises(FileNotFoundError):
         analyze(names, "ref", "en")
     with pytest.raises(FileNotFoundError):
         analyze(map(Path, names), "ref", "en")
@@ -127,7 +127,7 @@ def test_any_ordered_collection_will_do():
     groups = [[output, "a"] for output in OUTPUTS]
     lazily = analyze(map(iter, groups), iter(REFERENCES), "en", edges=np.array([4, 8]), samples=2)
     assert lazily == analyze(groups, REFERENCES, "en", edges=[4, 8], samples=2)
-    assert analyze([Path("h*")], "ref", "en") == analyze("hyp", "ref", "en")
+    assert analyze(["h*"], "ref", "en") == analyze("hyp", "ref", "en")
 
 
 @pytest.mark.parametrize(
@@ -268,7 +268,7 @@ def test_a_shells_expansion_gives_a_row_for_each_system_a_figure_and_a_page():
     files = ["--hyp", "hyp", "=$a_$", "--ref=ref", "ref2", "--src", "ref", "--lang", "eng"]
     printed, _ = command("analyze", *files, "--csv", "-", "--figure", "f.pdf", "--html", "page")
     table = pd.read_csv(io.StringIO(printed))
-    systems = analyze([Path("hyp"), Path("=$a_$")], "ref*", "en", "ref")["systems"].values()
+    systems = analyze(["hyp", "=$a_$"], ["ref", "ref2"], "en", "ref")["systems"].values()
     assert table["system"].tolist() == ["hyp", "'=$a_$"]
     assert table["chrf_low"].tolist() == pytest.approx([s["intervals"]["chrf"][0] for s in systems])
     assert Path("f.pdf").read_bytes().startswith(b"%PDF")

@@ -1,8 +1,4 @@
-"""The texts that `analyze` is given, and reading them line by line against one another.
-
-An argument's type says what it is. A string or a path names a file, and a list of strings holds
-sentences. A list of paths or of lists, or a mapping from names, gives several texts.
-"""
+"""The texts that `analyze` is given, and reading them line by line against one another."""
 
 import glob
 import os
@@ -60,10 +56,7 @@ def inputs_of(given: Texts | None, role: str, samples: int = 1) -> list[Input]:
     items = _as_lists(role, given)
     if not items:
         raise LengthlabError(f"{role} is an empty list")
-    if all(isinstance(item, str) for item in items):
-        _refuse_file_names(role, items)
-        return [Input(role, items)]
-    if all(isinstance(item, str | os.PathLike) for item in items):
+    if _are_files(items):
         return [file for item in items for file in _files(item)]
     if not any(map(_is_a_collection, items)) or _are_samples(items, samples):
         return [_one_input(role, items, samples)]
@@ -90,14 +83,14 @@ def _one_input(name: str, text: Text, samples: int) -> Input:
     return Input(name, items)
 
 
-def _refuse_file_names(role: str, sentences: list[str]) -> None:
-    """Names of files would be scored as sentences, and give numbers that mean nothing."""
+def _are_files(items: list[Any]) -> bool:
+    """Whether a list names files. In doubt it does: names scored as text would fail silently."""
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return False
     # os.path.isfile takes text of any length, and Path.is_file does not.
-    if all(map(_LOOKS_LIKE_A_PATH.fullmatch, sentences)) or any(map(os.path.isfile, sentences)):
-        raise LengthlabError(
-            f"{role} is a list of strings, so it holds sentences, but some look like names of "
-            f"files. Give each file as a pathlib.Path, or these sentences as {{{role!r}: [...]}}"
-        )
+    if any(isinstance(item, os.PathLike) or os.path.isfile(item) for item in items):  # noqa: PTH113
+        return True
+    return all(map(_LOOKS_LIKE_A_PATH.fullmatch, items))
 
 
 def _as_lists(name: str, given: Iterable[Any]) -> list[Any]:
