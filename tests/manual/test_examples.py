@@ -1,7 +1,7 @@
 """The manual's offline commands and Python examples, run as they are printed, in a new project."""
 
-import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,22 +10,22 @@ from pathlib import Path
 import pytest
 import yaml
 from support import manual
-from support.project import REPOSITORY, write_pairs
+from support.project import FRESH, REPOSITORY, write_pairs
+from support.warm import warm_python
 
 from lengthlab.installed import init_project
 
 pytestmark = pytest.mark.slow
 
 
-def typed(command, folder):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["bash", "-o", "pipefail", "-c", command],
-        cwd=folder,
-        env={**os.environ, "PATH": path},
-        capture_output=True,
-        text=True,
-    )
+def typed(command, folder, python=FRESH):
+    """Run a line in a shell whose `snakemake` and `lengthlab` start on that Python."""
+    functions = ""
+    for program in ("snakemake", "lengthlab"):
+        script = Path(sys.executable).with_name(program)
+        functions += f'{program}() {{ {shlex.join([python, str(script)])} "$@"; }}\n'
+    shell = ["bash", "-o", "pipefail", "-c", functions + command]
+    done = subprocess.run(shell, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
 
@@ -52,11 +52,10 @@ def test_the_commands_of_the_quick_run(folder):
     config["corpora"] = {"copy": {"base": "copy", "train": {"limit": 200}, "pad_outputs": 1}}
     config["recipes"]["fast-editor"] |= {"dim": 16, "ff_dim": 16, "heads": 2, "max_length": 5}
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
-    printed = [
-        typed(command, folder).stdout for command in manual.commands_that("use the quick run")
-    ]
+    commands = manual.commands_that("use the quick run")
+    printed = [typed(command, folder, warm_python()).stdout for command in commands]
     assert (folder / "results/quick/report.html").exists()
-    assert any(re.fullmatch(r"[01 ]*\n", each) for each in printed)
+    assert any(re.fullmatch(r"[01 ]*\n", text) for text in printed)
 
 
 def test_analyze_at_the_command_line_and_in_python(folder, capsys):
@@ -95,7 +94,7 @@ def test_the_readmes_corpus_with_its_cure_and_the_manuals_plug_ins(folder):
         "remedies": {"longest": {"kind": "longest"}},
     }
     (folder / "mine.yaml").write_text(yaml.safe_dump(config))
-    typed("snakemake --cores 8 --configfile mine.yaml", folder)
+    typed("snakemake --cores 8 --configfile mine.yaml", folder, warm_python())
 
     names = {}
     exec(notebook, names)
@@ -108,4 +107,4 @@ def test_the_readmes_corpus_with_its_cure_and_the_manuals_plug_ins(folder):
 def test_no_python_example_is_left_out():
     """Those of python.md run in workflow/test_ideas.py, on its finished run."""
     pages = {"README.md", "docs/command-line.md", "docs/plugins.md", "docs/python.md"}
-    assert {each.page for each in manual.examples("python")} == pages
+    assert {example.page for example in manual.examples("python")} == pages

@@ -14,14 +14,17 @@ from lengthlab.config.recipes import BASE_RECIPES
 from lengthlab.pipeline.config import load_config
 
 
-@pytest.mark.parametrize("page", manual.PAGES)
-def test_links_lead_somewhere(page):
-    path = REPOSITORY / page
-    links = re.findall(r"\]\((?!http)([^)#]+)", path.read_text())
-    assert [link for link in links if not (path.parent / link).exists()] == []
+def test_links_lead_somewhere():
+    links = [
+        (page, link)
+        for page in (REPOSITORY / name for name in manual.PAGES)
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    ]
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("example", manual.examples("yaml"), ids=lambda each: each.page)
+@pytest.mark.parametrize("example", manual.examples("yaml"), ids=lambda example: example.page)
 def test_every_config_is_valid_alone_or_added_to_the_readmes(example):
     config, shown = yaml.safe_load(manual.readme_config()), yaml.safe_load(example.text)
     if "name" in shown:
@@ -65,4 +68,4 @@ def test_a_command_that_downloads_a_model_has_real_options(command):
 
 
 def test_every_command_is_run_or_known_to_need_a_network():
-    assert manual.commands_that("nobody has sorted") == []
+    assert [command for command in manual.commands() if manual.kind_of(command) is None] == []

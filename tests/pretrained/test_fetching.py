@@ -52,18 +52,18 @@ def test_each_failure_of_the_hub_names_its_cause(folder, tmp_path):
         (folder / unwanted).write_text("never needed")
     with local_hub(tmp_path / "cache") as (hub, env):
         commit = hub.publish(folder)
-        found, unknown, gated, revision = fetch(
+        fetched, unknown, gated, revision = fetch(
             env, "lab/model", "lab/typo", "lab/gated", "lab/model@v9"
         )
-    assert found.startswith(commit) and "model.safetensors" in found
-    assert "modeling.py" not in found and "pytorch_model.bin" not in found
+    assert fetched.startswith(commit) and "model.safetensors" in fetched
+    assert "modeling.py" not in fetched and "pytorch_model.bin" not in fetched
     assert "lab/typo: no such folder, and no such model on the hub" in unknown
     assert "lab/gated: this model is gated" in gated
     assert "no revision 'v9'" in revision
 
     # The server has stopped.
     cached, unreachable = fetch(env, "lab/model", "lab/other")
-    assert cached == found
+    assert cached == fetched
     assert "lab/other: the hub cannot be reached" in unreachable
 
 
@@ -154,4 +154,4 @@ def test_notes_and_scores_beside_a_model_are_no_part_of_it(folder):
 def test_translating_warns_of_text_that_the_tokeniser_cannot_encode(tiny, caplog):
     lines = [Line(text, "input", number) for number, text in enumerate(["a", "ř"], 1)]
     list(translate_lines(tiny("t5"), lines, 1, settings={"max_length": 2}))
-    assert [each[:6] for each in caplog.messages if "<unk>" in each] == ["line 2"]
+    assert [text[:6] for text in caplog.messages if "<unk>" in text] == ["line 2"]

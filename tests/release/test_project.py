@@ -4,12 +4,13 @@ import json
 import shutil
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from support.project import REPOSITORY
+from support.project import FRESH, REPOSITORY, jobs_in
 from support.release import released_project
 
 import lengthlab
@@ -54,10 +55,11 @@ def as_released(scores):
 
 
 def test_it_plans_no_preparation_training_or_decoding_but_for_its_joins(project):
-    planned = project.planned()
+    printed = project.run("-n", python=FRESH)
+    planned = jobs_in(printed)
     assert not set(planned) & {"read", "clean", "tokenise", "learn_bpe", "encode", "gather"}
     assert [planned[rule] for rule in ("view", "train", "decode")] == [1, 1, 1]
-    assert "In the corpus tales: joins now keep most of their text" in project.run("-n")
+    assert "In the corpus tales: joins now keep most of their text" in printed
     # Only the one corpus with Moses' tokens has its spacing learned.
     assert planned["learn_spacing"] == 1
 
@@ -69,25 +71,41 @@ def test_it_plans_no_more_training_or_decoding_with_its_text_deleted(project):
     assert (planned["train"], planned["decode"]) == (1, 1)
 
 
+@pytest.fixture(scope="module")
+def upgraded(tmp_path_factory):
+    """The project after a whole run of today's code. `before` is what the release left in it."""
+    project = released_project(tmp_path_factory.mktemp("upgraded"))
+    project.before = SimpleNamespace(
+        stored=stored_bytes(project),
+        tables=tables(project),
+        figures=list(project.results.glob("figures/*/*")),
+        scores=lengthlab.load(project.results).scores,
+    )
+    project.jobs = jobs_in(project.run())
+    return project
+
+
+def caveat_numbers(caveats):
+    """Each caveat as its study and its numbers, as its words may change."""
+    numbers = map(tuple, caveats["caveat"].str.findall(r"\d+"))
+    return Counter(zip(caveats["study"], numbers, strict=True))
+
+
 @pytest.mark.slow
-def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(project):
-    stored, released = stored_bytes(project), tables(project)
-    figures = {path.relative_to(project.results) for path in project.results.glob("figures/*/*")}
-    shutil.rmtree(project.results / "scores")
-    project.run()
-    assert stored.items() <= stored_bytes(project).items()
-    assert all((project.results / figure).exists() for figure in figures)
-    today = tables(project)
+def test_a_run_touches_nothing_stored_and_draws_every_figure_again(upgraded):
+    stored, figures = upgraded.before.stored, upgraded.before.figures
+    assert stored and stored.items() <= stored_bytes(upgraded).items()
+    assert figures and all(figure.exists() for figure in figures)
+
+
+@pytest.mark.slow
+def test_scoring_its_decodes_anew_gives_its_tables(upgraded):
+    assert upgraded.jobs["score"] == 26  # all of them
+    released, today = upgraded.before.tables, tables(upgraded)
     by_the_rule_of_ten(released[Path("claims.csv")], released[Path("tables/_run/claim-parts.csv")])
     for name, frame in released.items():
-        if name.name == "caveats.csv":  # There may be more, in other words, but none is lost.
-            ours, theirs = (
-                Counter(
-                    zip(each["study"], map(tuple, each["caveat"].str.findall(r"\d+")), strict=True)
-                )
-                for each in (today[name], frame)
-            )
-            assert theirs and theirs <= ours
+        if name.name == "caveats.csv":  # There may be more, but none is lost.
+            assert Counter() < caveat_numbers(frame) <= caveat_numbers(today[name])
         elif name.name != "signatures.csv":  # It names the installed version of sacreBLEU.
             # New columns may only follow the released ones.
             kept = today[name].iloc[:, : frame.shape[1]]
@@ -95,36 +113,37 @@ def test_scoring_its_decodes_anew_gives_its_tables_and_touches_nothing_stored(pr
             pd.testing.assert_frame_equal(*map(comparable, (kept, frame)), rtol=1e-8, obj=str(name))
 
 
-def test_it_gains_its_manifest_and_then_opens_whole(project):
+def test_without_a_manifest_only_its_scores_open(project):
     released = lengthlab.load(project.results)
     assert set(released.scores["test_set"]) == {"test"}
     with pytest.raises(lengthlab.LengthlabError, match="run snakemake"):
         released.outputs()
-    project.run("tabulate")
-    run = lengthlab.load(project.results)
-    assert released.scores["low"].isna().all() and run.scores["low"].notna().any()
-    alike = (as_released(each.scores).drop(columns=["low", "high"]) for each in (run, released))
+
+
+@pytest.mark.slow
+def test_it_gains_its_manifest_and_then_opens_whole(upgraded):
+    released, run = upgraded.before.scores, lengthlab.load(upgraded.results)
+    assert released["low"].isna().all() and run.scores["low"].notna().any()
+    alike = (as_released(scores).drop(columns=["low", "high"]) for scores in (run.scores, released))
     pd.testing.assert_frame_equal(*alike, rtol=1e-8)
 
-    columns = ["study", "corpus", "view", "recipe", "seed", "decoder"]
+    system = ["study", "corpus", "view", "recipe", "seed", "decoder"]
     outputs = run.outputs()
-    words = (
-        (outputs["length"] * outputs["draws"]).groupby([outputs[each] for each in columns]).sum()
-    )
-    lengths = released.scores.query(
-        "metric == 'length' and slice == 'all' and decoder != 'reference'"
-    )
-    expected = lengths.set_index(columns)["value"]
-    found = words / outputs.groupby(columns)["draws"].sum()
-    assert found[expected.index].tolist() == pytest.approx(expected.tolist())
+    outputs["words"] = outputs["length"] * outputs["draws"]
+    sums = outputs.groupby(system)[["words", "draws"]].sum()
+    lengths = released.query("metric == 'length' and slice == 'all' and decoder != 'reference'")
+    expected = lengths.set_index(system)["value"]
+    assert len(expected) > 20
+    means = sums["words"] / sums["draws"]
+    assert means[expected.index].tolist() == pytest.approx(expected.tolist())
 
     # This corpus has no BPE, so an output's text gives its ids back.
     for recipe in ("tears", "truth", "unigram"):
-        own = run.outputs(study="truth", recipe=recipe, decoder="beam-4").query("not capped")
-        tokens = run.model(study="truth", recipe=recipe).score(own["source"], own["text"])
-        assert len(own)
+        ended = run.outputs(study="truth", recipe=recipe, decoder="beam-4").query("not capped")
+        assert len(ended)
+        tokens = run.model(study="truth", recipe=recipe).score(ended["source"], ended["text"])
         totals = tokens.groupby("sentence")["log_prob"].sum()
-        assert totals.tolist() == pytest.approx(own["log_prob"].tolist(), abs=1e-3)
+        assert totals.tolist() == pytest.approx(ended["log_prob"].tolist(), abs=1e-3)
 
 
 def test_each_of_its_models_translates_as_its_decode_did(project):
@@ -132,14 +151,16 @@ def test_each_of_its_models_translates_as_its_decode_did(project):
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(REPOSITORY.glob("results/published/*")), ids=lambda each: each.name
+    "folder", sorted(REPOSITORY.glob("results/published/*")), ids=lambda folder: folder.name
 )
 def test_each_published_folder_loads(folder):
     run = lengthlab.load(folder)
     assert run.scores["value"].dtype == float
     studies = yaml.safe_load((folder / "config.yaml").read_text())["studies"]
     # A probe has no paper's claims, but one that names a plain recipe judges the cure.
-    judged = {name for name, each in studies.items() if each["kind"] != "probe" or "plain" in each}
+    judged = {
+        name for name, study in studies.items() if study["kind"] != "probe" or "plain" in study
+    }
     assert set(run.claims["study"]) == set(run.scores["study"]) & judged
 
 
@@ -159,20 +180,20 @@ def test_its_checkpoint_resumes_to_the_model_that_the_release_makes_of_it(projec
     )
     project.assert_weights_as_the_release_resumed(ours)
     curves = (pd.read_csv(folder / "curve.csv") for folder in (ours, theirs))
-    pd.testing.assert_frame_equal(*(each.drop(columns="dev_bleu") for each in curves), rtol=1e-3)
+    pd.testing.assert_frame_equal(*(curve.drop(columns="dev_bleu") for curve in curves), rtol=1e-3)
     assert json.loads((ours / "model.json").read_text())["training"]["updates"] == 120
 
 
 @pytest.mark.slow
 def test_its_models_decode_as_they_did(project):
     def decodes():
-        found = {}
+        arrays = {}
         for path in project.results.glob("decodes/*/*/outputs.npz"):
             with np.load(path) as archive:
-                found[path] = dict(archive)
-        return found
+                arrays[path] = dict(archive)
+        return arrays
 
-    released = {path: own for path, own in decodes().items() if "joined" not in str(path)}
+    released = {path: columns for path, columns in decodes().items() if "joined" not in str(path)}
     for stage in ("decodes", "scores"):
         shutil.rmtree(project.results / stage)
     project.run("scores")

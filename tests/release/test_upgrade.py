@@ -79,7 +79,9 @@ def test_it_gives_its_scores_again_until_its_plug_in_file_gains_an_edit(project)
 
     released = scores()
     # These decodes go through the view again.
-    for folder in project.results.glob("decodes/tales_shuffled_*"):
+    shuffled = list(project.results.glob("decodes/tales_shuffled_*"))
+    assert shuffled
+    for folder in shuffled:
         shutil.rmtree(folder)
     project.run("tabulate")
     released = released.drop("shortest", level="decoder").drop("long_words", level="metric")

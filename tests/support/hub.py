@@ -37,15 +37,18 @@ class Hub:
         if commit not in self.commits:
             return 404, b"", {"X-Error-Code": "RevisionNotFound"}
         files = self.commits[commit]
-        oids = {each: sha1(content).hexdigest() for each, content in files.items()}
+        oids = {path: sha1(content).hexdigest() for path, content in files.items()}
         if kind == "resolve":
             if name == "lab/gated":
                 return 403, b"", {"X-Error-Code": "GatedRepo"}
             return 200, files[file], {"X-Repo-Commit": commit, "ETag": f'"{oids[file]}"'}
         if kind == "tree":
-            entries = [{"path": each, "size": len(files[each]), "oid": oids[each]} for each in oids]
-            return 200, json.dumps([{"type": "file", **each} for each in entries]).encode()
-        siblings = [{"rfilename": each} for each in files]
+            entries = [
+                {"type": "file", "path": path, "size": len(files[path]), "oid": oids[path]}
+                for path in files
+            ]
+            return 200, json.dumps(entries).encode()
+        siblings = [{"rfilename": path} for path in files]
         return 200, json.dumps({"id": name, "sha": commit, "siblings": siblings}).encode()
 
 
@@ -54,5 +57,5 @@ def local_hub(cache):
     """Yields the hub, and the environment that points a child process at it alone."""
     hub = Hub()
     with serving(hub.answer) as address:
-        own = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
-        yield hub, {**own, "HF_ENDPOINT": address, "HF_HOME": str(cache), "NO_PROXY": "127.0.0.1"}
+        env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+        yield hub, {**env, "HF_ENDPOINT": address, "HF_HOME": str(cache), "NO_PROXY": "127.0.0.1"}

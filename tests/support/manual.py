@@ -15,20 +15,24 @@ class Example(NamedTuple):
 
 def examples(language):
     """Every fenced block of that language."""
-    return [
+    blocks = [
         Example(page, text)
         for page in PAGES
         for text in re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text(), re.S)
     ]
+    assert blocks, f"the manual has no {language} block"
+    return blocks
 
 
 def on_page(page, language):
-    return [each.text for each in examples(language) if each.page == page]
+    return [block.text for block in examples(language) if block.page == page]
 
 
 def commands():
     """Every distinct shell command, on one line and without its comment."""
-    lines = [line for each in examples("sh") for line in each.text.replace("\\\n", "").splitlines()]
+    lines = [
+        line for block in examples("sh") for line in block.text.replace("\\\n", "").splitlines()
+    ]
     return list(dict.fromkeys(" ".join(line.split(" # ")[0].split()) for line in lines))
 
 
@@ -51,14 +55,15 @@ _KINDS = {
     "take long": r"^snakemake .*--configfile",
     "use the quick run": r"^snakemake |results/quick",
     "analyze": r"^lengthlab analyze ",
-    "nobody has sorted": "",
 }
 
 
+def kind_of(command):
+    """None for a command that no test would run."""
+    return next((kind for kind, pattern in _KINDS.items() if re.search(pattern, command)), None)
+
+
 def commands_that(kind):
-    assert kind in _KINDS
-    return [
-        command
-        for command in commands()
-        if kind == next(name for name, pattern in _KINDS.items() if re.search(pattern, command))
-    ]
+    chosen = [command for command in commands() if kind_of(command) == kind]
+    assert chosen, f"the manual has no command of the kind {kind!r}"
+    return chosen

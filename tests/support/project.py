@@ -1,8 +1,8 @@
 """A user's folder, and Snakemake run in it.
 
 A run is the real Snakemake with the real jobs, but on the warm Python of `support.warm`. Where the
-processes themselves are the point, as with kills, imports or an installation, pass `python=FRESH`
-or start `Project.command` yourself. A dry run always starts afresh.
+processes themselves are the point, as with reruns, kills, imports or an installation, pass
+`python=FRESH`, or start `Project.command` yourself. `Project.planned` always starts afresh.
 """
 
 import re
@@ -41,6 +41,14 @@ def write_pairs(paths, count, seed):
     for path, lines in zip(paths, sides, strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("\n".join(lines) + "\n")
+
+
+def jobs_in(printed):
+    """How many jobs of each rule Snakemake listed."""
+    jobs = Counter(re.findall(r"^(?:local)?rule (\w+):", printed, re.M))
+    assert jobs or "Nothing to be done" in printed, printed
+    del jobs["all"]
+    return dict(jobs)
 
 
 class Project:
@@ -93,10 +101,7 @@ class Project:
 
     def planned(self, *arguments, save=True):
         """How many jobs of each rule a run would start."""
-        printed = self.run("-n", *arguments, save=save, python=FRESH)
-        jobs = Counter(re.findall(r"^(?:local)?rule (\w+):", printed, re.M))
-        del jobs["all"]
-        return dict(jobs)
+        return jobs_in(self.run("-n", *arguments, save=save, python=FRESH))
 
     def tabulate(self, **options):
         self.run(f"results/{self.config['name']}/scores.csv", **options)
@@ -113,6 +118,12 @@ def only(project, pattern):
 
 def lengthlab_command(*arguments, python=None):
     return [python or warm_python(), "-c", "from lengthlab.cli import main; main()", *arguments]
+
+
+def translate(model, text, *options, python=None):
+    """The finished process of `lengthlab translate`."""
+    command = lengthlab_command("translate", model, *options, python=python)
+    return subprocess.run(command, input=text, capture_output=True, encoding="utf-8")
 
 
 def lengthlab_says(project, *arguments, succeeds=True, save=True):

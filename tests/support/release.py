@@ -28,15 +28,12 @@ class ReleasedProject(Project):
             assert translated == written.read_text().splitlines()
 
     def assert_weights_as_the_release_resumed(self, model):
-        today, released = (
+        def weights(folder):
             # A key's bias changes no output, so its gradient is rounding noise that Adam magnifies.
-            {
-                k: v
-                for k, v in load_file(folder / "weights.safetensors").items()
-                if not k.endswith("key.bias")
-            }
-            for folder in (model, self.folder / "resumed-by-the-release")
-        )
+            stored = load_file(folder / "weights.safetensors")
+            return {name: stored[name] for name in stored if not name.endswith("key.bias")}
+
+        today, released = weights(model), weights(self.folder / "resumed-by-the-release")
         # Processors round differently.
         torch.testing.assert_close(today, released, atol=2e-3, rtol=0)
 

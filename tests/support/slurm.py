@@ -16,10 +16,9 @@ PLUGIN = Path(sys.prefix) / "slurm-plugin"
 
 
 def why_unavailable():
-    if missing := [
-        name for name in ("slurmctld", "slurmd", "sbatch", "munged") if not shutil.which(name)
-    ]:
-        return f"SLURM is not installed (no {missing[0]})"
+    for program in ("slurmctld", "slurmd", "sbatch", "munged"):
+        if not shutil.which(program):
+            return f"SLURM is not installed (no {program})"
     if os.geteuid():
         return "starting SLURM needs root"
     return None if PLUGIN.is_dir() else "the SLURM plugin is not where .ci/run installs it"
@@ -36,9 +35,9 @@ def wait_for(condition, seconds=240):
 def _settings(folder):
     host = socket.gethostname().split(".")[0]
     with socket.socket() as first, socket.socket() as second:
-        for each in (first, second):
-            each.bind(("127.0.0.1", 0))
-        ports = [each.getsockname()[1] for each in (first, second)]
+        first.bind(("127.0.0.1", 0))
+        second.bind(("127.0.0.1", 0))
+        ports = first.getsockname()[1], second.getsockname()[1]
     return f"""\
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)

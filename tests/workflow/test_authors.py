@@ -69,8 +69,8 @@ def test_the_dev_score_is_sacrebleu_of_a_beam_of_five(project):
     sources = (project.folder / "my data/dev.source").read_text().splitlines()
     search = {"stop_rule": "set-aside", "length_penalty": 0.6, "allow_empty": False}
     beam = Beam(size=5, max_length=TINY["max_length"], **search)
-    found = first_outputs(beam.search(model.predictor, model.codec.encode_sources(sources)))
-    texts = [model.text(each.tokens) for each in found]
+    outputs = first_outputs(beam.search(model.predictor, model.codec.encode_sources(sources)))
+    texts = [model.text(output.tokens) for output in outputs]
     expected = sacrebleu.corpus_bleu(texts, [straight_references(project, "dev")]).score
     assert curve(project, "full")["dev_bleu"].iloc[-1] == pytest.approx(expected)
     assert expected > 0

@@ -5,8 +5,6 @@ import json
 import random
 import re
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,7 @@ import pytest
 import sacrebleu
 from PIL import Image
 from support.iwslt import iwslt_files, write_archive
-from support.project import TINY, Project
+from support.project import TINY, Project, translate
 
 pytestmark = pytest.mark.slow
 
@@ -139,7 +137,7 @@ def test_published_figures_are_smaller_and_look_the_same(project):
         assert figure.stat().st_size < original.stat().st_size / 2
         with Image.open(figure) as small, Image.open(original) as full:
             assert small.info["dpi"] == full.info["dpi"]
-            pixels = (np.asarray(each.convert("RGB"), float) for each in (small, full))
+            pixels = (np.asarray(image.convert("RGB"), float) for image in (small, full))
             np.testing.assert_allclose(*pixels, atol=25)
 
 
@@ -165,24 +163,19 @@ def test_provenance_gives_the_length_limit_that_each_decoder_took_from_the_recip
     assert (limits[0], set(limits[1:])) == (1, {TINY["max_length"]})
 
 
-def translate(model, text):
-    command = [sys.executable, "-c", "from lengthlab.cli import main; main()", "translate", model]
-    return subprocess.run(command, input=text.encode(), capture_output=True, check=True)
-
-
 def test_translate_repeats_the_workflows_output_from_a_moved_model(project, tmp_path):
     [model] = project.results.glob("models/*")
     moved = shutil.copytree(model, tmp_path / "model")
     done = translate(moved, "\ufeff" + "\r\n".join(source for source, _ in TEST))
     expected = outputs(project, "beam-4")
-    assert done.stdout.decode().split("\n") == [expected[0], "", *expected[2:], ""]
+    assert done.stdout.split("\n") == [expected[0], "", *expected[2:], ""]
 
 
 def test_translate_names_the_lines_with_text_the_model_never_saw(project):
     [model] = project.results.glob("models/*")
     done = translate(model, "我们喜欢音乐。\n猫喜欢音乐。\n\n今天学习科学。\n")
-    assert re.findall(r"line (\d+): text unseen", done.stderr.decode()) == ["2"]
-    assert done.stdout.count(b"\n") == 4
+    assert re.findall(r"line (\d+): text unseen", done.stderr) == ["2"]
+    assert (done.returncode, done.stdout.count("\n")) == (0, 4)
 
 
 def test_snakemakes_own_report_builds(project):

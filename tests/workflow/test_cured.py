@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support.project import TINY, Project
+from support.project import TINY, Project, jobs_in
 
 import lengthlab
 from lengthlab.report.findings import findings_text
@@ -61,11 +61,9 @@ def test_replacing_the_test_references_changes_no_output(project, tmp_path):
     references = changed.folder / "my data/test.target"
     lines = references.read_text().splitlines()
     references.write_text("".join(f"{line} {line} {line}\n" for line in reversed(lines)))
-    assert {"decode": 8}.items() <= changed.planned("scores").items()
-    changed.tabulate()
-    before, after = (
-        lengthlab.load(each.results).outputs(recipe="cured") for each in (project, changed)
-    )
+    assert jobs_in(changed.run("tabulate"))["decode"] == 8
+    before = lengthlab.load(project.results).outputs(recipe="cured")
+    after = lengthlab.load(changed.results).outputs(recipe="cured")
     assert set(after["decoder"]) == {"beam-4", "sample", "exact", "mbr"}
     assert (before["reference"] != after["reference"]).all()
     pd.testing.assert_frame_equal(before.drop(columns="reference"), after.drop(columns="reference"))
@@ -78,9 +76,7 @@ def test_a_stored_cured_model_is_probed_with_the_same_outputs_and_the_hint(proje
     study = {"kind": "probe", "corpora": "talks", "recipe": "kept", "beams": [4], "examples": []}
     probed.config["studies"] = {"s": study}
     probed.tabulate()
-    texts = [
-        list(lengthlab.load(each.results).outputs(recipe=name, decoder="beam-4")["text"])
-        for each, name in ((project, "cured"), (probed, "kept"))
-    ]
-    assert texts[0] == texts[1]
+    trained = lengthlab.load(project.results).outputs(recipe="cured", decoder="beam-4")
+    kept = lengthlab.load(probed.results).outputs(recipe="kept", decoder="beam-4")
+    assert list(kept["text"]) == list(trained["text"])
     assert "Recipe kept is told" in (probed.results / "tables/_run/caveats.csv").read_text()

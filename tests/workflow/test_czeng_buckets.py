@@ -10,9 +10,12 @@ import sacrebleu
 import yaml
 from support.project import REPOSITORY, TINY, Project
 from support.server import serving
+from support.warm import warm_python
 
 import lengthlab
 from lengthlab.corpus.generated import generated_pairs
+
+pytestmark = pytest.mark.slow
 
 TEST = list(generated_pairs(40, seed=2))
 
@@ -41,6 +44,7 @@ def project(tmp_path_factory):
 
     config = yaml.safe_load((REPOSITORY / "configs/varis-bojar.yaml").read_text())
     del config["resources"]
+    config["plots"] = {"dpi": 50}
     config["recipes"] = {
         "tiny": {"base": "fairseq", **TINY, "warmup_steps": 5, "max_steps": 60, "dropout": 0}
     }
@@ -67,13 +71,9 @@ def project(tmp_path_factory):
             "czeng20-en-cs": {"base": "czeng20-en-cs", "shards": 2, "merges": 0, **corpus}
         }
         project = Project(folder, config)
-        project.console = project.run(
-            env={**os.environ, **login, "SACREBLEU": str(folder / "cache")}
-        )
+        cache = {"SACREBLEU": str(folder / "cache")}  # sacreBLEU reads it at import.
+        project.console = project.run(env=os.environ | login | cache, python=warm_python(**cache))
     return project
-
-
-pytestmark = pytest.mark.slow
 
 
 def outputs(project, view):
@@ -125,8 +125,8 @@ def test_routing_equals_scoring_the_specialists_own_lines(project, routed, speci
 def test_a_remedy_with_a_limit_is_routed_and_compared_like_the_beam(project):
     run = lengthlab.load(project.results)
     routed = run.outputs(view="routed-source", decoder="reward", slice="source-10-22")
-    own = run.outputs(view="source-10-22", decoder="reward", slice="source-10-22")
-    assert routed["text"].equals(own["text"])
+    specialist = run.outputs(view="source-10-22", decoder="reward", slice="source-10-22")
+    assert len(routed) and routed["text"].equals(specialist["text"])
     everything = run.outputs(view="routed-source", decoder="reward")
     assert everything["sentence"].tolist() == list(range(25))
     table = pd.read_csv(

@@ -3,14 +3,13 @@
 import json
 import shutil
 import subprocess
-import sys
 
 import pandas as pd
 import pytest
 from safetensors.torch import load_file
 from support.oracle import Oracle
 from support.pretrained import save_tiny
-from support.project import Project
+from support.project import FRESH, Project, lengthlab_command, translate
 
 import lengthlab
 from lengthlab.commands.probe import Request
@@ -18,7 +17,6 @@ from lengthlab.results.scores import where
 
 pytestmark = pytest.mark.slow
 PROMPT = "translate: {source}"
-LENGTHLAB = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +37,7 @@ def project(tmp_path_factory):
     }
     project.config["studies"]["b"]["experiments"] = ["target", "tuned"]
     project.config["studies"]["p"]["remedies"] = {"split": {"kind": "beam", "split": True}}
+    project.config["plots"] = {"dpi": 50}
     project.run()
     return project
 
@@ -48,9 +47,8 @@ def model_folder(project, pattern):
     return folder
 
 
-def translate(folder, lines, *options):
-    command = [*LENGTHLAB, "translate", folder, "--beam", "1", *options]
-    return subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
+def greedily(folder, lines, *options, python=None):
+    return translate(folder, "\n".join(lines), "--beam", "1", *options, python=python)
 
 
 def test_every_study_has_scores_and_tuning_changes_them(project):
@@ -80,28 +78,29 @@ def test_transformers_translate_and_the_run_agree_on_a_tuned_model(project):
     oracle = Oracle(folder, PROMPT)
     expected = [oracle.text(oracle.greedy(source, 12)) for source in outputs["source"]]
     assert list(outputs["text"]) == expected
-    assert translate(folder, outputs["source"]).stdout.splitlines() == expected
+    assert greedily(folder, outputs["source"]).stdout.splitlines() == expected
     assert str(project.folder) not in (folder / "model.json").read_text()
 
 
 def test_translate_takes_a_pretrained_folder_and_a_prompt(project):
     outputs = lengthlab.load(project.results).outputs(recipe="plain", decoder="beam-1", join=1)
     options = ["--prompt", PROMPT, "--max-length", "12"]
-    done = translate(project.folder / "my model", outputs["source"], *options)
+    done = greedily(project.folder / "my model", outputs["source"], *options, python=FRESH)
     assert done.stdout.splitlines() == list(outputs["text"])
-    refused = translate(model_folder(project, "full_tiny"), ["a"], *options)
+    refused = greedily(model_folder(project, "full_tiny"), ["a"], *options)
     assert "trained from scratch, and takes no prompt" in refused.stderr
 
 
 def test_the_probe_command_takes_a_model_that_we_trained(project, tmp_path):
     files = ["--src", "my data/test.source", "--ref", "my data/test.target", "--out", tmp_path]
     options = ["--src-lang", "de", "--lang", "en", "--join", "2", "--max-length", "12"]
-    command = [*LENGTHLAB, "probe", model_folder(project, "full_tiny"), *files, *options]
+    command = lengthlab_command("probe", model_folder(project, "full_tiny"), *files, *options)
     subprocess.run(command, cwd=project.folder, check=True)
     chosen = {"decoder": "beam-1", "slice": "all", "metric": "log_prob"}
-    own = where(lengthlab.load(tmp_path / "results/probe").scores, **chosen)["value"]
+    probed = where(lengthlab.load(tmp_path / "results/probe").scores, **chosen)["value"]
     in_study = where(project.scores(), study="p", recipe="tiny", **chosen)["value"]
-    assert list(own) == pytest.approx(list(in_study))
+    assert len(probed) == 2
+    assert list(probed) == pytest.approx(list(in_study))
 
 
 def test_a_folder_counts_by_its_content(project, tmp_path):
@@ -148,11 +147,15 @@ def test_the_probe_command_searches_as_the_models_recipe_does(project, tmp_path)
 def test_training_pairs_outside_the_tokenisers_alphabet_are_warned_of(project, tmp_path):
     assert "cannot encode" not in (project.results / "tables/_run/caveats.csv").read_text()
     copy = project.copied_to(tmp_path / "copy")
-    copy.config["studies"] = {"p": {"kind": "probe", "recipe": "tuned", "corpora": ["talks"]}}
+    study = {"kind": "probe", "recipe": "tuned", "corpora": ["talks"], "beams": [1]}
+    copy.config["studies"] = {"p": study}
     for name in ("train", "test"):
         targets = copy.folder / f"my data/{name}.target"
         targets.write_text("Ř" + targets.read_text())
-    assert "1 of 200 training pairs hold text that the tokeniser cannot encode" in copy.run()
+    copy.run("corpora")
+    # Afresh, so that each job on a pretrained model is seen to import what it needs.
+    printed = copy.run("tabulate", python=FRESH)
+    assert "1 of 200 training pairs hold text that the tokeniser cannot encode" in printed
     caveats = (copy.results / "tables/_run/caveats.csv").read_text()
     assert "1 training pairs hold text" in caveats
     assert "inputs have references with text that it cannot write" in caveats

@@ -11,7 +11,7 @@ import pytest
 import sacrebleu
 import yaml
 from support import manual
-from support.project import REPOSITORY, TINY, Project
+from support.project import FRESH, REPOSITORY, TINY, Project, translate
 
 import lengthlab
 from lengthlab import LengthlabError
@@ -30,7 +30,7 @@ def finished(tmp_path_factory):
     shutil.copy(REPOSITORY / "configs/ideas.py", folder / "my ideas.py")
     training = (REPOSITORY / "configs/training_ideas.py").read_text()
     (folder / "training.py").write_text(training + IDLE_VIEW)
-    (folder / "other.tsv").write_text("".join(f"{one}\t{two}\n" for one, two in OTHER))
+    (folder / "other.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in OTHER))
     corpus = config["corpora"]["talks"]
     corpus |= {
         "tokeniser": "spaces",
@@ -69,7 +69,7 @@ def test_each_test_set_has_its_own_scores_claims_and_figures(finished, run):
     assert scores.set_index("test_set")["n"].to_dict() == {"2017": 9, "usual": 12}
     outputs = run.outputs(decoder="patient", view="backwards", test_set=2017)
     assert list(zip(outputs["source"], outputs["reference"], strict=True)) == OTHER
-    expected = sacrebleu.corpus_chrf(list(outputs["text"]), [[two for _, two in OTHER]]).score
+    expected = sacrebleu.corpus_chrf(list(outputs["text"]), [list(outputs["reference"])]).score
     assert scores.query("test_set == '2017'")["value"].item() == pytest.approx(expected)
     assert run.claims.groupby("test_set").size().to_dict() == {"2017": 9, "usual": 9}
     assert len(list(finished.results.glob("models/*"))) == 3
@@ -108,14 +108,12 @@ def test_a_loaded_model_scores_its_outputs_as_its_decoders_did(run, view):
 
 def test_a_model_with_a_plug_in_view_translates_alone_once_it_is_trusted(run, tmp_path):
     [stored] = run.folder.glob("models/*backwards*")
-    command = [sys.executable, "-c", "from lengthlab.cli import main; main()", "translate"]
-    command.append(shutil.copytree(stored, tmp_path / "model"))
-    options = {"input": "\n".join(one for one, _ in OTHER), "capture_output": True, "text": True}
-    assert "pass --trust-code" in subprocess.run(command, **options).stderr
+    model = shutil.copytree(stored, tmp_path / "model")
+    sources = "\n".join(source for source, _ in OTHER)
+    assert "pass --trust-code" in translate(model, sources).stderr
     expected = run.outputs(view="backwards", decoder="beam-4", test_set="2017")["text"]
-    assert subprocess.run([*command, "--trust-code"], **options).stdout.splitlines() == list(
-        expected
-    )
+    trusted = translate(model, sources, "--trust-code", python=FRESH)
+    assert trusted.stdout.splitlines() == list(expected)
 
 
 def test_full_and_prefix_100_are_one_view_to_filters_and_two_in_the_scores(run):
@@ -129,6 +127,7 @@ def test_streaming_and_choosing_sentences_give_the_same_rows(run):
     streamed = pd.concat(run.iter_outputs(decoder="sample", test_set="usual", view="backwards"))
     assert streamed.sort_values("sentence", kind="stable", ignore_index=True).equals(whole)
     some = run.outputs(decoder="sample", test_set="usual", view="backwards", sentence=[0, 7])
+    assert set(some["sentence"]) == {0, 7}
     assert some.equals(whole.query("sentence in (0, 7)").reset_index(drop=True))
 
 
@@ -158,7 +157,12 @@ def test_the_published_folder_has_scores_claims_and_the_plug_ins(finished, run):
         published.outputs()
     assert "def focal" in (published.folder / "plugins/training.py").read_text()
     used = json.loads((published.folder / "provenance.json").read_text())["plugins"]
-    assert {each["name"] for each in used} == {"cut_short", "patient_greedy", "backwards", "focal"}
+    assert {plugin["name"] for plugin in used} == {
+        "cut_short",
+        "patient_greedy",
+        "backwards",
+        "focal",
+    }
 
 
 def test_the_manuals_script_plots_the_samples_lengths_without_torch(run, tmp_path):

@@ -10,7 +10,7 @@ from functools import partial
 import pandas as pd
 import pytest
 from safetensors.torch import load_file
-from support.project import COSTLY, QUIET, Project, lengthlab_says, only, rename
+from support.project import COSTLY, FRESH, QUIET, Project, lengthlab_says, only, rename
 from support.slurm import wait_for
 
 import lengthlab
@@ -31,8 +31,8 @@ def test_a_decode_outlives_its_model_and_the_report_says_if_the_weights_differ(p
     outputs = only(project, "decodes/*/*/outputs.npz")
     made = outputs.stat().st_mtime_ns
     shutil.rmtree(project.results / "models")
-    project.run("models")
-    project.tabulate()
+    project.run("models", python=FRESH)
+    project.tabulate(python=FRESH)
     assert outputs.stat().st_mtime_ns == made
     assert not COSTLY & set(project.planned())
     caveats = project.results / "tables/_run/caveats.csv"
@@ -58,12 +58,12 @@ def test_renaming_the_run_the_corpus_and_the_recipe_only_copies(project):
 
 
 def test_a_decode_of_other_weights_is_not_copied(project):
-    other = Project(project.folder, {**project.config, "name": "other"})
-    shutil.copytree(project.results / "models", other.results / "models")
-    assert "decode" not in other.planned()
-    only(other, "models/*/record.json").unlink()
-    only(other, "models/*/weights.safetensors").write_bytes(b"as from another GPU")
-    assert other.planned()["decode"] == 1
+    renamed = Project(project.folder, {**project.config, "name": "other"})
+    shutil.copytree(project.results / "models", renamed.results / "models")
+    assert "decode" not in renamed.planned()
+    only(renamed, "models/*/record.json").unlink()
+    only(renamed, "models/*/weights.safetensors").write_bytes(b"as from another GPU")
+    assert renamed.planned()["decode"] == 1
 
 
 @pytest.mark.slow
@@ -72,10 +72,8 @@ def test_a_search_setting_retrains_only_if_dev_checks_used_it(project):
     recipe |= {"length_penalty": 0.5, "dev_beam": 2}
     assert "train" not in project.planned()
     project.run("models")
-    described = [
-        json.loads(each.read_text()) for each in project.results.glob("models/*/model.json")
-    ]
-    assert {each["recipe"]["length_penalty"] for each in described} == {0, 0.5}
+    models = [json.loads(path.read_text()) for path in project.results.glob("models/*/model.json")]
+    assert {model["recipe"]["length_penalty"] for model in models} == {0, 0.5}
     for change in ({"dropout": 0.2}, {"dev_metric": "bleu"}):
         project.config["recipes"]["tiny"] = {**recipe, **change}
         assert project.planned()["train"] == 1
@@ -96,8 +94,9 @@ def test_a_model_that_snakemake_did_not_see_finished_is_kept(project, stop):
         snakemake.send_signal(signal.SIGCONT)
     model = scratch.with_suffix("")
     made = (model / "record.json").stat().st_mtime_ns
+    assert (model / ".spares").exists()
     project.run("--unlock")
-    assert "1 models (0 to do)" in project.run("scores")
+    assert "1 models (0 to do)" in project.run("scores", python=FRESH)
     assert (model / "record.json").stat().st_mtime_ns == made
     assert (model / "weights.safetensors").exists()
     assert not list(project.results.rglob(".spares"))
@@ -114,13 +113,18 @@ def test_a_recipe_starts_from_a_stored_model(project):
     recipe["layers"] = 1
     project.run("models")
     folders = stored, only(project, "models/*")
-    first, second = (load_file(each / "weights.safetensors") for each in folders)
+    first, second = (load_file(folder / "weights.safetensors") for folder in folders)
     # Adam's first update moves each weight by the learning rate at most.
     assert 0 < max((first[name] - second[name]).abs().max() for name in first) < 1.1e-4
     stored.rename(project.folder / "moved")
     assert "train" not in project.planned()
     recipe["start_from"] = "moved"
     assert "train" not in project.planned()
+
+
+def decoded_bytes(project):
+    files = project.results.glob("decodes/*/*/outputs.npz")
+    return {path.parent.name: path.read_bytes() for path in files}
 
 
 @pytest.mark.slow
@@ -142,13 +146,12 @@ def test_shards_and_a_kill_change_no_output(project, tmp_path):
         os.killpg(process.pid, signal.SIGKILL)
     assert "Failed: decode talks" in lengthlab_says(killed, "status")
     killed.run("--unlock")
-    killed.run("scores")
+    killed.run("scores", python=FRESH)
     assert "Resumed with" in only(killed, "logs/decode/*/sample_*").read_text()
 
-    for each in (sharded, killed):
-        for path in project.results.glob("decodes/*/*/outputs.npz"):
-            own = each.results / path.relative_to(project.results)
-            assert own.read_bytes() == path.read_bytes()
+    expected = decoded_bytes(project)
+    assert any(name.startswith("sample_") for name in expected)
+    assert decoded_bytes(sharded) == decoded_bytes(killed) == expected
 
 
 @pytest.mark.parametrize(
@@ -184,11 +187,11 @@ def test_provenance_names_the_versions_that_made_the_numbers(project):
     shutil.rmtree(project.results / "summaries")
     project.run()
     signatures = pd.read_csv(project.results / "tables/_run/signatures.csv")["signature"]
-    assert {each.rpartition("|")[2] for each in signatures} == {"version:1.0"}
+    assert {signature.rpartition("|")[2] for signature in signatures} == {"version:1.0"}
     provenance = json.loads((project.results / "provenance.json").read_text())
     assert provenance["corpora"]["talks"]["signatures"]["bleu"].endswith("version:1.0")
     assert provenance["packages"]["torch"].startswith("1.0, 2.")
-    [old] = (each for each in provenance["made_with"] if each["packages"].get("torch") == "1.0")
+    [old] = (group for group in provenance["made_with"] if group["packages"].get("torch") == "1.0")
     assert old["made"] == [f"models/{only(project, 'models/*').name}"]
 
 
@@ -204,7 +207,7 @@ def test_a_training_resumes_without_the_model_that_it_started_from(project):
     shutil.rmtree(stored)
     project.config["checkpoint_seconds"] = 100
     project.run("--unlock")
-    project.run("models")
+    project.run("models", python=FRESH)
     assert any("Resumed at" in log.read_text() for log in project.results.glob("logs/train/*"))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support.project import TINY, Project
+from support.project import FRESH, TINY, Project, lengthlab_command
 
 import lengthlab
 
@@ -22,9 +22,9 @@ PHRASES = {
 
 
 def by_heart(folder, language, **corpus):
-    targets = [" ".join(each) for each in product(*PHRASES[language])]
-    sources = [" ".join(each) for each in product("ab", "cd", "ef")]
-    rows = "".join(f"{one}\t{two}\n" for one, two in zip(sources, targets, strict=True))
+    targets = [" ".join(phrases) for phrases in product(*PHRASES[language])]
+    sources = [" ".join(letters) for letters in product("ab", "cd", "ef")]
+    rows = "".join("\t".join(pair) + "\n" for pair in zip(sources, targets, strict=True))
     (folder / "lines.tsv").write_text(rows * 2, encoding="utf-8")
     splits = {split: {"tsv": "lines.tsv"} for split in ("train", "dev", "test")}
     dropouts = ("dropout", "attention_dropout", "ff_dropout", "word_dropout")
@@ -43,8 +43,8 @@ def table(project, name):
 
 
 def value(scores, metric):
-    [found] = scores.query("metric == @metric and slice == 'all' and decoder == 'beam-4'")["value"]
-    return found
+    rows = scores.query("metric == @metric and slice == 'all' and decoder == 'beam-4'")
+    return rows["value"].item()
 
 
 @pytest.mark.slow
@@ -64,7 +64,10 @@ def test_a_model_that_knows_its_lines_by_heart_scores_100(tmp_path, language, se
     seen = caveats.str.contains("also holds 16 of its 16 test sources")
     assert on_dev.sum() == seen.sum() == 1
     others = caveats[~on_dev & ~seen]
-    assert ["in characters" in each for each in others] == [True] * (language == "th")
+    if language == "th":
+        assert "in characters" in others.item()
+    else:
+        assert others.empty
     assert lengthlab.load(project.results).outputs()["text"].tolist() == targets * 2
     [model] = project.results.glob("models/*")
     assert pd.read_csv(model / "curve.csv")["dev_bleu"].iloc[-1] == pytest.approx(100)
@@ -75,7 +78,7 @@ def test_a_model_that_knows_its_lines_by_heart_scores_100(tmp_path, language, se
         (model / "spacing.json").unlink()
     else:
         model = model.rename(tmp_path / "moved")
-    program = [sys.executable, "-c", "from lengthlab.cli import main; main()", "translate", model]
+    program = lengthlab_command("translate", model, python=FRESH)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     # A line that is never answered ends the command, and so fails the test.
     with subprocess.Popen(["timeout", "120", *program], **pipes) as process:

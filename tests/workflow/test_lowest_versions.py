@@ -1,3 +1,5 @@
+"""The oldest release of each dependency that pyproject.toml allows."""
+
 import os
 import subprocess
 import sys
@@ -5,13 +7,13 @@ import tomllib
 
 import pytest
 from packaging.requirements import Requirement
-from support.project import REPOSITORY, Project
+from support.project import FRESH, REPOSITORY, Project, lengthlab_command
 
 
 def lowest_versions():
     listed = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
     for requirement in map(Requirement, listed):
-        [lowest] = (each.version for each in requirement.specifier if each.operator == ">=")
+        [lowest] = (bound.version for bound in requirement.specifier if bound.operator == ">=")
         if requirement.name != "torch":  # Its usual build is a download of several gigabytes.
             yield f"{requirement.name}=={lowest}"
 
@@ -25,17 +27,16 @@ def test_a_study_and_the_commands_run_on_the_lowest_versions_allowed(tmp_path):
     project = Project.with_own_files(
         tmp_path / "project", samples=3, remedies={"m": {"kind": "mbr"}}
     )
+    project.config["plots"] = {"dpi": 50}
     project.run(env=env)
     assert '"numpy": "2.2.0"' in (project.results / "provenance.json").read_text()
 
-    program = [sys.executable, "-c", "from lengthlab.cli import main; main()"]
     text = "my data/test.target"
     for arguments, expected in [
         (["--help"], "translate"),
         (["status", "--configfile", "mine.yaml"], "Nothing is left to do"),
         (["analyze", "--lang", "eng", "--hyp", text, "--ref", text, "--csv", "-"], "100"),
     ]:
-        done = subprocess.run(
-            [*program, *arguments], cwd=project.folder, env=env, capture_output=True, text=True
-        )
+        command = lengthlab_command(*arguments, python=FRESH)
+        done = subprocess.run(command, cwd=project.folder, env=env, capture_output=True, text=True)
         assert expected in done.stdout, done.stderr

@@ -52,7 +52,9 @@ def test_the_console_leaves_job_blocks_to_the_log_and_ends_with_the_findings(pro
     assert "Job stats" in console and "2 of 2 steps (100%) done" in console
     assert "rule report:" not in console and "Finished jobid" not in console
     assert "rule report:" in max(project.folder.glob(".snakemake/log/*")).read_text()
-    for finding in pd.read_csv(project.results / "tables/_run/findings.csv")["finding"]:
+    findings = pd.read_csv(project.results / "tables/_run/findings.csv")["finding"]
+    assert len(findings)
+    for finding in findings:
         assert finding in " ".join(console.split())
     assert console.endswith(f"\nReport: {project.results / 'report.html'}\n")
 
@@ -71,7 +73,9 @@ def test_the_findings_of_other_settings_are_never_printed(project):
 
 
 def test_each_training_reports_its_loss_and_dev_score(finished):
-    for model in finished.results.glob("models/*"):
+    models = list(finished.results.glob("models/*"))
+    assert len(models) == 2
+    for model in models:
         last = pd.read_csv(model / "curve.csv").iloc[-1]
         scores = f"loss {last['train_loss']:.3f}, dev BLEU {last['dev_bleu']:.2f}"
         label = model.name.rpartition("_")[0]
@@ -102,13 +106,13 @@ def test_a_smaller_grid_leaves_the_tables_and_undoing_that_is_free(project):
     before = project.scores()
     project.config["studies"]["s"]["recipe"] = ["other"]
     assert project.planned() == FINAL
-    assert set(project.tabulate()["recipe"]) == {"other"}
+    assert set(project.tabulate(python=FRESH)["recipe"]) == {"other"}
     assert not (project.results / "report.html").exists()
     assert not (project.results / "figures").exists()
     project.config["studies"]["s"]["recipe"] = ["tiny", "other"]
     shutil.rmtree(project.folder / ".snakemake")
     assert project.planned() == COPIES
-    assert project.tabulate().equals(before)
+    assert project.tabulate(python=FRESH).equals(before)
 
 
 def test_swapping_two_values_retrains_that_recipe_even_with_snakemakes_state_lost(project):
@@ -180,7 +184,7 @@ def test_a_published_folder_that_came_with_a_clone_is_made_again(project):
     published = project.folder / "results/published/mine"
     published.mkdir(parents=True)
     (published / "scores.csv").write_text("from another run")
-    project.run("publish")
+    project.run("publish", python=FRESH)
     assert (published / "scores.csv").read_text() == (project.results / "scores.csv").read_text()
     assert project.planned() == {}
     for folder in (project.results, project.folder / ".snakemake"):
@@ -190,7 +194,7 @@ def test_a_published_folder_that_came_with_a_clone_is_made_again(project):
 
 def test_a_failure_shows_its_cause_and_hides_the_outdated_numbers(project):
     (project.folder / "my data/test.target").write_text("one line\n")
-    last_words = project.run(succeeds=False).split("Error in rule read")[-1]
+    last_words = project.run(succeeds=False, python=FRESH).split("Error in rule read")[-1]
     assert (
         "lengthlab: read talks_test failed: unequal line counts: my data/test.source has 12 lines "
         "and my data/test.target has 1, not counting blank lines at the end "
@@ -202,7 +206,7 @@ def test_a_failure_shows_its_cause_and_hides_the_outdated_numbers(project):
 
 def test_the_users_own_hooks_and_rules_run_beside_ours(project):
     init_project(home := project.folder / "home")
-    own = """
+    additions = """
 onstart:
     print("my own start")
 
@@ -212,7 +216,7 @@ rule mine:
     shell: "cp {input} {output}"
 """
     snakefile = home / "Snakefile"
-    snakefile.write_text(snakefile.read_text() + own)
+    snakefile.write_text(snakefile.read_text() + additions)
     for recipes in (["tiny", "other"], ["other"], ["tiny", "other"]):
         project.config["studies"]["s"]["recipe"] = recipes
         assert "my own start" in project.run("-s", snakefile, "mine")

@@ -41,13 +41,13 @@ def test_the_default_cap_leaves_room_for_every_reference_and_trains_nothing(tmp_
         corpus[split]["source"] = corpus[split]["target"]
     word = (tmp_path / corpus["train"]["target"]).read_text().split()[0]
     monkeypatch.chdir(tmp_path)
-    models = [model.folder for model in Plan(project.config).models]
+    [model] = Plan(project.config).models
     (tmp_path / corpus["test"]["target"]).write_text(f"{word}\n{f'{word} ' * 399}\n")
     scores = project.tabulate().set_index(["decoder", "slice", "metric"])["value"]
     assert (scores["whole", "all", "length_ratio"], scores["whole", "all", "capped"]) == (1, 0)
     notes = [json.loads(path.read_text()) for path in project.results.glob("decodes/*/*/dec*.json")]
     assert [note["max_length"] for note in notes] == [3 * 399] * 3
-    assert all(folder.exists() for folder in models)
+    assert model.folder.exists()
 
 
 @pytest.mark.parametrize(
@@ -76,14 +76,14 @@ def test_a_probe_of_a_view_plans_without_the_corpus_that_it_came_from(tmp_path):
 
 
 def test_auto_precision_follows_the_runs_other_models_and_not_the_machine(tmp_path):
-    def precisions(of):
-        files = of.results.glob("models/*/model.json")
+    def precisions(project):
+        files = project.results.glob("models/*/model.json")
         return [json.loads(file.read_text())["training"]["precision"] for file in files]
 
     project = probe(tmp_path)
     project.config["recipes"]["tiny"]["precision"] = "auto"
     project.run("models")
-    here, elsewhere = ("float32", "bfloat16")[:: -1 if cpu_has_bfloat16() else 1]
+    here, elsewhere = ("bfloat16", "float32") if cpu_has_bfloat16() else ("float32", "bfloat16")
     assert precisions(project) == [here]
     # As if this run had come from another machine, beside a run that was made on this one.
     shutil.copytree(project.results, project.results.with_name("local"))

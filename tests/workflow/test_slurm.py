@@ -1,9 +1,11 @@
+"""One study on a real SLURM."""
+
 import json
 import re
 import subprocess
 
 import pytest
-from support.project import REPOSITORY, Project
+from support.project import REPOSITORY, Project, write_pairs
 from support.slurm import slurm_cluster, wait_for, why_unavailable
 
 
@@ -20,7 +22,9 @@ def test_a_study_survives_a_time_limit_a_cancelled_job_preemption_and_edited_fil
     (project.folder / "ideas.py").write_text(plugin.format(1))
     project.config["plugins"] = "ideas.py"
     project.config["studies"]["s"]["measures"] = "version"
-    project.save()
+    # A job on the cluster takes seconds to start, so of the preparation it gets only a dev set's.
+    project.run("corpora")
+    write_pairs([project.folder / f"my data/dev.{side}" for side in ("source", "target")], 8, 9)
     polling = [
         "--seconds-between-status-checks",
         "1",

@@ -6,36 +6,57 @@ import resource
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
-from support.project import Project
+from support.project import FRESH, QUIET, Project
+from support.slurm import wait_for
 
 pytestmark = pytest.mark.slow
+
+# Each kill comes soon after one of these files is written, so none is spent on starting up.
+SIGNS_OF_WORK = [
+    *["logs/*/*.log"] * 10,
+    *["resume/*/checkpoint.safetensors"] * 5,
+    *["decodes/*/*"] * 2,
+    *["scores/*/*"] * 2,
+    "summaries/*",
+]
+
+
+def is_written_since(project, pattern, moment):
+    with suppress(FileNotFoundError):  # The jobs rename and delete files meanwhile.
+        return any(path.stat().st_mtime > moment for path in project.results.glob(pattern))
+    return False
+
+
+def kill_at_work(project, pattern, delay):
+    """Start the workflow, and kill it soon after it writes such a file. False if it ended first."""
+    started = time.time()
+    with subprocess.Popen(project.command("tabulate"), start_new_session=True, **QUIET) as process:
+        wait_for(lambda: is_written_since(project, pattern, started) or process.poll() is not None)
+        time.sleep(delay)
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+    assert process.returncode in (0, -signal.SIGKILL)
+    project.run("--unlock")
+    return process.returncode != 0
 
 
 def test_twenty_kills_end_in_the_same_scores_as_a_clean_run(tmp_path):
     clean = Project.with_own_files(tmp_path / "clean", percents=[50, 100], samples=20)
-    clean.config["recipes"]["tiny"] |= {"max_steps": 1_500, "check_every": 100}
+    clean.config["recipes"]["tiny"] |= {"max_steps": 600, "check_every": 100}
     clean.config["checkpoint_seconds"] = 0.1
+    clean.save()
     killed = clean.copied_to(tmp_path / "killed")
-    started = time.monotonic()
     clean.tabulate()
-    longest_life = (time.monotonic() - started) / 6
-    moments, resumed = random.Random(0), False
-    for _ in range(20):
-        killed.run("--unlock")
-        command = killed.command("results/mine/scores.csv")
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(command, start_new_session=True, **quiet) as process:
-            time.sleep(1 + moments.uniform(0, longest_life))
-            os.killpg(process.pid, signal.SIGKILL)
-        resumed |= any(killed.results.glob("resume/*/checkpoint.safetensors"))
-    killed.run("--unlock")
-    killed.tabulate()
-    assert resumed
-    assert (killed.results / "scores.csv").read_bytes() == (
-        clean.results / "scores.csv"
-    ).read_bytes()
+    delays = random.Random(0)
+    kills = [kill_at_work(killed, pattern, delays.uniform(0, 0.2)) for pattern in SIGNS_OF_WORK]
+    assert sum(kills) >= 18  # A quick machine may finish before the last ones.
+    killed.tabulate(python=FRESH)
+    assert any("Resumed at" in log.read_text() for log in killed.results.glob("logs/train/*"))
+    expected = (clean.results / "scores.csv").read_bytes()
+    assert (killed.results / "scores.csv").read_bytes() == expected
 
 
 def test_a_diverging_loss_and_a_full_disk_each_stop_with_one_line(tmp_path):
