@@ -3,8 +3,9 @@ CORES ?= all
 CONFIG ?= configs/europarl.yaml
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install run test test-slow lint gpu-check bench bench-gpu bench-scale
+.PHONY: install run test test-slow test-all lint gpu-check bench bench-gpu bench-scale
 
 install: .venv/installed
 
@@ -17,10 +18,13 @@ run: install
 	$(BIN)/snakemake --cores $(CORES)
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(PYTEST_ARGS)
+	$(PYTEST) -m "not slow" $(PYTEST_ARGS)
 
 test-slow: install
-	$(BIN)/pytest -n 2 --dist loadfile -m slow $(PYTEST_ARGS)
+	$(PYTEST) -m slow $(PYTEST_ARGS)
+
+test-all: install
+	$(PYTEST) $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check .

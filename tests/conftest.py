@@ -4,6 +4,23 @@ from support.pretend_cuda import PretendCuda
 
 torch.set_num_threads(1)
 
+# The longest files, longest first. They start first, so that the workers end together.
+LONGEST = [
+    "workflow/test_probe.py",
+    "workflow/test_report.py",
+    "workflow/test_survival.py",
+    "workflow/test_keeping_work.py",
+    "workflow/test_reruns.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        file = item.nodeid.partition("::")[0].removeprefix("tests/")
+        return LONGEST.index(file) if file in LONGEST else len(LONGEST)
+
+    items.sort(key=rank)
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
