@@ -4,13 +4,24 @@ from support.pretend_cuda import PretendCuda
 
 torch.set_num_threads(1)
 
-# The longest files, longest first. They start first, so that the workers end together.
+# The files that take about a minute or more. They start first, so that the workers end together.
 LONGEST = [
-    "workflow/test_probe.py",
-    "workflow/test_report.py",
+    "workflow/test_slurm.py",
     "workflow/test_survival.py",
     "workflow/test_keeping_work.py",
+    "workflow/test_fine_tuning.py",
     "workflow/test_reruns.py",
+    "workflow/test_report.py",
+    "workflow/test_probe.py",
+    "workflow/test_gpu_check.py",
+    "workflow/test_lowest_versions.py",
+    "pretrained/test_against_transformers.py",
+    "training/test_compiled.py",
+    "manual/test_examples.py",
+    "release/test_project.py",
+    "workflow/test_languages.py",
+    "workflow/test_ideas.py",
+    "workflow/test_czeng_buckets.py",
 ]
 
 

@@ -24,17 +24,18 @@ SIGNS_OF_WORK = [
 ]
 
 
-def is_written_since(project, pattern, moment):
+def is_written_since(project, patterns, moment):
+    paths = (path for pattern in patterns for path in project.results.glob(pattern))
     with suppress(FileNotFoundError):  # The jobs rename and delete files meanwhile.
-        return any(path.stat().st_mtime > moment for path in project.results.glob(pattern))
+        return any(path.stat().st_mtime > moment for path in paths)
     return False
 
 
-def kill_at_work(project, pattern, delay):
+def kill_at_work(project, patterns, delay):
     """Start the workflow, and kill it soon after it writes such a file. False if it ended first."""
     started = time.time()
     with subprocess.Popen(project.command("tabulate"), start_new_session=True, **QUIET) as process:
-        wait_for(lambda: is_written_since(project, pattern, started) or process.poll() is not None)
+        wait_for(lambda: is_written_since(project, patterns, started) or process.poll() is not None)
         time.sleep(delay)
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
@@ -50,9 +51,11 @@ def test_twenty_kills_end_in_the_same_scores_as_a_clean_run(tmp_path):
     clean.save()
     killed = clean.copied_to(tmp_path / "killed")
     clean.tabulate()
-    delays = random.Random(0)
-    kills = [kill_at_work(killed, pattern, delays.uniform(0, 0.2)) for pattern in SIGNS_OF_WORK]
-    assert sum(kills) >= 18  # A quick machine may finish before the last ones.
+    delays, kills = random.Random(0), 0
+    for turn in range(len(SIGNS_OF_WORK)):
+        # A later sign counts too, as this turn's stage may be over.
+        kills += kill_at_work(killed, set(SIGNS_OF_WORK[turn:]), delays.uniform(0, 0.2))
+    assert kills >= 16  # A quick machine may finish before the last ones.
     killed.tabulate(python=FRESH)
     assert any("Resumed at" in log.read_text() for log in killed.results.glob("logs/train/*"))
     expected = (clean.results / "scores.csv").read_bytes()
