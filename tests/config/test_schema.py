@@ -142,8 +142,14 @@ def test_the_papers_grids(name, models):
     assert len(Plan(raw).models) == models
 
 
-def test_every_shipped_config_plans_without_any_data(monkeypatch):
-    monkeypatch.chdir(REPOSITORY)
+def test_every_shipped_config_plans_without_any_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "configs").symlink_to(REPOSITORY / "configs")
+    # The user supplies Europarl, whose files need only exist for a plan.
+    (tmp_path / "data/europarl").mkdir(parents=True)
+    for split in ("train", "dev", "test"):
+        for language in ("fr", "en"):
+            (tmp_path / f"data/europarl/{split}.{language}.xz").touch()
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))

@@ -1,11 +1,16 @@
 """A new kind of model is one class, and the rest of the library asks it only what it can do."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from support.project import Project
 
-from lengthlab import LengthlabError
+from lengthlab import LengthlabError, measure
 from lengthlab.config.recipes import RecipeWithoutTraining
+from lengthlab.corpus.views.prefix import Prefix
+from lengthlab.corpus.views.registry import describe_view
+from lengthlab.decoders.beam import Beam
 from lengthlab.measures.interface import Measure
 from lengthlab.models.opening import ModelKind, model_kinds
 from lengthlab.pipeline.plan import Plan
@@ -91,3 +96,22 @@ def test_a_kind_that_never_trains_refuses_a_budget(config):
     config["recipes"]["toy"]["max_steps"] = 5
     with pytest.raises(LengthlabError, match="max_steps has no effect"):
         Plan(config)
+
+
+@pytest.mark.usefixtures("echo")
+def test_the_default_codec_reads_sources_through_the_view(config):
+    [decode] = Plan(config).decodes
+    files = replace(decode.model.files(), view=describe_view(Prefix(percent=50)))
+    [ids] = files.open(decode.root).codec.encode_sources(["one two three four"])
+    assert bytes(ids) == b"one two"
+
+
+@pytest.mark.parametrize("changed", ["kind", "decoder", "measure"])
+def test_a_raised_code_version_renames_only_what_it_made(changed, echo, config, monkeypatch):
+    [before] = Plan(config).scores
+    names = before.decode.name, before.name
+    classes = {"kind": echo, "decoder": Beam, "measure": measure.built_in["length"]}
+    monkeypatch.setattr(classes[changed], "code_version", 2)
+    [after] = Plan(config).scores
+    assert (after.decode.name == names[0]) == (changed == "measure")
+    assert after.name != names[1]

@@ -131,3 +131,8 @@ def test_an_unknown_kind_is_refused_with_every_real_one(kind, add_toy):
 def test_a_file_with_findings_and_claims_does_not_slow_the_planning():
     check = "import sys; assert not {'pandas', 'matplotlib', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", DESIGN + FINDINGS + check], check=True)
+
+
+def test_a_design_with_no_model_is_refused(add_toy):
+    with pytest.raises(LengthlabError, match="no model to decode"):
+        add_toy(DESIGN.replace("self.full_models()", "self.untrained_models()"))

@@ -71,10 +71,12 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     "Exact": {"start_beam": 4, "budget": 20_000},
 }
 # fmt: on
+# The built-in measures that every score holds, though its fingerprint does not name them.
+IMPLIED_MEASURES = ("length", "quality", "repetition")
 
 
 def implied_values(settings_class: type) -> dict[str, Any]:
-    """Those of this class and its parents. A plug-in's class adds none, whatever its name."""
+    """The implied values of a class and its parents. A plug-in's class adds none of its own."""
     values: dict[str, Any] = {}
     for ancestor in reversed(settings_class.__mro__):
         if ancestor.__module__.startswith("lengthlab."):

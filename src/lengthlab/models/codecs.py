@@ -12,7 +12,7 @@ from lengthlab.corpus.lines import normalise
 from lengthlab.corpus.sequences import Sequences, numbered
 from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.corpus.views.interface import View
+from lengthlab.corpus.views.interface import TextTools, View
 from lengthlab.corpus.views.registry import Full
 from lengthlab.corpus.vocabulary import CONTINUES, Vocabulary
 from lengthlab.models.interface import Codec
@@ -117,16 +117,20 @@ class ByteCodec(Codec):
     """For a model that has no tokeniser to offer. The ids 0 to 255 are the bytes of UTF-8."""
 
     tokenisation: Tokenisation
+    view: View = _FULL
+    vocabulary: Vocabulary | None = None  # the corpus's, for a view that counts pieces
 
     @cached_property
-    def _tokeniser(self) -> Tokeniser:
-        return Tokeniser(self.tokenisation, self.tokenisation.target)
+    def _tools(self) -> TextTools:
+        settings = self.tokenisation
+        source, target = Tokeniser(settings, settings.source), Tokeniser(settings, settings.target)
+        return TextTools(source, target, self.vocabulary)
 
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
-        return self.encode_targets(texts)
+        return self.encode_targets([self.as_read(text) for text in texts])
 
     def as_read(self, source: str) -> str:
-        return normalise(source)
+        return self.view.source_text(normalise(source), self._tools)
 
     def encode_targets(self, texts: Sequence[str]) -> Sequences:
         return Sequences.of([list(normalise(text).encode()) for text in texts])
@@ -138,7 +142,7 @@ class ByteCodec(Codec):
         return self.words_in(self.text(ids))
 
     def words_in(self, text: str) -> list[str]:
-        return self._tokeniser.counted_words(text)
+        return self._tools.target.counted_words(text)
 
     def rewritten(self, text: str) -> str:
         return normalise(text)

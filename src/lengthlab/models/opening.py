@@ -49,18 +49,25 @@ class ModelKind(ABC):
     # True if it reads and writes text as typed; False if it uses the corpus's words and pieces.
     has_own_tokens: ClassVar[bool] = True
     uses_gpu: ClassVar[bool] = True
+    # Raise it when a change to the code changes its outputs. Its models are then made again.
+    code_version: ClassVar[int] = 1
 
     def __init__(self, files: ModelFiles, root: Path, trust_code: bool) -> None:
         self.files, self.root, self.folder = files, root, root / files.folder
         self.tokenisation = Tokenisation.stored(files.tokenisation)
         self.trust_code = trust_code and files.runs_own_code
 
+    def vocabulary(self) -> Vocabulary | None:
+        """The pieces of the corpus that it was trained on, if it was trained."""
+        return Vocabulary.load(self.root / self.files.vocabulary) if self.files.vocabulary else None
+
     def codec(self, view: View) -> Codec:
         """Its mapping between text and ids, which reads sources through this view."""
+        vocabulary = self.vocabulary()
         if self.has_own_tokens:
-            return ByteCodec(self.tokenisation)
-        assert self.files.vocabulary
-        vocabulary = Vocabulary.load(self.root / self.files.vocabulary)
+            return ByteCodec(self.tokenisation, view, vocabulary)
+        if vocabulary is None:
+            raise LengthlabError(f"the kind {self.name} never trains, so it needs has_own_tokens")
         spacing = Spacing.load(self.root / self.files.spacing) if self.files.spacing else Spacing()
         return SubwordCodec(vocabulary, self.tokenisation, view, spacing)
 
@@ -71,7 +78,8 @@ class ModelKind(ABC):
     @classmethod
     def settings_of(cls, recipe: Any) -> dict[str, Any] | None:
         """The settings that opening it needs, as `files.settings`. They enter fingerprints."""
-        return dict(recipe.model_dump(mode="json", exclude=set(CommonRecipe.model_fields)))
+        keys = type(recipe).model_fields.keys() - CommonRecipe.model_fields.keys()
+        return dict(recipe.resolved(*keys))
 
     @classmethod
     def parameters(cls, recipe: Any, pieces: int) -> int:
@@ -125,7 +133,10 @@ def model_kinds() -> dict[str, type[ModelKind]]:
     """Every kind, by its name."""
     for module in pkgutil.iter_modules(import_module(_KINDS_PACKAGE).__path__):
         import_module(f"{_KINDS_PACKAGE}.{module.name}")
-    return {kind.name: kind for kind in ModelKind.__subclasses__()}
+    kinds = ModelKind.__subclasses__()
+    for kind in kinds:  # The list grows, so that a kind may build on another.
+        kinds += kind.__subclasses__()
+    return {kind.name: kind for kind in kinds}
 
 
 def recipe_class_for(settings: Mapping[str, Any]) -> type[CommonRecipe]:

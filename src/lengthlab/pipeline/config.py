@@ -25,7 +25,7 @@ from lengthlab.config.recipes import BASE_RECIPES, CommonRecipe, Recipe
 from lengthlab.config.run import RunSettings
 from lengthlab.errors import LengthlabError
 from lengthlab.models.kinds.baselines import BASELINES
-from lengthlab.models.opening import recipe_class_for
+from lengthlab.models.opening import model_kinds, recipe_class_for
 from lengthlab.plugins.files import Plugins
 from lengthlab.store.digests import RESULTS
 from lengthlab.store.migrate import sliced_plugins
@@ -46,8 +46,9 @@ def _recipe(data: Any) -> CommonRecipe:
     recipe_class = recipe_class_for(data)
     misplaced = set(data) & set(Recipe.model_fields) - set(recipe_class.model_fields)
     if misplaced:
+        kind = next(name for name in model_kinds() if name in data)
         raise ValueError(
-            f"{min(misplaced)} is a setting of a new Transformer; a pretrained model has its own"
+            f"{min(misplaced)} is a setting of a new Transformer; a {kind} model has its own"
         )
     return recipe_class.model_validate(data)
 

@@ -136,6 +136,7 @@ _CAUSES = {
     "fine_tuning": "fine-tuning now updates all the weights",
     "plugin": "a plug-in's file, data or packages changed",
     "version": "lengthlab has corrected this stage",
+    "code_version": "lengthlab has corrected its code",
 }
 # These follow from other settings.
 _DERIVED = ("of", "spacing", "shard", "shards")

@@ -35,6 +35,8 @@ class Component(Settings):
 
     # A subclass must define one of these methods. A misspelt one then fails before any training.
     one_needed: ClassVar[tuple[str, ...]]
+    # Raise it when a change to a built-in one changes its results. A plug-in's code is hashed.
+    code_version: ClassVar[int] = 1
 
     @model_serializer(mode="wrap")
     def _sets_in_order(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -58,7 +60,8 @@ class Component(Settings):
     def identity(self) -> dict[str, Any]:
         """All that it adds to a fingerprint."""
         if not self.plugin:
-            return self.resolved()
+            version = {} if self.code_version == 1 else {"code_version": self.code_version}
+            return self.resolved() | version
         # The defaults that a plug-in declares are part of its code.
         declared = {
             key

@@ -95,7 +95,11 @@ class Lines:
             _widen_y_axis(ax, where(self.rivals, metric=self.metric))
         if scores[self.x].nunique() == 1:  # Its neighbours, such as 105%, may not exist.
             ax.set_xticks(scores[self.x].unique())
-        ax.set(title=self.title, xlabel=self.x_title, ylabel=METRIC_TITLES[self.metric])
+        ax.set(
+            title=self.title,
+            xlabel=self.x_title,
+            ylabel=METRIC_TITLES.get(self.metric, self.metric),
+        )
         ax.set_ylim(axis_limits(self.metric, *ax.get_ylim()))
         if self.finish:
             self.finish(ax)

@@ -108,7 +108,9 @@ def _bounds(frame: pd.DataFrame) -> dict[str, list[str]]:
     before = ""
     for name in frame:
         match = _BOUND.fullmatch(name)
-        if match and (owner := match["of"] or before) in frame:
+        # `bleu_low` names its column, and a plain `low` belongs to the column before it.
+        owner = (match["of"] or before) if match else None
+        if owner is not None and owner in frame:
             bounds.setdefault(owner, []).append(name)
         else:
             before = name

@@ -79,6 +79,11 @@ class PlannedModel(ABC):
             recipe = stored_recipe(self.fetched.folder)
         return getattr(recipe, "countdown", False)
 
+    def _versioned(self, identity: list[Any]) -> str:
+        """A fingerprint of these values, and of its kind's version once that has been raised."""
+        version = self.kind.code_version
+        return fingerprint_of(identity if version == 1 else [*identity, version])
+
     def gap(self) -> str | None:
         """Why it was not trained, if it was not. Known once its job has run."""
         return None
@@ -129,7 +134,7 @@ class Baseline(PlannedModel):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint_of([self.recipe_name, self.corpus.viewed(self.view).fingerprint])
+        return self._versioned([self.recipe_name, self.corpus.viewed(self.view).fingerprint])
 
     @property
     def kind(self) -> type[ModelKind]:
@@ -167,7 +172,7 @@ class UntrainedModel(PlannedModel):
         origin = self.fetched.fingerprint if self.fetched else self.kind.name
         # The languages choose a multilingual model's tags, and T5's prompt.
         languages = self.corpus.settings.resolved("source", "target")
-        return fingerprint_of([origin, self.kind.settings_of(self.recipe), languages])
+        return self._versioned([origin, self.kind.settings_of(self.recipe), languages])
 
     def stored_in(self) -> list[Artifact]:
         return [self.fetched] if self.fetched else []
@@ -180,7 +185,7 @@ class UntrainedModel(PlannedModel):
         return files
 
     def decode_inputs(self, test: TestSet, needs_dev: bool, is_random: bool) -> dict[str, Any]:
-        """It has no pieces of the corpus, and its own fingerprint has no seed."""
+        """It reads text, not the corpus's pieces, and only a random decoder depends on its seed."""
         return {
             "test": test.text.fingerprint,
             "dev": self.corpus.dev.words.fingerprint if needs_dev else None,

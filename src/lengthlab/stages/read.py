@@ -88,7 +88,7 @@ class Text(Prepared):
 
     @property
     def normalises_references(self) -> bool:
-        """Only a test set does, so that the setting trains nothing again."""
+        """Whether its references are normalised. Only a test set's are, so nothing retrains."""
         is_test = self.split not in ("train", "dev")
         return self.corpus.settings.normalise_references and is_test and not self.is_raw
 

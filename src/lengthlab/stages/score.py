@@ -11,9 +11,21 @@ from lengthlab.decoders.outputs import read_outputs
 from lengthlab.errors import LengthlabError
 from lengthlab.measures.interface import Measure, save_statistics
 from lengthlab.measures.metrics import Measures, decode_statistics
+from lengthlab.measures.registry import measure as measure_role
+from lengthlab.migration.implied import IMPLIED_MEASURES
 from lengthlab.stages.decode import Decode
 from lengthlab.storage import write_text
 from lengthlab.store.artifact import Artifact, Job
+
+
+def _newer_built_in_measures() -> list[Measure]:
+    """The built-in measures that a fingerprint must name: those added or changed later."""
+    built_in = map(measure_role.parse, measure_role.built_in)
+    return [
+        measure
+        for measure in built_in
+        if measure.kind not in IMPLIED_MEASURES or measure.code_version != 1
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +58,14 @@ class Score(Artifact):
 
     def settings(self) -> dict[str, Any]:
         model, test = self.decode.model, self.decode.test
+        measures = [*_newer_built_in_measures(), *self.measures]
         return {
             "decode": self.decode.fingerprint,
             "test": [text.fingerprint for text in (test.text, test.raw_text, test.words)],
             "spacing": model.spacing.fingerprint if model.spacing else None,
             "word_rules": model.corpus.settings.word_rules,
             "bleu_tokeniser": model.corpus.bleu_tokeniser,
-            "measures": {measure.label: measure.identity() for measure in self.measures},
+            "measures": {measure.label: measure.identity() for measure in measures},
         }
 
     def needs(self) -> list[Artifact]:

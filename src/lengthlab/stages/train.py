@@ -125,6 +125,8 @@ class TrainedModel(Artifact, PlannedModel):
         }
         if self.fetched:
             settings["fine_tuning"] = _FINE_TUNING_VERSION
+        if self.kind.code_version != 1:
+            settings["code_version"] = self.kind.code_version
         if self.stores_optimiser:
             settings["stores_optimiser"] = True
         if self.recipe.dev_metric == "sacrebleu":  # Its dev checks score text.

@@ -60,7 +60,10 @@ def _pin(plugin: Plugin) -> Path:
 
 
 def _ingredients(plugin: Plugin) -> set[str]:
-    """A hash of each statement of its file, and its packages. Losing some retrains nothing."""
+    """The hashes of its file's statements, and its packages' versions.
+
+    A plug-in is kept while it gains none, so moving other code out of its file retrains nothing.
+    """
     statements = plugin.whole_code.statements
     code = (node for node in statements if not isinstance(node, ast.Import | ast.ImportFrom))
     packages = (f"{name}=={version}" for name, version in plugin.inputs["packages"].items())

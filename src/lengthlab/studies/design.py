@@ -1,10 +1,9 @@
 """A study's design: its models, its test slices, and the systems that follow from them.
 
-A kind of study subclasses `Design`. It must give `settings_class` and `models`, and may override
-whatever stands above `full_models`.
+A kind of study subclasses `Design`. It must give `settings_class`, and may override whatever stands
+above `full_models`.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,7 +22,7 @@ from lengthlab.results.scores import Key, section_name
 from lengthlab.stages.corpus import TestSet
 from lengthlab.stages.decode import Decode
 from lengthlab.stages.fetch import Fetched
-from lengthlab.stages.models import PlannedModel
+from lengthlab.stages.models import PlannedModel, UntrainedModel
 from lengthlab.stages.score import Score
 from lengthlab.stages.story import Story
 from lengthlab.stages.train import TrainedModel
@@ -36,7 +35,7 @@ Route = dict[Key, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Design(ABC, Generic[StudySettings]):
+class Design(Generic[StudySettings]):
     """A study on one test set. With named test sets, each has a design, and they share models."""
 
     settings_class: ClassVar[type[Study]]
@@ -51,9 +50,10 @@ class Design(ABC, Generic[StudySettings]):
     recipes: dict[str, CommonRecipe]
     plugins: Plugins
 
-    @abstractmethod
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
-        """Each model, after the name of its view in scores.csv."""
+        """Each model, after the name of its view in scores.csv. By default, each recipe's own."""
+        for model in (*self.untrained_models(), *self.full_models()):
+            yield "full", model
 
     def slices(self, test: TestSet) -> dict[str, np.ndarray]:
         """For each slice, which test sentences are in it."""
@@ -79,7 +79,7 @@ class Design(ABC, Generic[StudySettings]):
         """The views whose models follow the example sentences. None is all."""
         return None
 
-    def told(self, models: list[Key]) -> list[Key]:
+    def shown_in_story(self, models: list[Key]) -> list[Key]:
         """Which of the models that followed an example sentence are shown in its story."""
         return models
 
@@ -120,6 +120,13 @@ class Design(ABC, Generic[StudySettings]):
                 for seed in sorted(self.study.seeds):
                     yield TrainedModel(test.corpus, Full(), name, smoothed, seed, self.plugins)
 
+    def untrained_models(self) -> Iterator[UntrainedModel]:
+        """The model for each corpus, recipe that is used as it is, and seed."""
+        seeds = sorted(self.study.seeds)
+        for test, (name, recipe), seed in product(self.tests.values(), self.recipes.items(), seeds):
+            if not recipe.trains:
+                yield UntrainedModel(test.corpus, name, recipe, seed)
+
     @cached_property
     def systems(self) -> dict[Key, Score]:
         """Every model with each of its decoders."""
@@ -133,6 +140,8 @@ class Design(ABC, Generic[StudySettings]):
             setup = (model.corpus.name, view, model.recipe_name, model.label_smoothing, model.seed)
             for join, name, decode in self._decodes(model):
                 systems[Key(*setup, name, join)] = Score(decode, self.study.measures)
+        if not systems:
+            raise LengthlabError(f"config: studies.{self.name}: it has no model to decode")
         return systems
 
     def _decodes(self, model: PlannedModel) -> Iterator[tuple[int, str, Decode]]:
@@ -176,7 +185,8 @@ class Design(ABC, Generic[StudySettings]):
         """The story of each model in `story_views`, for each setup in turn."""
         stories, views = {}, self.story_views
         for setup, (key, score) in product(self.setups, self.systems.items()):
-            if key._replace(view="full") == setup and (views is None or key.view in views):
+            differs_only_in_view = key._replace(view=setup.view) == setup
+            if differs_only_in_view and (views is None or key.view in views):
                 model, test = score.decode.model, self.tests[key.corpus]
                 if numbers := self.examples(test):
                     stories[key] = Story(model, test, numbers, self.study.decode_precision)

@@ -8,7 +8,8 @@ Like a claim, a finding is a function of the evidence:
             f"The output is {length_verdict(ratio)}.", f"It is {length_fault(ratio)}.", [ratio]
         )
 
-A kind lists these, the most telling first, and hands the list to `state`.
+A kind lists these, the most telling first, and hands the list to `state`. Its function `findings`
+yields each of the results after the name of the model that it is about.
 """
 
 import re
@@ -114,7 +115,8 @@ def shown(values: np.ndarray, form: str = ".1%", unit: str = "") -> str:
 def _rounded(value: float, form: str) -> str:
     """A number in that format, with up to two more digits if it would otherwise read as 0."""
     value = round(value, 9) + 0  # This is the noise of summing, and + 0 takes the sign off a zero.
-    sign, decimals, kind = form.partition(".")[0], int(form[-2]), form[-1]
+    sign, _, precision = form.partition(".")  # "+.1f" gives "+" and "1f"
+    decimals, kind = int(precision[:-1]), precision[-1]
     for more in range(3):
         text = f"{value:{sign}.{decimals + more}{kind}}"
         if not value or re.search("[1-9]", text):

@@ -43,7 +43,7 @@ def require_distinct_labels(components: Sequence[Component]) -> None:
 class Study(Settings):
     """An entry of the `studies` section."""
 
-    # Whether its results come from training, and are judged against references.
+    # False lets it study models that are used as they are, and test sets with no references.
     is_about_training: ClassVar[bool] = True
 
     kind: str
@@ -104,7 +104,7 @@ class Study(Settings):
             if self.is_about_training and not recipe.trains:
                 raise ValueError(
                     f"recipe: {name} is used as it is, and a {self.kind} study trains its models; "
-                    "give it max_steps or max_epochs, or use a probe"
+                    "use a probe, or give a model that can be tuned max_steps or max_epochs"
                 )
             if self.plain not in (None, name) and recipe.departures() == plain_settings:
                 raise ValueError(

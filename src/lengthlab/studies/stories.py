@@ -140,7 +140,9 @@ def sentence_stories(design: Design[Any]) -> Iterator[SentenceStory]:
     for (corpus, recipe), keys in groupby(design.stories, lambda key: (key.corpus, key.recipe)):
         test, settings = design.tests[corpus], design.tests[corpus].corpus.settings
         examples = Examples(test, design.examples(test))
-        models = design.told([key for key in keys if not design.gap(design.stories[key].model)])
+        models = design.shown_in_story(
+            [key for key in keys if not design.gap(design.stories[key].model)]
+        )
         if not models:
             continue
         for number, (source, reference) in examples.pairs.items():

@@ -34,7 +34,7 @@ class Summary(Artifact):
         return {"inputs": sorted(need.name for need in self.needs())}
 
     def checksum_of_input(self, path: Path) -> str:
-        """It needs every folder of a run and reads few of their large files, so it remembers."""
+        """A cached checksum, as a summary needs every folder of a run but reads few large files."""
         return content_digest(path)
 
     @property

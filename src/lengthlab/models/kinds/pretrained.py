@@ -17,7 +17,6 @@ from lengthlab.corpus.pairs import TextPair
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.registry import describe_view
-from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Model, Predictor
 from lengthlab.models.opening import ModelKind, Trainee, TrainingSetup
@@ -43,10 +42,9 @@ class Pretrained(ModelKind):
         from lengthlab.models.pretrained.codec import PretrainedCodec
         from lengthlab.models.pretrained.opening import open_framing
 
-        files, prompting = self.files, Prompting.stored(self.files.settings or {})
+        prompting = Prompting.stored(self.files.settings or {})
         framing = open_framing(self.folder, prompting, self.tokenisation, self.trust_code)
-        vocabulary = Vocabulary.load(self.root / files.vocabulary) if files.vocabulary else None
-        return PretrainedCodec(framing, self.tokenisation, view, vocabulary)
+        return PretrainedCodec(framing, self.tokenisation, view, self.vocabulary())
 
     def predictor(self, codec: PretrainedCodec, device: str, precision: str) -> Predictor:
         from lengthlab.models.pretrained.opening import open_predictor

@@ -41,7 +41,8 @@ class OwnTransformer(ModelKind):
 
     @classmethod
     def settings_of(cls, recipe: Recipe) -> None:
-        """Its folder holds its whole recipe."""
+        """None are needed, as its folder holds its whole recipe."""
+        return
 
     @classmethod
     def parameters(cls, recipe: Recipe, pieces: int) -> int:

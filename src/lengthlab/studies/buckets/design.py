@@ -179,7 +179,7 @@ class BucketDesign(Design[BucketStudy]):
         side = "target" if {"target", "joined"} & set(self.study.experiments) else "source"
         return ["full", *(span_label(side, span) for span in self.study.spans)]
 
-    def told(self, models: list[Key]) -> list[Key]:
+    def shown_in_story(self, models: list[Key]) -> list[Key]:
         """The all-data model, and those of the shortest and the longest bucket."""
         in_order = sorted(models, key=lambda key: self.story_views.index(key.view))
         return in_order if len(in_order) <= 3 else [*in_order[:2], in_order[-1]]

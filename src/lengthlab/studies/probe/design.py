@@ -17,7 +17,7 @@ from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.registry import Full, canonical, view
 from lengthlab.plugins.components import Component
 from lengthlab.stages.corpus import TestSet
-from lengthlab.stages.models import PlannedModel, UntrainedModel
+from lengthlab.stages.models import PlannedModel
 from lengthlab.stages.train import TrainedModel
 from lengthlab.studies.design import Design
 from lengthlab.studies.settings import Study, require_distinct_labels
@@ -90,10 +90,8 @@ class ProbeDesign(Design[ProbeStudy]):
     cures = ("C3",)
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
-        seeds = sorted(self.study.seeds)
-        for test, (name, recipe), seed in product(self.tests.values(), self.recipes.items(), seeds):
-            if not recipe.trains:
-                yield "full", UntrainedModel(test.corpus, name, recipe, seed)
+        for model in self.untrained_models():
+            yield "full", model
         for full, change in product(self.full_models(), self.study.views):
             yield change.label, replace(full, view=canonical(change))
 
