@@ -7,6 +7,7 @@ from lengthlab.errors import LengthlabError
 
 SNAKEFILE = """\
 # The rules come from the installed package, so they always match its library.
+from lengthlab.installed import workflow_files
 
 
 include: workflow_files() / "Snakefile"
