@@ -8,6 +8,15 @@ import pytest
 from support.project import REPOSITORY, Project, write_pairs
 from support.slurm import slurm_cluster, wait_for, why_unavailable
 
+# The plugin waits 10 seconds longer after each check that brings no news, and has no option for it.
+SNAKEMAKE_THAT_CHECKS_EVERY_SECOND = """
+from snakemake.cli import main
+from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
+
+RemoteExecutor.next_seconds_between_status_checks = property(lambda _: 1, lambda *_: None)
+main()
+"""
+
 
 @pytest.mark.slow
 @pytest.mark.skipif(bool(why_unavailable()), reason=why_unavailable() or "")
@@ -25,15 +34,10 @@ def test_a_study_survives_a_time_limit_a_cancelled_job_preemption_and_edited_fil
     # A job on the cluster takes seconds to start, so of the preparation it gets only a dev set's.
     project.run("corpora")
     write_pairs([project.folder / f"my data/dev.{side}" for side in ("source", "target")], 8, 9)
-    polling = [
-        "--seconds-between-status-checks",
-        "1",
-        "--slurm-init-seconds-before-status-checks",
-        "1",
-    ]
-    command = project.command(
-        "--profile", REPOSITORY / "profiles/slurm", *polling, "--", "results/mine/scores.csv"
-    )
+    options = ["--profile", REPOSITORY / "profiles/slurm"]
+    options += ["--slurm-init-seconds-before-status-checks", "1"]
+    python, _, _, *arguments = project.command(*options, "--", "results/mine/scores.csv")
+    command = [python, "-c", SNAKEMAKE_THAT_CHECKS_EVERY_SECOND, *arguments]
 
     def training_log():
         return "".join(path.read_text() for path in project.results.glob("logs/train/*.log"))
