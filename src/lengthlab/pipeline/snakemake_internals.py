@@ -54,7 +54,7 @@ def lift_local_rate_limit(workflow: Any) -> None:
     The limit is meant for clusters. With it, each finished job leaves a timer that wakes the
     scheduler every second, and a few hundred of those take a fifth of a core.
     """
-    if workflow.local_exec:
+    if workflow.local_exec and workflow.scheduling_settings:  # A report has no scheduler.
         workflow.scheduling_settings.max_jobs_per_timespan = None
 
 
