@@ -1,13 +1,16 @@
 """Side-by-side timing, and the table that it fills."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from statistics import median
 from typing import Any, TypeVar
 
-import pandas as pd
 import torch
+
+from lengthlab.lazy import pd  # limits.py measures memory, to which pandas would add 30 MB.
 
 Work = Callable[[], object]
 Key = TypeVar("Key")
