@@ -122,9 +122,7 @@ class ByteCodec(Codec):
 
     @cached_property
     def _tools(self) -> TextTools:
-        settings = self.tokenisation
-        source, target = Tokeniser(settings, settings.source), Tokeniser(settings, settings.target)
-        return TextTools(source, target, self.vocabulary)
+        return TextTools.of(self.tokenisation, self.vocabulary)
 
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         return self.encode_targets([self.as_read(text) for text in texts])

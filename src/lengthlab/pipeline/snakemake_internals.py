@@ -6,11 +6,11 @@ Only this file reads or sets attributes of Snakemake's `workflow` object.
 import logging
 import shlex
 import sys
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from lengthlab.storage import replacing
+from lengthlab.store.digests import fingerprint_of
 
 # Jobs start in the working directory, so this relative path serves whatever that is called.
 _PYTHON_WRAPPERS = Path(".snakemake/lengthlab-python")
@@ -84,7 +84,7 @@ def make_python_safe_for_a_shell() -> None:
     if quoted == sys.executable:
         return
     # Two environments may share a working directory.
-    wrapper = _PYTHON_WRAPPERS / sha256(quoted.encode()).hexdigest()[:12]
+    wrapper = _PYTHON_WRAPPERS / fingerprint_of(sys.executable)
     if not wrapper.exists():
         with replacing(wrapper) as scratch:
             scratch.write_text(f'#!/bin/sh\nexec {quoted} "$@"\n', encoding="utf-8")

@@ -80,12 +80,8 @@ class CorpusPlan(RunCorpus):
         return TrainingArrays(self, self.subwords)
 
     @cached_property
-    def dev_words(self) -> Tokenised:
-        return Tokenised(self, self.text["dev"])
-
-    @cached_property
     def dev(self) -> EncodedShard:
-        return EncodedShard(self, self.dev_words, self.subwords)
+        return EncodedShard(self, Tokenised(self, self.text["dev"]), self.subwords)
 
     @cached_property
     def tests(self) -> dict[str, "TestSet"]:

@@ -54,11 +54,8 @@ class Decode(Artifact):
     fits_cap: bool = False  # Its job then raises the decoder's max_length to suit the test set.
 
     def __post_init__(self) -> None:
-        if self.decoder.needs_log_probs and not self.model.kind.gives_log_probs:
-            raise LengthlabError(
-                f"config: the decoder {self.decoder_name} needs log-probabilities, and the model "
-                f"of the recipe {self.model.recipe_name} gives only text"
-            )
+        if self.decoder.needs_log_probs:
+            self.model.require_log_probs(f"the decoder {self.decoder_name}")
 
     @property
     def root(self) -> Path:

@@ -9,6 +9,7 @@ from typing import Any
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.registry import Full, describe_view
+from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import (
     ModelFiles,
     ModelKind,
@@ -83,6 +84,14 @@ class PlannedModel(ABC):
         """A fingerprint of these values, and of its kind's version once that has been raised."""
         version = self.kind.code_version
         return fingerprint_of(identity if version == 1 else [*identity, version])
+
+    def require_log_probs(self, needed_by: str) -> None:
+        """Refuse a decoder or measure that needs them, if this model gives only text."""
+        if not self.kind.gives_log_probs:
+            raise LengthlabError(
+                f"config: {needed_by} needs log-probabilities, and the model "
+                f"of the recipe {self.recipe_name} gives only text"
+            )
 
     def gap(self) -> str | None:
         """Why it was not trained, if it was not. Known once its job has run."""

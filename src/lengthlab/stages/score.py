@@ -8,7 +8,6 @@ from typing import Any
 from lengthlab.corpus.pairs import in_joins
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.decoders.outputs import read_outputs
-from lengthlab.errors import LengthlabError
 from lengthlab.measures.interface import Measure, save_statistics
 from lengthlab.measures.metrics import Measures, decode_statistics
 from lengthlab.measures.registry import measure as measure_role
@@ -20,11 +19,10 @@ from lengthlab.store.artifact import Artifact, Job
 
 def _newer_built_in_measures() -> list[Measure]:
     """The built-in measures that a fingerprint must name: those added or changed later."""
-    built_in = map(measure_role.parse, measure_role.built_in)
     return [
-        measure
-        for measure in built_in
-        if measure.kind not in IMPLIED_MEASURES or measure.code_version != 1
+        measure_role.parse(kind)
+        for kind, measure_class in measure_role.built_in.items()
+        if kind not in IMPLIED_MEASURES or measure_class.code_version != 1
     ]
 
 
@@ -40,13 +38,9 @@ class Score(Artifact):
     measures: tuple[Measure, ...] = ()  # beside the built-in ones
 
     def __post_init__(self) -> None:
-        model = self.decode.model
         for measure in self.measures:
-            if measure.needs_log_probs and not model.kind.gives_log_probs:
-                raise LengthlabError(
-                    f"config: the measure {measure.label} needs log-probabilities, and the model "
-                    f"of the recipe {model.recipe_name} gives only text"
-                )
+            if measure.needs_log_probs:
+                self.decode.model.require_log_probs(f"the measure {measure.label}")
 
     @property
     def root(self) -> Path:

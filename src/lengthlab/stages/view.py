@@ -42,11 +42,8 @@ class ViewArrays(Prepared):
         return [self.train, self.train.subwords]
 
     def write(self, job: Job) -> None:
-        view, data, vocabulary = (
-            self.view,
-            Encoded.open(self.train.folder),
-            self.train.subwords.load(),
-        )
+        view = self.view
+        data, vocabulary = Encoded.open(self.train.folder), self.train.subwords.load()
         write_encoded(job.output, view.training_chunks(data, vocabulary))
         summary = summary_of(job.output) | view.summary(data)
         if view.plugin and not summary["pairs"]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.pairs import TextPair
 from lengthlab.corpus.sequences import in_chunks
@@ -23,6 +24,12 @@ class TextTools(NamedTuple):
     source: Tokeniser
     target: Tokeniser
     vocabulary: Vocabulary | None  # the corpus's, for a model that is trained on it
+
+    @classmethod
+    def of(cls, settings: Tokenisation, vocabulary: Vocabulary | None) -> "TextTools":
+        """The tools for a corpus with these settings."""
+        source, target = Tokeniser(settings, settings.source), Tokeniser(settings, settings.target)
+        return cls(source, target, vocabulary)
 
     @property
     def pieces(self) -> Vocabulary:

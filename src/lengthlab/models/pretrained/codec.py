@@ -12,7 +12,6 @@ import numpy as np
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.lines import normalise
 from lengthlab.corpus.sequences import Sequences, numbered
-from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.interface import TextTools, View
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
@@ -36,9 +35,7 @@ class PretrainedCodec:
     @cached_property
     def tools(self) -> TextTools:
         """The corpus's tokenisers and vocabulary, for the view to work with."""
-        settings = self.tokenisation
-        source, target = Tokeniser(settings, settings.source), Tokeniser(settings, settings.target)
-        return TextTools(source, target, self.vocabulary)
+        return TextTools.of(self.tokenisation, self.vocabulary)
 
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         viewed = self._viewed(texts)
