@@ -29,7 +29,7 @@ from lengthlab.models.opening import (
     stored_files,
     stored_recipe,
 )
-from lengthlab.models.pretrained.files import local_folder, model_files, require_extra
+from lengthlab.models.pretrained.files import local_folder, require_extra
 
 logger = logging.getLogger(__name__)
 
@@ -156,13 +156,10 @@ def _located(
 
     recipe = PretrainedRecipe(pretrained=name, trust_remote_code=trust_code, **settings)
     tokenisation = Tokenisation(**{"source": _UNDETERMINED, "target": _UNDETERMINED, **given})
-    if folder:
-        model_files(folder, trust_code)  # It says what a folder lacks.
-    else:
-        require_extra()
-        from lengthlab.models.pretrained.hub import fetch_snapshot
+    require_extra()
+    from lengthlab.models.pretrained.gathering import gather
 
-        folder = fetch_snapshot(name, recipe.revision, trust_code)
+    folder = gather(name, folder, recipe.revision, trust_code).in_one_folder()
     files = ModelFiles(
         folder=".",
         vocabulary=None,

@@ -91,7 +91,10 @@ class Prefixes(Protocol):
 
 
 class Predictor(Protocol):
-    """The next-token interface, which is all that a search needs."""
+    """The next-token interface, which is all that a search needs.
+
+    One whose rows each hold a large state may also give `row_limit`, how many fit in memory.
+    """
 
     device: torch.device
     vocabulary_size: int  # how many ids it may write
@@ -140,8 +143,9 @@ class Model:
 
 
 def most_rows(predictor: Predictor) -> int:
-    """How many rows' log-probabilities fit in memory together."""
-    return max(1, _MOST_LOG_PROBS[predictor.device.type] // predictor.vocabulary_size)
+    """How many rows, with their log-probabilities, fit in memory together."""
+    rows = _MOST_LOG_PROBS[predictor.device.type] // predictor.vocabulary_size
+    return max(1, min(rows, getattr(predictor, "row_limit", rows)))
 
 
 def encoder_batches(sources: Sequences, device: torch.device) -> list[np.ndarray]:

@@ -83,7 +83,7 @@ def _checkpoint_precision(model: TrainedModel) -> str | None:
 
 def revision_in_use(plan: Plan, fetched: Fetched) -> str | None:
     """The commit that a hub model stands for in this run, or None if it has yet to be chosen."""
-    if fetched.digest:
+    if not fetched.uses_hub:
         return None
     commits: dict[str, Path] = {}  # each commit, and something that was made with it
     for file in (fetched.pin, Path(fetched.path)):

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,10 @@ from lengthlab.corpus.views.registry import restore_view
 from lengthlab.errors import LengthlabError
 from lengthlab.models.opening import read_description, stored_files, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import (
+    base_of,
+    is_bare_adapter,
     is_own_transformer,
+    local_files,
     local_folder,
     model_files,
     origin_title,
@@ -72,49 +76,54 @@ class Fetched(Artifact):
         return []
 
     def write(self, job: Job) -> None:
-        if self.digest:
-            origin = self._copy_folder(job.output)
-        else:
-            origin = self._copy_from_hub(job.output, job.revisions.get(self.name))
-        write_json(job.output / self.main_file, origin)
-
-    def _copy_folder(self, output: Path) -> dict[str, Any]:
-        folder, trust_code = (
-            Path(self.recipe.pretrained).expanduser(),
-            self.recipe.trust_remote_code,
-        )
-        verify(folder)
-        if is_own_transformer(folder):
+        recipe, trust_code = self.recipe, self.recipe.trust_remote_code
+        folder = Path(recipe.pretrained).expanduser() if self.digest else None
+        if folder:
+            verify(folder)
+        if folder and is_own_transformer(folder):
             # Jobs trust the plug-in views of the run's own plan, and this one comes from elsewhere.
             stored_files(folder).open(folder, trust_code=trust_code)
+            for file in model_files(folder, trust_code):
+                shutil.copyfile(file, job.output / file.name)
+            from_hub = {}
         else:
-            require_extra()
-            from lengthlab.models.pretrained.loading import load_config, load_tokeniser
+            from_hub = self._copy_pretrained(folder, job)
 
-            load_config(folder, trust_code)
-            load_tokeniser(folder, trust_code)
-        files = model_files(folder, trust_code)
-        for file in files:
-            shutil.copyfile(file, output / file.name)
-        if files_digest(files) != self.digest:
-            raise LengthlabError(f"{folder} changed during the run; run again")
-        return {"folder": folder.resolve().name, "content": self.digest}
+        origin = {"name": recipe.pretrained}
+        if folder:
+            if files_digest(local_files(folder, trust_code)) != self.digest:
+                raise LengthlabError(f"{folder} changed during the run; run again")
+            origin = {"folder": folder.resolve().name, "content": str(self.digest)}
+        origin |= from_hub
+        if from_hub:
+            write_json(self.pin, origin)
+            logger.info("Using revision %s", origin["revision"], extra={"console": True})
+        write_json(job.output / self.main_file, origin)
 
-    def _copy_from_hub(self, output: Path, commit: str | None) -> dict[str, Any]:
+    def _copy_pretrained(self, folder: Path | None, job: Job) -> dict[str, str]:
+        """Copy a Hugging Face model, and return the record of what came from the hub."""
         require_extra()
-        from lengthlab.models.pretrained.hub import fetch_snapshot
+        from lengthlab.models.pretrained.gathering import gather
+        from lengthlab.models.pretrained.loading import load_tokeniser
 
         name, trust_code = self.recipe.pretrained, self.recipe.trust_remote_code
-        snapshot = fetch_snapshot(name, commit or self.recipe.revision, trust_code)
-        for file in model_files(snapshot, trust_code):
-            try:  # The cache never rewrites a file, so the two can share it.
-                os.link(file.resolve(), output / file.name)
-            except OSError:  # They are on different disks.
-                shutil.copyfile(file, output / file.name)
-        origin = {"name": name, "revision": snapshot.name}
-        write_json(self.pin, origin)
-        logger.info("Using revision %s", snapshot.name, extra={"console": True})
-        return origin
+        model = gather(name, folder, job.revisions.get(self.name, self.recipe.revision), trust_code)
+        if model.is_one_folder:  # Its messages then name the user's own folder.
+            load_tokeniser(model.folder, trust_code)
+        for file in model.files:
+            if file.parent in model.snapshots:
+                with suppress(OSError):  # They may be on different disks.
+                    # The cache never rewrites a file, so the two can share it.
+                    os.link(file.resolve(), job.output / file.name)
+                    continue
+            shutil.copyfile(file, job.output / file.name)
+        return model.from_hub()
+
+    @property
+    def uses_hub(self) -> bool:
+        """Whether it is on the hub, or is an adapter whose base model is."""
+        folder = Path(self.recipe.pretrained).expanduser()
+        return not self.digest or (is_bare_adapter(folder) and not base_of(folder).folder)
 
     @property
     def pin(self) -> Path:
@@ -128,12 +137,16 @@ class Fetched(Artifact):
 
     def is_the_same_in(self, other_run: Path) -> bool:
         """Whether its name stands for the same files in another run's folder."""
-        if self.digest or self.is_one_commit:
+        if not self.uses_hub:
             return True
-        other_pin = other_run / self.pin.relative_to(self.root)
-        if not (self.pin.is_file() and other_pin.is_file()):
-            return False
-        return read_json(self.pin) == read_json(other_pin)
+        ours, theirs = (
+            read_json(pin) if pin.is_file() else {}
+            for pin in (self.pin, other_run / self.pin.relative_to(self.root))
+        )
+        # An adapter's commit does not settle its base model's.
+        if self.is_one_commit and "base" not in ours | theirs:
+            return True
+        return bool(ours) and ours["revision"] == theirs.get("revision")
 
     def origin(self) -> dict[str, Any]:
         """Where it came from. Known once its job has run."""
@@ -162,7 +175,7 @@ def folder_digests(
     if recipe.revision:
         raise LengthlabError(f"{folder} is a folder, and only a model on the hub has a revision")
     key = _digest_key(recipe)
-    return {key: known.get(key) or files_digest(model_files(folder, recipe.trust_remote_code))}
+    return {key: known.get(key) or files_digest(local_files(folder, recipe.trust_remote_code))}
 
 
 def _require_use_as_trained(

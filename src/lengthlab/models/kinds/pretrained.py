@@ -61,7 +61,7 @@ class Pretrained(ModelKind):
         require_extra()
         from lengthlab.models.pretrained.codec import PretrainedCodec
         from lengthlab.models.pretrained.opening import open_framing
-        from lengthlab.models.pretrained.predictor import PretrainedPredictor
+        from lengthlab.models.pretrained.positions import side_config
         from lengthlab.models.pretrained.tunable import Tunable
 
         assert setup.start
@@ -98,13 +98,14 @@ class Pretrained(ModelKind):
             }
             write_json(folder / "model.json", description)
 
+        decoder_config = side_config(framing.config, "decoder")
         return Trainee(
             network=tunable,
-            heads=prod(getattr(framing.config, key, 1) for key in _HEAD_COUNTS),
+            heads=prod(getattr(decoder_config, key, 1) for key in _HEAD_COUNTS),
             data=data,
             dev=dev,
             dev_sources=codec.encode_sources([source for source, _ in setup.dev_texts]),
-            as_model=lambda: Model(codec, PretrainedPredictor(tunable.network, framing)),
+            as_model=lambda: Model(codec, tunable.predictor()),
             save=save,
         )
 
@@ -113,12 +114,16 @@ def _pairs_that_fit(
     pairs: Iterable[TextPair], codec: PretrainedCodec, split: str
 ) -> tuple[Encoded, int]:
     """The pairs that fit the model's positions, as ids, and how many do not."""
-    data, positions = Encoded.joined(_encoded_chunks(iter(pairs), codec)), codec.framing.positions
+    data, framing = Encoded.joined(_encoded_chunks(iter(pairs), codec)), codec.framing
     room = codec.room(data.source)
-    if room is None:
+    fits = data.source.lengths <= (framing.source_positions or np.inf)
+    if room is not None:
+        fits &= data.target.lengths <= room
+    if fits.all():
         return data, 0
-    fitting = np.flatnonzero((data.target.lengths <= room) & (data.source.lengths <= positions))
+    fitting = np.flatnonzero(fits)
     if not len(fitting):
+        positions = framing.positions or framing.source_positions
         raise LengthlabError(f"no {split} pair fits the model's {positions} positions")
     if too_long := len(data) - len(fitting):
         message = "warning: %d of %d %s pairs are left out, as they pass the model's positions"

@@ -39,7 +39,7 @@ class PretrainedCodec:
 
     def encode_sources(self, texts: Sequence[str]) -> Sequences:
         viewed = self._viewed(texts)
-        rows, limit = list(map(self.framing.source_ids, viewed)), self.framing.positions
+        rows, limit = list(map(self.framing.source_ids, viewed)), self.framing.source_positions
         overlong = [index for index, ids in enumerate(rows) if limit and len(ids) > limit]
         for index in overlong:
             rows[index] = self._cut_to_fit(viewed[index])
@@ -50,17 +50,17 @@ class PretrainedCodec:
 
     def as_read(self, source: str) -> str:
         [ids] = self.encode_sources([source])
-        return str(self.framing.tokeniser.decode(list(ids)))
+        return str(self.framing.reverse_tokeniser.decode(list(ids)))
 
     def _viewed(self, texts: Sequence[str]) -> list[str]:
         return [self.view.source_text(normalise(text), self.tools) for text in texts]
 
     def _cut_to_fit(self, source: str) -> list[int]:
         """The ids of a source that is cut to fit the positions, in its whole prompt."""
-        framing = self.framing
-        assert framing.positions
-        # A decoder-only model keeps half for its output.
-        limit = framing.positions // 2 if framing.is_decoder_only else framing.positions
+        framing, limit = self.framing, self.framing.source_positions
+        assert limit
+        if framing.is_decoder_only:  # It keeps half for its output.
+            limit //= 2
         fitting = bisect_right(
             range(len(source)), limit, key=lambda kept: len(framing.source_ids(source[:kept]))
         )
@@ -83,7 +83,7 @@ class PretrainedCodec:
         framing = self.framing
         sources = Sequences.of(list(map(framing.source_ids, self._viewed(texts))))
         targets = self.encode_targets(references)
-        lengths, positions = sources.lengths, framing.positions or np.inf
+        lengths, positions = sources.lengths, framing.source_positions or np.inf
         is_cut = lengths > positions
         # A decoder-only model's source and output share its positions.
         is_cramped = ~is_cut & (lengths > positions / 2) & framing.is_decoder_only
@@ -110,9 +110,7 @@ class PretrainedCodec:
 
     @cached_property
     def _silent_tokens(self) -> set[int]:
-        tokeniser = self.framing.tokeniser
-        added = {index for index, token in tokeniser.added_tokens_decoder.items() if token.special}
-        return {*tokeniser.all_special_ids, *added} - {self.unknown_token}
+        return self.framing.special_tokens - {self.unknown_token}
 
     def text(self, ids: Sequence[int]) -> str:
         return self._up_to_stop(self.framing.tokeniser.decode(list(ids), skip_special_tokens=True))

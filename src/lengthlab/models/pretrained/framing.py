@@ -1,13 +1,16 @@
 """What stands around a source and an output: the prompt, forced first tokens and end tokens."""
 
 from collections.abc import Collection
+from copy import copy
 from datetime import date
 from functools import cached_property
 from typing import Any
 
 from lengthlab.config.recipes import SOURCE_SLOT, Prompting
 from lengthlab.config.tokenisation import language_of
-from lengthlab.errors import LengthlabError
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.errors import LengthlabError, in_one_line
+from lengthlab.models.pretrained.positions import side_config, stated_positions, table_positions
 
 # Some chat templates write today's date into the prompt, so that no two days would agree.
 _TEMPLATE_DATE = date(2025, 1, 1)
@@ -36,7 +39,11 @@ class Framing:
         self.prompt = prompting.prompt or _default_prompt(config, languages)
         takes_tasks = self.is_decoder_only or "t5" in config.model_type
         self.lacks_prompt = takes_tasks and not prompting.prompt and self.prompt == SOURCE_SLOT
-        self.is_multilingual = hasattr(tokeniser, "src_lang")
+        # FSMT's tokeniser names its one pair of languages, and has no tags.
+        is_one_way = hasattr(tokeniser, "src_lang") and hasattr(tokeniser, "get_tgt_vocab")
+        self.is_multilingual = hasattr(tokeniser, "src_lang") and not is_one_way
+        # What encodes a target, and reads back a source.
+        self.reverse_tokeniser = _reversed(tokeniser) if is_one_way else tokeniser
         self._set_language_tags(prompting, languages)
 
     def _set_language_tags(self, prompting: Prompting, languages: tuple[str, str]) -> None:
@@ -71,12 +78,14 @@ class Framing:
         if self.is_decoder_only:
             ids = self._continuation(target)
         else:
-            ids = self.tokeniser(text_target=target, verbose=False)["input_ids"]
+            ids = self.reverse_tokeniser(text_target=target, verbose=False)["input_ids"]
             # The tokeniser writes the forced tag too. The first mBART's only forced token is one.
             tags = self.forced_tokens[1:]
             if self.is_multilingual and not tags:
                 tags = self.forced_tokens
             ids = [token for token in ids if token not in tags]
+            if ids[: len(self.forced_words)] != self.forced_words:
+                ids = self.forced_words + ids
         if self.stop and not self._stop_tokens:
             ids += self._after("x", self.stop)
         return [token for token in ids if token not in self.end_tokens]
@@ -98,21 +107,53 @@ class Framing:
         """What an encoder-decoder's output starts with. These cost no probability."""
         if self.is_decoder_only:
             return []
+        tags = []
         if self.is_multilingual:
             empty = self.tokeniser(text_target="")["input_ids"]
-            [tag] = (token for token in empty if token != self.tokeniser.eos_token_id)
+            tags = [token for token in empty if token != self.tokeniser.eos_token_id]
             # The first mBART starts from the tag. Later models write it after a start token.
-            if self.config.model_type == "mbart" and empty[-1] == tag:
-                return [tag]
-        else:
-            tag = self.generation.forced_bos_token_id
-        start = self._first_of("decoder_start_token_id", "bos_token_id")
-        return [start] if tag is None else [start, tag]
+            if self.config.model_type == "mbart" and empty[-1:] == tags:
+                return tags
+        tokens = [self._first_of("decoder_start_token_id", "bos_token_id"), *tags]
+        # A forced token that shows in the text belongs to the output instead.
+        while self.forced_positions.get(len(tokens)) in self.special_tokens:
+            tokens.append(self.forced_positions[len(tokens)])
+        return tokens
+
+    @cached_property
+    def forced_words(self) -> list[int]:
+        """The ordinary tokens that an encoder-decoder must write first. They cost nothing too."""
+        words: list[int] = []
+        while (position := len(self.forced_tokens) + len(words)) in self.forced_positions:
+            words.append(self.forced_positions[position])
+        return words
+
+    @cached_property
+    def forced_positions(self) -> dict[int, int]:
+        """The token that the generation config forces at a position, counted with the lead."""
+        listed = getattr(self.generation, "forced_decoder_ids", None) or []
+        pairs = [(1, self.generation.forced_bos_token_id), *listed]
+        return {position: token for position, token in pairs if position and token is not None}
+
+    @cached_property
+    def special_tokens(self) -> set[int]:
+        """The ids that an output's text leaves out."""
+        added = self.tokeniser.added_tokens_decoder
+        return {
+            *self.tokeniser.all_special_ids,
+            *(index for index in added if added[index].special),
+        }
+
+    def leads(self, sources: Sequences) -> Sequences:
+        """What stands before each source's output: its prompt, or the forced tokens."""
+        return (
+            sources if self.is_decoder_only else Sequences.of([self.forced_tokens] * len(sources))
+        )
 
     @cached_property
     def end_tokens(self) -> list[int]:
         """Every id that ends an output. The first stands for them all."""
-        tokens = [*self._end_of_turn(), *self._ids("eos_token_id"), *self._stop_tokens]
+        tokens = [*self._end_of_turn(), *self.special_ids("eos_token_id"), *self._stop_tokens]
         if not tokens:
             raise LengthlabError("this model names no end token; give the recipe a `stop` string")
         return list(dict.fromkeys(tokens))
@@ -144,26 +185,36 @@ class Framing:
 
     @cached_property
     def positions(self) -> int | None:
-        """The size of the model's table of positions. Rotary and relative models have none."""
-        is_rotary = getattr(self.config, "rope_parameters", None)
-        size = getattr(self.config, "max_position_embeddings", None)
-        return size if size and size > 0 and not is_rotary else None
+        """The most tokens of a lead and its output, if the model has a table of positions."""
+        return table_positions(self.config, "decoder")
+
+    @cached_property
+    def source_positions(self) -> int | None:
+        """The same for a source. An encoder's table may have another size."""
+        return self.positions if self.is_decoder_only else table_positions(self.config, "encoder")
 
     @cached_property
     def stated_length(self) -> int:
         """The most tokens that the model's makers say it reads."""
-        size = getattr(self.config, "max_position_embeddings", None)
-        return int(min(self.tokeniser.model_max_length, size if size and size > 0 else 2**31))
+        size = stated_positions(self.config, "decoder" if self.is_decoder_only else "encoder")
+        return int(min(self.tokeniser.model_max_length, size or 2**31))
 
     def _chat(self, turns: list[dict[str, str]], **options: bool) -> str:
-        text: str = self.tokeniser.apply_chat_template(
-            turns, tokenize=False, strftime_now=_TEMPLATE_DATE.strftime, **options
-        )
+        try:
+            text: str = self.tokeniser.apply_chat_template(
+                turns, tokenize=False, strftime_now=_TEMPLATE_DATE.strftime, **options
+            )
+        except Exception as error:  # A template is a program, and may raise anything.
+            raise LengthlabError(
+                f"the chat template of {self.config.name_or_path} fails: {in_one_line(error)}; "
+                "to go without it, set `chat: false` in the recipe, or pass --no-chat"
+            ) from None
         return text
 
-    def _ids(self, key: str) -> list[int]:
+    def special_ids(self, key: str) -> list[int]:
         """The ids under this key, from the generation config, the config or else the tokeniser."""
-        for holder in (self.generation, self.config, self.tokeniser):
+        decoder = side_config(self.config, "decoder")
+        for holder in (self.generation, self.config, decoder, self.tokeniser):
             value = getattr(holder, key, None)
             if value is not None:
                 return list(value) if isinstance(value, list | tuple) else [value]
@@ -171,9 +222,18 @@ class Framing:
 
     def _first_of(self, *keys: str) -> int:
         for key in keys:
-            if ids := self._ids(key):
+            if ids := self.special_ids(key):
                 return ids[0]
         raise LengthlabError(f"this model's config needs one of {', '.join(keys)}")
+
+
+def _reversed(tokeniser: Any) -> Any:
+    """FSMT's tokeniser for the other direction. Its own gives a target the source's ids."""
+    other = copy(tokeniser)
+    other.src_lang, other.tgt_lang = tokeniser.tgt_lang, tokeniser.src_lang
+    other.encoder = {token: index for index, token in tokeniser.decoder.items()}
+    other.decoder = {index: token for token, index in tokeniser.encoder.items()}
+    return other
 
 
 def _default_prompt(config: Any, languages: tuple[str, str]) -> str:

@@ -7,7 +7,14 @@ from pathlib import Path
 from huggingface_hub import errors, snapshot_download
 
 from lengthlab.errors import LengthlabError
-from lengthlab.models.pretrained.files import CODE, RECORDS, SETTINGS, WEIGHT_FORMATS
+from lengthlab.models.pretrained.files import (
+    ADAPTER_FORMATS,
+    CODE,
+    RECORDS,
+    SETTINGS,
+    WEIGHT_FORMATS,
+    has_adapter,
+)
 from lengthlab.models.pretrained.loading import load_config
 
 
@@ -23,13 +30,20 @@ def fetch_snapshot(name: str, revision: str | None, trust_code: bool) -> Path:
 
     # The small files come first, so that a model that cannot be used is refused quickly.
     folder = fetch(SETTINGS + (CODE if trust_code else []), revision)
-    load_config(folder, trust_code, name)
-    for pattern in WEIGHT_FORMATS:
-        if any(fetch([pattern], folder.name).glob(pattern)):
-            return folder
-    raise LengthlabError(
-        f"{name}: found no weights ({' or '.join(WEIGHT_FORMATS)}) on the hub or in its cache"
-    )
+    if not has_adapter(folder):
+        load_config(folder, trust_code, name)
+
+    def fetch_first(formats: list[str]) -> bool:
+        return any(any(fetch([pattern], folder.name).glob(pattern)) for pattern in formats)
+
+    formats = ADAPTER_FORMATS if has_adapter(folder) else WEIGHT_FORMATS
+    if not fetch_first(formats):
+        raise LengthlabError(
+            f"{name}: found no weights ({' or '.join(formats)}) on the hub or in its cache"
+        )
+    if has_adapter(folder) and (folder / "config.json").exists():
+        fetch_first(WEIGHT_FORMATS)  # Its base may be beside it.
+    return folder
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Sequences of ids as the arguments of a Transformers model's `forward`."""
+"""Sequences of ids as the arguments of a Transformers model's `forward`, and what it gives."""
 
 import functools
 from inspect import signature
@@ -28,13 +28,13 @@ def padded(sequences: Sequences, device: torch.device, left: bool = False) -> tu
 
 def where_accepted(network: Any, **arguments: Any) -> dict[str, Any]:
     """The arguments, without any that this model's `forward` does not name."""
-    accepted = _parameters(network.forward.__func__)
+    accepted = _parameters(type(network).forward)
     return {name: value for name, value in arguments.items() if name in accepted}
 
 
 def cache_argument(network: Any, cache: Any) -> dict[str, Any]:
     """The arguments that pass a cache, whose name differs between versions of Transformers."""
-    name = "cache" if "cache" in _parameters(network.forward.__func__) else "past_key_values"
+    name = "cache" if "cache" in _parameters(type(network).forward) else "past_key_values"
     return {name: cache, "use_cache": True}
 
 
@@ -50,7 +50,7 @@ def forced_inputs(
 
     The places are [rows, longest target + 1], as the last predicts the end token.
     """
-    leads = list(sources) if framing.is_decoder_only else [framing.forced_tokens] * len(sources)
+    leads = list(framing.leads(sources))
     texts = Sequences.of([lead + target for lead, target in zip(leads, targets, strict=True)])
     ids, mask = padded(texts, device)
     if framing.is_decoder_only:
@@ -70,3 +70,12 @@ def forced_inputs(
 def at_places(outputs: Tensor, places: Tensor) -> Tensor:
     """Each row's outputs at its places: [rows, length, features] to [rows, places, features]."""
     return outputs.gather(1, places[..., None].expand(-1, -1, outputs.size(2)))
+
+
+def are_alike(logits: Tensor, others: Tensor, dtype: torch.dtype) -> bool:
+    """Whether two tensors of logits, [..., vocabulary], differ only by rounding in this type."""
+    first, second = (tensor.float().log_softmax(-1) for tensor in (logits, others))
+    if dtype == torch.float32:
+        return torch.allclose(first, second, atol=2e-3, rtol=1e-4)
+    # Half precision is too coarse for unlikely tokens, so this is the probability that has moved.
+    return bool((first.exp() - second.exp()).abs().sum(-1).max() / 2 <= 0.25)

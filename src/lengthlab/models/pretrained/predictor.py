@@ -1,147 +1,116 @@
-"""A Transformers model behind the next-token interface.
+"""A Transformers model behind the next-token interface, run in the fastest way that is right."""
 
-Every step goes through the model's own `forward`, so each architecture's scaling is its own.
-"""
-
+import logging
 import math
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from transformers import DynamicCache, EncoderDecoderCache
-from transformers.modeling_outputs import BaseModelOutput
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
-from lengthlab.models.devices import cache_share, sent_to
-from lengthlab.models.interface import encoder_batches
-from lengthlab.models.pretrained.cache import NodePool
+from lengthlab.models.devices import sent_to
+from lengthlab.models.pretrained.agreement import fault_of
 from lengthlab.models.pretrained.framing import Framing
-from lengthlab.models.pretrained.inputs import cache_argument, padded, where_accepted
+from lengthlab.models.pretrained.loading import unsupported
+from lengthlab.models.pretrained.own_steps import CachedSteps, PlainSteps
+from lengthlab.models.pretrained.pooled_steps import PooledSteps
+from lengthlab.models.pretrained.positions import attention_spans, rotation_switch
+from lengthlab.models.pretrained.steps import Steps, cache_bytes
+from lengthlab.models.pretrained.token_rules import TokenRules
 
-_CPU_CACHE_BYTES = 2**30
-# The rows of one call of `forward` may copy this share of the cache's capacity.
-_BLOCK_SHARE = 1 / 4
+logger = logging.getLogger(__name__)
+AnySteps = TypeVar("AnySteps", bound=Steps)
+
+_SLOWER_WAYS = (CachedSteps, PlainSteps)
+# A trial past a span adds these tokens, and leaves as many free before the positions end.
+_TRIAL_MARGIN = 4
 
 
 class PretrainedPredictor:
     """Predicts with the network's weights as they are at each call, unless they are packed."""
 
     @torch.no_grad()
-    def __init__(self, network: Any, framing: Framing) -> None:
+    def __init__(self, network: Any, framing: Framing, way: type[Steps] | None = None) -> None:
+        """`way` is how to run the network, if an earlier predictor has found that out."""
         self.network, self.framing = network.eval(), framing
         self.device: torch.device = network.device
         self.end_token = framing.end_tokens[0]
         self.end_tokens = torch.tensor(framing.end_tokens, device=self.device)
+        self.way = way or self._first_right((PooledSteps, *_SLOWER_WAYS))
+        self._pooled_up_to = rotation_switch(framing.config) or math.inf
+        self._untried_spans = attention_spans(framing.config)
+
         # A trial with one token shows the sizes, which configs name in many ways.
-        self.capacity = 1
-        trial = self.start(Sequences.of([[self.end_token]]))
-        self.vocabulary_size = trial.log_probs(slice(0, 1)).size(1)
-        cache_bytes = cache_share(self.device) if self.device.type == "cuda" else _CPU_CACHE_BYTES
-        node_bytes = sum(tensor[0].nbytes for tensor in trial.pool.tensors)
-        self.capacity = cache_bytes // node_bytes
+        trial = self.way(network, framing, Sequences.of([[self.end_token]]))
+        self.vocabulary_size = trial.logits(slice(0, 1)).size(1)
+        row_bytes, token_bytes = trial.sizes()
+        self.capacity = cache_bytes(network) // token_bytes
+        self.row_limit = cache_bytes(network) // max(1, row_bytes)
+        self.rules = TokenRules(framing, self.vocabulary_size, self.device)
+
+    def _first_right(self, ways: Sequence[type[AnySteps]]) -> type[AnySteps]:
+        name, architecture = self.framing.config.name_or_path, type(self.network).__name__
+        for way in ways:
+            fault = fault_of(way, self.network, self.framing)
+            if fault is None:
+                return way
+            logger.info("%s fails the trial of %s, so it runs more slowly", architecture, way)
+        raise unsupported(name, architecture, str(fault))
+
+    @cached_property
+    def slower_way(self) -> type[PlainSteps]:
+        """How to go on where the pool stops being right."""
+        return self._first_right(_SLOWER_WAYS)
+
+    def can_pool(self, length: int) -> bool:
+        """Whether the pool is right for texts of this length.
+
+        A short trial shows nothing of a long window, so each is tried when a text first passes it.
+        """
+        framing = self.framing
+        while self._untried_spans and self._untried_spans[0] < length <= self._pooled_up_to:
+            span = self._untried_spans.pop(0)
+            limits = (framing.positions, framing.source_positions, self._pooled_up_to)
+            room = min(filter(None, limits)) - _TRIAL_MARGIN
+            trial_length = int(min(span * 1.25 + _TRIAL_MARGIN, room))
+            if fault_of(PooledSteps, self.network, framing, trial_length):
+                self._pooled_up_to = span
+        return length <= self._pooled_up_to
 
     def start(self, sources: Sequences) -> "PretrainedPrefixes":
-        if self.framing.is_decoder_only:
-            return PretrainedPrefixes(self, _Prompts(self.network, sources))
-        return PretrainedPrefixes(self, _EncodedSources(self.network, self.framing, sources))
-
-
-class _Prompts:
-    """A decoder-only model's sources. Padded on the left, they all end at the same place."""
-
-    def __init__(self, network: Any, sources: Sequences) -> None:
-        self.network = network
-        self.lead, self.mask = padded(sources, network.device, left=True)  # [sources, longest]
-        self.lead_lengths = self.mask.sum(1)
-        self.tokens_beside_cache = 0
-
-    def logits(self, tokens: Tensor, sources: Tensor, cache: DynamicCache) -> Tensor:
-        """[rows, vocabulary] after `tokens`, [rows, new], which it adds to the cache."""
-        written = cache.get_seq_length() + tokens.size(1) - self.mask.size(1)
-        mask = F.pad(self.mask[sources], (0, written), value=1)
-        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.size(1) :]
-        output = self.network(
-            input_ids=tokens,
-            attention_mask=mask,
-            **where_accepted(self.network, position_ids=positions, logits_to_keep=1),
-            **cache_argument(self.network, cache),
-        )
-        return output.logits[:, -1]
-
-
-class _EncodedSources:
-    """An encoder-decoder's sources, with their keys and values for cross-attention."""
-
-    def __init__(self, network: Any, framing: Framing, sources: Sequences) -> None:
-        self.network = network
-        ids, self.mask = padded(sources, network.device)  # [sources, longest]
-        self.states = self._encode(sources)  # [sources, longest, dim]
-        self.lead = ids.new_tensor(framing.forced_tokens).expand(len(sources), -1)
-        self.lead_lengths = ids.new_full((len(sources),), self.lead.size(1))
-        self.tokens_beside_cache = ids.size(1)
-        self.cross: NodePool | None = None  # The first call, with a row for each source, fills it.
-
-    def _encode(self, sources: Sequences) -> Tensor:
-        device, longest = self.network.device, self.mask.size(1)
-        batches, states = encoder_batches(sources, device), []
-        for batch in batches:
-            ids, mask = padded(sources.take(batch), device)
-            encoded = self.network.get_encoder()(input_ids=ids, attention_mask=mask)[0]
-            states.append(F.pad(encoded, (0, 0, 0, longest - ids.size(1))))
-        place_of_source = torch.from_numpy(np.concatenate(batches).argsort())
-        return torch.cat(states)[sent_to(device, place_of_source)]
-
-    def logits(self, tokens: Tensor, sources: Tensor, cache: DynamicCache) -> Tensor:
-        """[rows, vocabulary] after `tokens`, [rows, new], which it adds to the cache."""
-        cross = self.cross.cache(self.cross.first_nodes[sources]) if self.cross else DynamicCache()
-        output = self.network(
-            encoder_outputs=BaseModelOutput(last_hidden_state=self.states[sources]),
-            attention_mask=self.mask[sources],
-            decoder_input_ids=tokens,
-            **cache_argument(self.network, EncoderDecoderCache(cache, cross)),
-        )
-        if self.cross is None:
-            self.cross = NodePool(cross)
-        return output.logits[:, -1]
+        return PretrainedPrefixes(self, sources)
 
 
 class PretrainedPrefixes:
-    """A search's rows. Each follows its lead: the prompt, or the decoder's forced tokens.
-
-    A row's last token goes through the model only when the row's log-probabilities are wanted,
-    so those of all the rows are never held at once.
-    """
+    """A search's rows, under the model's own rules of what may be written and of how to end."""
 
     @torch.no_grad()
-    def __init__(self, predictor: PretrainedPredictor, reader: _Prompts | _EncodedSources) -> None:
-        self.predictor, self.reader = predictor, reader
-        rows = len(reader.lead)
-        self.sources = torch.arange(rows, device=predictor.device)  # [rows]: each row's source
-        cache = DynamicCache()
-        reader.logits(reader.lead, self.sources, cache)
-        self.pool = NodePool(cache)
-        self.written = reader.lead[:, :0]  # [rows, tokens]: the output so far
-        self._set_rows(self.pool.first_nodes[:, :-1], reader.lead[:, -1])
+    def __init__(self, predictor: PretrainedPredictor, sources: Sequences) -> None:
+        self.predictor, self.sources = predictor, sources
+        framing, device = predictor.framing, predictor.device
+        leads = framing.leads(sources)
+        self.longest_source, self.longest_lead = sources.lengths.max(), leads.lengths.max()
+        self.lead_lengths = torch.tensor(leads.lengths, device=device)  # [sources]
+        self.lead_tails = predictor.rules.lead_tails(leads)
+        self.row_sources = torch.arange(len(sources), device=device)  # [rows]
+        self.written = self.row_sources.new_empty(len(sources), 0)  # [rows, tokens] of output
+        way = predictor.slower_way if self._has_outgrown(predictor.way) else predictor.way
+        self.steps = way(predictor.network, framing, sources)
 
-    def _set_rows(self, paths: Tensor, last_tokens: Tensor) -> None:
-        """Row i is the nodes paths[i], and then a token that is to be the node first_node + i."""
-        self.paths, self.last_tokens = paths, last_tokens
-        self.first_node = self.pool.reserve(len(paths))
-        self.has_run = torch.zeros(len(paths), dtype=torch.bool)
+    def _has_outgrown(self, way: type[Steps]) -> bool:
+        length = max(self.longest_source, self.longest_lead + self.written.size(1))
+        return way is PooledSteps and not self.predictor.can_pool(int(length))
 
     @torch.no_grad()
     def log_probs(self, rows: slice) -> Tensor:
-        predictor = self.predictor
-        self._check_positions(rows)
-        tokens_per_row = self.paths.size(1) + 1 + self.reader.tokens_beside_cache
-        size = max(1, int(predictor.capacity * _BLOCK_SHARE / tokens_per_row))
-        starts = range(rows.start, rows.stop, size)
-        blocks = [self._run(slice(start, min(start + size, rows.stop))) for start in starts]
-        logits = blocks[0] if len(blocks) == 1 else torch.cat(blocks)
-        log_probs = logits.float().log_softmax(-1)
+        predictor, sources = self.predictor, self.row_sources[rows]
+        self._check_positions(sources)
+        logits = self.steps.logits(rows).float()
+        leads = self.lead_tails[sources], self.lead_lengths[sources]
+        log_probs = predictor.rules.apply(logits, self.written[rows], *leads).log_softmax(-1)
 
         # A search knows one end token, so that one gets the probability of them all.
         if len(predictor.end_tokens) > 1:
@@ -157,26 +126,22 @@ class PretrainedPrefixes:
             log_probs[:, predictor.end_token].masked_fill_(stopped, 0)
         return log_probs
 
-    def _run(self, rows: slice) -> Tensor:
-        new_nodes = slice(self.first_node + rows.start, self.first_node + rows.stop)
-        cache = self.pool.cache(self.paths[rows], new_nodes)
-        logits = self.reader.logits(self.last_tokens[rows, None], self.sources[rows], cache)
-        self.has_run[rows] = True
-        return logits
-
-    def _check_positions(self, rows: slice) -> None:
-        limit = self.predictor.framing.positions
+    def _check_positions(self, sources: Tensor) -> None:
+        limit, written = self.predictor.framing.positions or math.inf, self.written.size(1)
         # The padded length is known without waiting for a GPU, and mostly settles it.
-        if limit and self.reader.lead.size(1) + self.written.size(1) > limit:
-            longest = int(self.reader.lead_lengths[self.sources[rows]].max())
-            if longest + self.written.size(1) > limit:
-                raise LengthlabError(f"a text runs past the model's {limit} positions")
+        may_pass = self.longest_lead + written > limit
+        if may_pass and int(self.lead_lengths[sources].max()) + written > limit:
+            raise LengthlabError(f"a text runs past the model's {limit} positions")
 
+    @torch.no_grad()
     def extend(self, parents: Tensor, tokens: Tensor) -> None:
-        if not self.has_run.all():  # A caller may extend rows that it never asked about.
-            for row in parents.cpu()[~self.has_run[parents.cpu()]].unique().tolist():
-                self.log_probs(slice(row, row + 1))
-        self.sources = self.sources[parents]
+        self.row_sources = self.row_sources[parents]
         self.written = torch.cat([self.written[parents], tokens[:, None]], 1)
-        parent_nodes = self.first_node + parents
-        self._set_rows(torch.cat([self.paths[parents], parent_nodes[:, None]], 1), tokens)
+        if self._has_outgrown(type(self.steps)):
+            predictor, sources = self.predictor, self.sources.take(self.row_sources.cpu().numpy())
+            del self.steps  # The two caches need not fit side by side.
+            self.steps = predictor.slower_way(
+                predictor.network, predictor.framing, sources, self.written
+            )
+        else:
+            self.steps.extend(parents, tokens)

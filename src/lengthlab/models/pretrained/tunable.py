@@ -11,9 +11,10 @@ from transformers import GenerationConfig
 from lengthlab.config.recipes import PretrainedRecipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models.pretrained.framing import Framing
-from lengthlab.models.pretrained.inputs import at_places, forced_inputs
+from lengthlab.models.pretrained.inputs import are_alike, at_places, forced_inputs
 from lengthlab.models.pretrained.loading import load_network, unsupported
-from lengthlab.models.pretrained.opening import checked_predictor
+from lengthlab.models.pretrained.predictor import PretrainedPredictor
+from lengthlab.models.pretrained.token_rules import RULE_KEYS
 from lengthlab.models.trainable import Prediction, Trainable
 
 
@@ -26,12 +27,18 @@ class Tunable(Trainable):
         super().__init__()
         # Never a network that was opened for decoding: no gradient passes its packed layers.
         network = load_network(folder, framing.config, torch.float32, recipe.trust_remote_code)
-        checked_predictor(network, framing)
+        self.way = PretrainedPredictor(network, framing).way
         self.network, self.framing, self.recipe = network, framing, recipe
         self.end_token = framing.end_tokens[0]
+        if obstacle := self._obstacle():
+            cause = f"{obstacle}, so it can be probed but not tuned"
+            raise unsupported(recipe.pretrained, type(network).__name__, cause)
         self._freeze_fixed_tables()
-        self._check_output_layer()
         self.eval()
+
+    def predictor(self) -> PretrainedPredictor:
+        """To decode with the weights as they are, on their present device."""
+        return PretrainedPredictor(self.network, self.framing, self.way)
 
     def predict(self, sources: Sequences, targets: Sequences, for_loss: bool = True) -> Prediction:
         # A loss runs the output layer itself, so a hook catches the states on their way into it.
@@ -58,17 +65,28 @@ class Tunable(Trainable):
             parameter.requires_grad_(name not in as_built or as_built[name].requires_grad)
 
     @torch.no_grad()
-    def _check_output_layer(self) -> None:
-        """Refuse a model that scales or caps its logits, as the loss would not see that."""
-        pair = Sequences.of([self.framing.source_ids("a")]), Sequences.of([[]])
-        arguments, places = forced_inputs(self.framing, *pair, self.device)
-        logits = at_places(self.network.eval()(**arguments).logits, places)
-        if not torch.allclose(F.linear(*self.predict(*pair)), logits, rtol=1e-4, atol=1e-3):
-            raise unsupported(
-                self.recipe.pretrained,
-                type(self.network).__name__,
-                "it changes its logits after the output layer, so it can be probed but not tuned",
-            )
+    def _obstacle(self) -> str | None:
+        """Why the loss of a padded batch would not be the model's own, if it would not."""
+        if getattr(self.network, "is_quantized", False):
+            return "it is quantised"
+        sources = [self.framing.source_ids(text) for text in ("a", "a b c d")]
+        target = self.framing.target_ids("a")
+        alone = Sequences.of(sources[:1]), Sequences.of([target])
+        padded = Sequences.of(sources), Sequences.of([target, target * 3])
+        logits = self._logits(*alone)
+        if not are_alike(self._logits(*padded)[:1, : len(target) + 1], logits, torch.float32):
+            return "its output changes with padding"
+        try:
+            from_states = F.linear(*self.predict(*alone))
+        except (AttributeError, IndexError, RuntimeError):
+            return "it has no plain output layer"
+        if not torch.allclose(from_states, logits, rtol=1e-4, atol=1e-3):
+            return "it changes its logits after the output layer"
+        return None
+
+    def _logits(self, sources: Sequences, targets: Sequences) -> Tensor:
+        arguments, places = forced_inputs(self.framing, sources, targets, self.device)
+        return at_places(self.network(**arguments).logits, places)
 
     # A tied weight has several names, and a checkpoint's format allows it only one.
     def state_dict(self) -> dict[str, Tensor]:  # type: ignore[override]
@@ -79,15 +97,18 @@ class Tunable(Trainable):
             weight.copy_(weights[name])
 
     def save(self, folder: Path) -> None:
-        """Write what `from_pretrained` reads. `generate` then starts and ends as lengthlab does."""
+        """Write what `from_pretrained` reads. `generate` then keeps to lengthlab's tokens."""
         framing, forced = self.framing, self.framing.forced_tokens
         padding = framing.tokeniser.pad_token_id
+        rules = {key: getattr(framing.generation, key, None) for key in RULE_KEYS}
+        if len(forced) > 1:
+            rules["forced_bos_token_id"] = forced[1]
         self.network.generation_config = GenerationConfig(
             bos_token_id=framing.generation.bos_token_id,
             eos_token_id=framing.end_tokens,
             pad_token_id=self.end_token if padding is None else padding,
             decoder_start_token_id=forced[0] if forced else None,
-            forced_bos_token_id=forced[1] if len(forced) > 1 else None,
+            **{key: value for key, value in rules.items() if value is not None},
         )
         self.network.save_pretrained(folder, max_shard_size=2**62)
         framing.tokeniser.save_pretrained(folder)
