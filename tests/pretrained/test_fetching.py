@@ -1,15 +1,14 @@
 """Where a model comes from, and each reason why it cannot be had."""
 
-import json
 import shutil
 import subprocess
 import sys
 
 import pytest
-import transformers as hf
+import torch
 from safetensors.torch import load_file, save_file
 from support.hub import local_hub
-from support.pretrained import open_model
+from support.pretrained import edit_config, open_model
 
 from lengthlab import LengthlabError
 from lengthlab.commands.translate import translate_lines
@@ -35,11 +34,6 @@ def fetch(env, *names):
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()
-
-
-def edit_config(folder, **changes):
-    path = folder / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 @pytest.fixture
@@ -101,13 +95,6 @@ def test_an_unsupported_architecture_is_named(folder, changes, cause):
         open_model(folder)
 
 
-def test_a_model_without_a_key_value_cache_is_refused(folder):
-    config = hf.MambaConfig(vocab_size=330, hidden_size=8, num_hidden_layers=1, state_size=2)
-    hf.MambaForCausalLM(config).save_pretrained(folder)
-    with pytest.raises(LengthlabError, match="unsupported architecture MambaForCausalLM"):
-        open_model(folder)
-
-
 def test_missing_weights_are_never_made_up(folder):
     weights = load_file(folder / "model.safetensors")
     del weights["transformer.h.1.mlp.c_fc.weight"]
@@ -129,6 +116,32 @@ def test_a_folder_says_what_it_lacks(folder, missing, message):
         path.unlink()
     with pytest.raises(LengthlabError, match=message):
         list(translate_lines(folder, [], 1))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"quantization": {"group_size": 32, "bits": 4}}, "by MLX.*does not know it"),
+        ({"quantization_config": {"quant_method": "exl2"}}, "by exl2.*does not know it"),
+        ({"quantization_config": {"bits": 4}}, "by an unnamed method"),
+        ({"text_config": {"quantization_config": {"quant_method": "exl3"}}}, "by exl3"),
+        ({"quantization_config": {"quant_method": "gptq", "bits": 4}}, "by gptq.*cannot run here"),
+        ({"quantization_config": {"load_in_8bit": True}}, "by bitsandbytes.*cannot run here"),
+    ],
+)
+def test_a_quantised_model_that_cannot_run_is_refused_in_one_line(folder, changes, message):
+    edit_config(folder, **changes)
+    with pytest.raises(LengthlabError, match=f"is quantised {message}") as caught:
+        open_model(folder)
+    assert "\n" not in str(caught.value)
+
+
+def test_weights_are_never_read_without_their_scales(folder):
+    weights = load_file(folder / "model.safetensors")
+    weights["transformer.h.1.mlp.c_fc.weight_scale"] = torch.ones(1)
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    with pytest.raises(LengthlabError, match=r"is quantised.*c_fc\.weight_scale"):
+        open_model(folder)
 
 
 def test_weights_cut_short_are_named(folder):

@@ -3,10 +3,14 @@
 import shutil
 
 import pytest
+from support.decoding import best_outputs
+from support.oracle import Oracle
 from support.pretrained import open_model, save_tiny
 
 from lengthlab import LengthlabError
 from lengthlab.config.recipes import PretrainedRecipe
+from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.beam import Beam
 
 
 def read(model, source):
@@ -25,6 +29,32 @@ def test_a_chat_model_reads_its_template_and_ends_with_its_turn(tiny):
     assert (read(plain, "hi"), plain.codec.token(plain.end_token)) == ("say hi", "<|endoftext|>")
     with pytest.raises(LengthlabError, match="has no chat template"):
         open_model(tiny("gpt2"), chat=True)
+
+
+@pytest.mark.parametrize(
+    ("template", "reason"),
+    [
+        ("{{ raise_exception('Only documents\nare known') }}", "Only documents are known"),
+        ("{% for turn in messages %}", "Unexpected end of template"),
+        ("{{ messages[0].content + 1 }}", "can only concatenate"),
+    ],
+)
+def test_a_chat_template_that_fails_gives_its_reason(tiny, tmp_path, template, reason):
+    folder = shutil.copytree(tiny("llama"), tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(template)
+    with pytest.raises(LengthlabError, match=f"the chat template of .* fails: {reason}"):
+        open_model(folder)
+    assert read(open_model(folder, chat=False), "hi") == "hi"
+
+
+def test_fsmt_has_no_tags_and_a_vocabulary_for_each_side(tiny):
+    model = open_model(tiny("fsmt"))
+    [source], [target] = model.codec.encode_sources(["ab c"]), model.codec.encode_targets(["ab c"])
+    assert source[:-1] != target
+    assert model.text(target) == "ab c"
+    assert model.codec.as_read("ab c").startswith("ab c")
+    [output] = best_outputs(model.predictor, Sequences.of([source]), Beam(size=1, max_length=9))
+    assert list(output.tokens) == Oracle(tiny("fsmt")).greedy("ab c", 9)
 
 
 def test_braces_in_a_prompt_or_a_source_stay_text(tiny):

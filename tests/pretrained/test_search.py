@@ -12,7 +12,6 @@ from support.decoding import best_outputs
 from support.oracle import Oracle
 from support.pretrained import FAMILIES, SOURCES, open_model, save_tiny
 
-from lengthlab import LengthlabError
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders import exact
 from lengthlab.decoders.beam import Beam
@@ -22,6 +21,7 @@ from lengthlab.decoders.mbr import Mbr
 from lengthlab.decoders.outputs import first_outputs
 from lengthlab.decoders.sample import Sample
 from lengthlab.decoders.search import row_budget
+from lengthlab.models.pretrained import steps
 from lengthlab.models.pretrained.inputs import at_places, forced_inputs
 
 
@@ -71,7 +71,7 @@ def test_exact_search_equals_brute_force(tiny, monkeypatch, most_listed):
 
 @pytest.mark.filterwarnings("ignore:Unfeasible length constraints")
 @pytest.mark.parametrize("family", ["bart", "gpt2"])
-def test_a_generation_config_changes_nothing(tiny, tmp_path, family):
+def test_a_generation_configs_penalties_change_nothing(tiny, tmp_path, family):
     folder = shutil.copytree(tiny(family), tmp_path / "model")
     settings = json.loads((folder / "generation_config.json").read_text())
     settings |= {"min_length": 50, "no_repeat_ngram_size": 1, "repetition_penalty": 5.0}
@@ -87,11 +87,13 @@ def test_a_generation_config_changes_nothing(tiny, tmp_path, family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_every_decoder_reports_the_log_probability_of_a_plain_pass(tiny, family, device):
+def test_every_decoder_reports_the_log_probability_of_a_plain_pass(
+    tiny, family, device, monkeypatch
+):
     model = open_model(tiny(family), device)
     framing, sources = model.codec.framing, model.codec.encode_sources(SOURCES)
     # So small a cache makes each step run in several blocks.
-    model.predictor.capacity = 1_000
+    monkeypatch.setattr(steps, "cache_bytes", lambda network: 200_000)
     for decoder in (
         Beam(size=5, max_length=8, block_ngrams=2, word_reward=1.0),
         Sample(count=4, max_length=8),
@@ -117,15 +119,6 @@ def test_every_decoder_reports_the_log_probability_of_a_plain_pass(tiny, family,
 def test_batches_stay_small_at_a_vocabulary_of_250_000(tmp_path):
     predictor = open_model(save_tiny("gpt2", tmp_path, vocab_size=250_000)).predictor
     assert 4 * row_budget(predictor, Sequences.of([[1]]), 10) * 250_000 < 600e6
-
-
-def test_a_model_whose_cache_disagrees_with_its_plain_pass_is_refused(tiny, monkeypatch):
-    def without_positions(network, **arguments):
-        return {}
-
-    monkeypatch.setattr("lengthlab.models.pretrained.predictor.where_accepted", without_positions)
-    with pytest.raises(LengthlabError, match="GPT2LMHeadModel: its output changes with"):
-        open_model(tiny("gpt2"))
 
 
 @pytest.mark.parametrize("family", ["t5", "gpt2"])

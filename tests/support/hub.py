@@ -15,15 +15,17 @@ _PATH = re.compile(r"/(?:api/models/)?([^/]+/[^/]+)(?:/(revision|tree|resolve)/(
 
 @dataclass
 class Hub:
-    """It holds `lab/model`, whose newest commit is `main`, and the gated `lab/gated`."""
+    """It holds what is published, with the newest commit as `main`, and the gated `lab/gated`."""
 
     commits: dict = field(default_factory=dict)
+    newest: dict = field(default_factory=dict)
     requests: list = field(default_factory=list)
 
-    def publish(self, folder):
+    def publish(self, folder, name="lab/model"):
         files = {path.name: path.read_bytes() for path in folder.iterdir()}
         commit = sha1(repr(sorted(files.items())).encode()).hexdigest()
         self.commits[commit] = files
+        self.newest |= {name: commit, "lab/gated": commit}
         return commit
 
     def answer(self, request):
@@ -31,9 +33,9 @@ class Hub:
         if not (match := _PATH.fullmatch(urlsplit(request.path).path)):
             return 404, b""
         name, kind, revision, file = match.groups()
-        commit = [*self.commits][-1] if revision in (None, "main") else revision
-        if name not in ("lab/model", "lab/gated"):
+        if name not in self.newest:
             return 404, b"", {"X-Error-Code": "RepoNotFound"}
+        commit = self.newest[name] if revision in (None, "main") else revision
         if commit not in self.commits:
             return 404, b"", {"X-Error-Code": "RevisionNotFound"}
         files = self.commits[commit]

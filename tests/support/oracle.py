@@ -59,5 +59,30 @@ class Oracle:
         )[0, 1 + forced if self.is_seq2seq else ids.size(1) :].tolist()
         return [token for token in written if token not in self.ends]
 
+    def along(self, source, tokens):
+        """[tokens + 1, vocabulary]: what `generate` draws from, when made to write these tokens."""
+        ids, seen = self.read(source), []
+
+        def force(_, scores):
+            seen.append(scores[0].log_softmax(-1))
+            forced = torch.zeros_like(scores)
+            forced[0, [*tokens, 0][len(seen) - 1]] = 1
+            return forced
+
+        self.network.generate(
+            ids,
+            attention_mask=torch.ones_like(ids),
+            logits_processor=[force],
+            max_new_tokens=len(tokens) + 1,
+            eos_token_id=None,
+        )
+        return torch.stack(seen)
+
+    def log_prob(self, source, output):
+        """Of one of our outputs, by `along`."""
+        table = self.along(source, output.tokens)
+        ending = 0 if output.capped else table[-1, list(self.ends)].logsumexp(0)
+        return float(table[range(len(output.tokens)), list(output.tokens)].sum() + ending)
+
     def text(self, ids):
         return " ".join(self.tokeniser.decode(ids, skip_special_tokens=True).split())

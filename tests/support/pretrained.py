@@ -2,6 +2,7 @@
 
 import io
 import json
+import string
 
 import sentencepiece
 import tokenizers
@@ -17,6 +18,7 @@ from lengthlab.models.opening import ModelFiles, recipe_fields
 FAMILIES = ["t5", "marian", "m2m100", "bart", "gpt2", "llama"]
 PAIRS = list(generated_pairs(6, 5))
 SOURCES, TARGETS = (list(side) for side in zip(*PAIRS, strict=True))
+WORDS = list(string.ascii_lowercase)
 CHAT = (
     "{% for turn in messages %}<|start|>{{ turn.role }}\n{{ turn.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
@@ -35,6 +37,47 @@ def open_model(folder, device="cpu", languages=("de", "en"), view=None, **recipe
         **recipe_fields(PretrainedRecipe(pretrained=str(folder), **recipe)),
     )
     return files.open(folder, str(device), trust_code=True)
+
+
+def edit_config(folder, name="config.json", **changes):
+    path = folder / name
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def word_tokeniser():
+    """A token for each of WORDS, after <pad> 0, </s> 1, <unk> 2 and <s> 3."""
+    special = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>", "bos_token": "<s>"}
+    ids = {token: index for index, token in enumerate([*special.values(), *WORDS])}
+    core = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, unk_token="<unk>"))
+    core.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    return hf.PreTrainedTokenizerFast(tokenizer_object=core, **special)
+
+
+def save_architecture(folder, config):
+    """A model of any architecture, which reads and writes WORDS."""
+    torch.manual_seed(0)
+    kind = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
+    network = kind.from_config(config)
+    for weight in network.parameters():
+        if weight.dim() > 1 and weight.requires_grad:
+            weight.data.normal_(0, 0.3)
+    network.generation_config.forced_eos_token_id = None
+    network.save_pretrained(folder)
+    word_tokeniser().save_pretrained(folder)
+    return folder
+
+
+def small_config(kind, **changes):
+    """The config of a small model for `save_architecture`."""
+    ids = {"vocab_size": len(WORDS) + 4, "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 3}
+    if kind in ("bart", "led", "bigbird_pegasus", "nllb-moe"):
+        shape = _bart_shape(ids["vocab_size"], {"decoder_start_token_id": 3})
+        if kind == "led":
+            del shape["max_position_embeddings"]
+    else:
+        shape = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
+        shape |= {"num_attention_heads": 4, "num_key_value_heads": 2, "tie_word_embeddings": False}
+    return hf.AutoConfig.for_model(kind, **shape | ids | changes)
 
 
 def save_tiny(family, folder, **config):
@@ -126,6 +169,22 @@ def _bart(folder, config):
     network = hf.BartForConditionalGeneration(hf.BartConfig(**_bart_shape(len(tokeniser), config)))
     network.generation_config.forced_bos_token_id = 0
     return tokeniser, network
+
+
+def _fsmt(folder, config):
+    pieces = [letter + end for letter in WORDS for end in ("", "</w>")]
+    sizes = {}
+    for side, listed in (("src", pieces), ("tgt", ["ä", *reversed(pieces)])):
+        tokens = ["<s>", "<pad>", "</s>", "<unk>", *listed]
+        ids = {token: index for index, token in enumerate(tokens)}
+        (folder / f"vocab-{side}.json").write_text(json.dumps(ids))
+        sizes[f"{side}_vocab_size"] = len(tokens)
+    (folder / "merges.txt").write_text("")
+    files = [str(folder / name) for name in ("vocab-src.json", "vocab-tgt.json", "merges.txt")]
+    shape = _bart_shape(None, {"langs": ["de", "en"], **sizes, **config})
+    del shape["vocab_size"]
+    network = hf.FSMTForConditionalGeneration(hf.FSMTConfig(**shape))
+    return hf.FSMTTokenizer(["de", "en"], *files), network
 
 
 def _gpt2(folder, config):

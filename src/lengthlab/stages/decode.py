@@ -73,7 +73,7 @@ class Decode(Artifact):
         decoder = self.decoder
         is_random = decoder.uses_seed or bool(decoder.plugin)
         settings = {
-            "model": self.model.fingerprint,
+            **self.model.identity_of_outputs(),
             **self.model.decode_inputs(self.test, decoder.needs_dev, is_random),
         }
         if self.test.join != 1:

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from lengthlab.config.recipes import Architecture, CommonRecipe, PretrainedRecip
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.views.registry import restore_view
 from lengthlab.errors import LengthlabError
+from lengthlab.migration.pretrained import was_decoded_rightly
 from lengthlab.models.opening import read_description, stored_files, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import (
     base_of,
@@ -30,11 +32,13 @@ from lengthlab.models.pretrained.files import (
     require_extra,
 )
 from lengthlab.stages.read import RunCorpus
-from lengthlab.storage import read_json, verify, write_json
+from lengthlab.storage import read_json, read_record, verify, write_json
 from lengthlab.store.artifact import Artifact, Job
 from lengthlab.store.digests import RESULTS, files_digest, fingerprint_of
 
 logger = logging.getLogger(__name__)
+# Unlike a kind's `code_version`, this decodes pretrained models again and trains none.
+_DECODING_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,19 @@ class Fetched(Artifact):
         on_hub = {"name": recipe.pretrained, "revision": recipe.revision}
         origin = {"content": self.digest} if self.digest else on_hub
         return {**origin, "own_code": recipe.trust_remote_code}
+
+    @cached_property
+    def decoding_version(self) -> int:
+        """The version of the code that its decodes must come from.
+
+        A plan cannot read a config on the hub. But where an earlier release made this copy, its
+        files show whether the decodes of that time still hold.
+        """
+        is_from_before = "decoding" not in read_record(self.folder)
+        return 1 if is_from_before and was_decoded_rightly(self.folder) else _DECODING_VERSION
+
+    def facts(self) -> dict[str, Any]:
+        return {"decoding": self.decoding_version} if self.decoding_version > 1 else {}
 
     def needs(self) -> list[Artifact]:
         return []

@@ -102,6 +102,12 @@ class PlannedModel(ABC):
         dev = self.corpus.dev.fingerprint if needs_dev else None
         return {"test": test.encoded.fingerprint, "dev": dev}
 
+    def identity_of_outputs(self) -> dict[str, Any]:
+        """What stands for it in the fingerprint of a stage that runs it."""
+        if self.fetched and self.fetched.decoding_version > 1:
+            return {"model": self.fingerprint, "decoding": self.fetched.decoding_version}
+        return {"model": self.fingerprint}
+
     def made_from(self) -> dict[str, Any]:
         """What a decode's record says of the weights, where a fingerprint cannot settle them."""
         return {}

@@ -35,7 +35,7 @@ class Story(Artifact):
 
     def settings(self) -> dict[str, Any]:
         return {
-            "model": self.model.fingerprint,
+            **self.model.identity_of_outputs(),
             "test": [self.test.text.fingerprint, self.test.words.fingerprint],
             "sentences": sorted(self.numbers),
             "precision": self.precision,

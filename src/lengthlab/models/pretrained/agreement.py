@@ -1,8 +1,9 @@
-"""Holding a way to run a model against the model's own plain pass.
+"""Holding a way to run a model against Transformers itself.
 
 Transformers has hundreds of architectures, so none is taken on trust.
 """
 
+from collections.abc import Callable
 from itertools import count, cycle, islice
 from typing import Any
 
@@ -20,9 +21,15 @@ _PARENTS = [[0, 0, 1, 1], [1, 0, 3, 2]]
 _WORDS = 4
 
 
+# For outputs of one source, [rows, tokens], the logits at their last few places or more.
+Oracle = Callable[[Any, Framing, list[int], Tensor], Tensor]
+
+
 @torch.no_grad()
-def fault_of(way: type[Steps], network: Any, framing: Framing, length: int = 0) -> str | None:
-    """Why these steps do not give what the model gives for each source alone, if they do not.
+def fault_of(
+    way: type[Steps], oracle: Oracle, network: Any, framing: Framing, length: int = 0
+) -> str | None:
+    """Why these steps do not give what the oracle gives for each source alone, if they do not.
 
     The trial's texts are short, or else the longer one has about `length` tokens.
     """
@@ -35,7 +42,7 @@ def fault_of(way: type[Steps], network: Any, framing: Framing, length: int = 0) 
         steps = way(network, framing, Sequences.of([short, long]))
         outputs, logits = _search(steps, [[0, 1]] * run_up + _PARENTS)
         expected = [
-            _plain_logits(network, framing, source, its_outputs)[:, -logits.size(1) :]
+            oracle(network, framing, source, its_outputs)[:, -logits.size(1) :]
             for source, its_outputs in zip((short, long), outputs.chunk(2), strict=True)
         ]
         if are_alike(logits, torch.cat(expected), network.dtype):
@@ -44,7 +51,7 @@ def fault_of(way: type[Steps], network: Any, framing: Framing, length: int = 0) 
         raise
     except Exception as error:  # A model may raise anything at a cache that it does not expect.
         return f"it does not run on text alone ({type(error).__name__}: {in_one_line(error)})"
-    return "what it gives for a token changes with the tokens that come later"
+    return "step by step, it gives neither what its plain pass gives nor what `generate` does"
 
 
 def _search(steps: Steps, parents_by_step: list[list[int]]) -> tuple[Tensor, Tensor]:
@@ -68,8 +75,8 @@ def _ordinary_tokens(framing: Framing) -> list[int]:
     return list(islice((token for token in count() if token not in special), _WORDS))
 
 
-def _plain_logits(network: Any, framing: Framing, source: list[int], outputs: Tensor) -> Tensor:
-    """[rows, last few places, vocabulary] for outputs of one source, with no cache or padding."""
+def plain_pass(network: Any, framing: Framing, source: list[int], outputs: Tensor) -> Tensor:
+    """An oracle: one call of the model, with no cache and no padding."""
     sources = outputs.new_tensor(source).repeat(len(outputs), 1)
     if framing.is_decoder_only:
         inputs = {"input_ids": torch.cat([sources, outputs], 1)}
@@ -79,3 +86,28 @@ def _plain_logits(network: Any, framing: Framing, source: list[int], outputs: Te
     inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
     kept = where_accepted(network, logits_to_keep=len(_PARENTS) + 1)
     return network(**inputs, **kept, use_cache=False).logits
+
+
+def as_generated(network: Any, framing: Framing, source: list[int], outputs: Tensor) -> Tensor:
+    """An oracle for a model such as XLNet, whose plain pass lets a token see later ones."""
+    sources = outputs.new_tensor(source).repeat(len(outputs), 1)
+    lead = outputs.new_tensor(framing.forced_tokens).repeat(len(outputs), 1)
+    next_tokens = cycle(outputs.T)
+
+    def force(_: Tensor, scores: Tensor) -> Tensor:
+        return torch.zeros_like(scores).scatter(1, next(next_tokens)[:, None], 1.0)
+
+    generated = network.generate(
+        sources,
+        attention_mask=torch.ones_like(sources),
+        **({} if framing.is_decoder_only else {"decoder_input_ids": lead}),
+        logits_processor=[force],
+        max_new_tokens=outputs.size(1) + 1,
+        eos_token_id=None,
+        do_sample=False,
+        num_beams=1,
+        num_return_sequences=1,
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    return torch.stack(generated.logits, 1)

@@ -17,6 +17,7 @@ from transformers.models.auto import configuration_auto, modeling_auto
 from lengthlab.errors import LengthlabError, in_one_line
 from lengthlab.models.pretrained import quantisation
 from lengthlab.models.pretrained.files import ADAPTER_CONFIG, adapter_weights, has_adapter
+from lengthlab.models.pretrained.positions import has_sparse_blocks
 from lengthlab.models.projection import Projection
 
 transformers.logging.disable_progress_bar()
@@ -121,6 +122,8 @@ def load_network(folder: Path, config: Any, dtype: torch.dtype, trust_code: bool
     for module in network.modules():
         if "dynamic" in str(getattr(module, "rope_type", "")):
             module.register_forward_pre_hook(_forget_longest_text)
+    if config.is_encoder_decoder and has_sparse_blocks(config):
+        network.get_encoder().register_forward_pre_hook(_forget_short_texts)
     return network.eval()
 
 
@@ -129,6 +132,11 @@ def _forget_longest_text(rotation: nn.Module, _: Any) -> None:
     for name in vars(rotation):
         if name.endswith("max_seq_len_cached"):
             setattr(rotation, name, 0)
+
+
+def _forget_short_texts(encoder: Any, _: Any) -> None:
+    """After one short source, BigBird would give all later ones full attention."""
+    encoder.set_attention_type("block_sparse")
 
 
 def _auto_class(config: Any) -> Any:

@@ -181,8 +181,11 @@ class _Group:
         self.rows, self.text, self.logits = children, self.text[places], self.logits[places]
         if self.encoded is not None:
             self.encoded = type(self.encoded)(last_hidden_state=self.encoded[0][places])
-        [cache] = self.cache.values()
-        cache.reorder_cache(places)
+        [(name, cache)] = self.cache.items()
+        if hasattr(self.network, "_reorder_cache"):  # `generate` too asks the model first.
+            self.cache = {name: self.network._reorder_cache(cache, places)}
+        else:
+            cache.reorder_cache(places)
 
     def row_bytes(self) -> int:
         """The memory that each row takes."""

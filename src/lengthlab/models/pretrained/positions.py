@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
+import numpy as np
 import torch
 import transformers
 
@@ -37,6 +38,8 @@ def table_positions(config: Any, side: Side) -> int | None:
     part, size = side_config(config, side), stated_positions(config, side)
     if size is None or getattr(part, "rope_parameters", None):
         return None
+    if side == "encoder" and (window := getattr(part, "attention_window", None)):
+        size -= size % int(np.max(window))  # LED pads a source to whole windows.
     return size - _unused_positions(part)
 
 
@@ -54,10 +57,12 @@ def _unused_positions(part: Any) -> int:
     return 0
 
 
-def rotation_switch(config: Any) -> int | None:
-    """The length past which rotary positions follow the longest text of a batch, if they do."""
+def switch_length(config: Any) -> int | None:
+    """The length past which a batch's longest text changes how the model reads them all."""
     switches = []
     for part in _text_parts(config):
+        if has_sparse_blocks(part):  # This is BigBird's own rule.
+            switches.append((5 + 2 * part.num_random_blocks) * part.block_size)
         for rotation in _rotations(part):
             kind = rotation.get("rope_type", "")
             if kind == "longrope":
@@ -65,6 +70,11 @@ def rotation_switch(config: Any) -> int | None:
             elif "dynamic" in kind:
                 switches.append(part.max_position_embeddings)
     return min(switches, default=None)
+
+
+def has_sparse_blocks(config: Any) -> bool:
+    """Whether the model attends to only some blocks of a long text, as BigBird does."""
+    return getattr(config, "attention_type", None) == "block_sparse"
 
 
 def attention_spans(config: Any) -> list[int]:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, TypeVar
 
 import torch
@@ -12,12 +13,12 @@ from torch import Tensor
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.errors import LengthlabError
 from lengthlab.models.devices import sent_to
-from lengthlab.models.pretrained.agreement import fault_of
+from lengthlab.models.pretrained.agreement import as_generated, fault_of, plain_pass
 from lengthlab.models.pretrained.framing import Framing
 from lengthlab.models.pretrained.loading import unsupported
 from lengthlab.models.pretrained.own_steps import CachedSteps, PlainSteps
 from lengthlab.models.pretrained.pooled_steps import PooledSteps
-from lengthlab.models.pretrained.positions import attention_spans, rotation_switch
+from lengthlab.models.pretrained.positions import attention_spans, switch_length
 from lengthlab.models.pretrained.steps import Steps, cache_bytes
 from lengthlab.models.pretrained.token_rules import TokenRules
 
@@ -40,7 +41,7 @@ class PretrainedPredictor:
         self.end_token = framing.end_tokens[0]
         self.end_tokens = torch.tensor(framing.end_tokens, device=self.device)
         self.way = way or self._first_right((PooledSteps, *_SLOWER_WAYS))
-        self._pooled_up_to = rotation_switch(framing.config) or math.inf
+        self._pooled_up_to = switch_length(framing.config) or math.inf
         self._untried_spans = attention_spans(framing.config)
 
         # A trial with one token shows the sizes, which configs name in many ways.
@@ -53,11 +54,11 @@ class PretrainedPredictor:
 
     def _first_right(self, ways: Sequence[type[AnySteps]]) -> type[AnySteps]:
         name, architecture = self.framing.config.name_or_path, type(self.network).__name__
-        for way in ways:
-            fault = fault_of(way, self.network, self.framing)
-            if fault is None:
+        for oracle, way in product((plain_pass, as_generated), ways):
+            if not (fault := fault_of(way, oracle, self.network, self.framing)):
+                if way is not PooledSteps:
+                    logger.info("%s runs in the slower way %s", architecture, way.__name__)
                 return way
-            logger.info("%s fails the trial of %s, so it runs more slowly", architecture, way)
         raise unsupported(name, architecture, str(fault))
 
     @cached_property
@@ -76,7 +77,7 @@ class PretrainedPredictor:
             limits = (framing.positions, framing.source_positions, self._pooled_up_to)
             room = min(filter(None, limits)) - _TRIAL_MARGIN
             trial_length = int(min(span * 1.25 + _TRIAL_MARGIN, room))
-            if fault_of(PooledSteps, self.network, framing, trial_length):
+            if fault_of(PooledSteps, plain_pass, self.network, framing, trial_length):
                 self._pooled_up_to = span
         return length <= self._pooled_up_to
 

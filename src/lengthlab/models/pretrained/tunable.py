@@ -72,10 +72,10 @@ class Tunable(Trainable):
         sources = [self.framing.source_ids(text) for text in ("a", "a b c d")]
         target = self.framing.target_ids("a")
         alone = Sequences.of(sources[:1]), Sequences.of([target])
-        padded = Sequences.of(sources), Sequences.of([target, target * 3])
+        padded = Sequences.of(sources), Sequences.of([target * 2, target * 3])
         logits = self._logits(*alone)
         if not are_alike(self._logits(*padded)[:1, : len(target) + 1], logits, torch.float32):
-            return "its output changes with padding"
+            return "its output changes with padding or with later tokens"
         try:
             from_states = F.linear(*self.predict(*alone))
         except (AttributeError, IndexError, RuntimeError):
