@@ -24,7 +24,7 @@ from lengthlab.models.pretrained.tunable import Tunable
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
 SOURCE = "a b c new d"
-LORA = {"r": 2, "target_modules": ["q_proj", "v_proj"]}
+LORA = {"r": 2, "target_modules": ["q_proj", "v_proj", "v"]}
 
 
 def save_adapter(base, folder, config, added_tokens=()):
@@ -67,7 +67,10 @@ def adapter(base, tmp_path):
     return tmp_path / "adapter"
 
 
-@pytest.mark.parametrize(("kind", "is_tied"), [("llama", False), ("llama", True), ("bart", True)])
+@pytest.mark.parametrize(
+    ("kind", "is_tied"),
+    [("llama", False), ("llama", True), ("bart", True), ("t5", True), ("t5", False)],
+)
 @pytest.mark.parametrize(
     ("changes", "added_tokens"),
     [
@@ -76,7 +79,7 @@ def adapter(base, tmp_path):
         ({"target_modules": ["q_proj", "lm_head"]}, []),
         ({"modules_to_save": ["lm_head"]}, []),
         ({"modules_to_save": ["embed_tokens", "lm_head"]}, ["new"]),
-        ({"target_modules": ["embed_tokens"]}, ["new"]),
+        ({"trainable_token_indices": [30]}, ["new"]),
         ({}, ["new"]),
     ],
 )
@@ -136,6 +139,13 @@ def test_an_adapters_missing_weights_are_never_made_up(adapter):
     path.unlink()
     with pytest.raises(LengthlabError, match=r"but no adapter_model\.safetensors"):
         first_step(adapter)
+
+
+def test_added_tokens_without_output_embeddings_are_refused(base, tmp_path):
+    config = peft.LoraConfig(target_modules=["embed_tokens"])
+    save_adapter(base, tmp_path / "adapter", config, ["new"])
+    with pytest.raises(LengthlabError, match="it adds tokens, but lacks"):
+        first_step(tmp_path / "adapter")
 
 
 def test_a_learned_prompt_is_refused(base, tmp_path):

@@ -13,7 +13,7 @@ from lengthlab import LengthlabError
 from lengthlab.models.pretrained import hub as hub_module
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import revision_in_use
-from lengthlab.storage import RECORD_FILE, read_json, read_record, write_json
+from lengthlab.storage import RECORD_FILE, read_record, write_json
 from lengthlab.store.artifact import Job
 from lengthlab.store.digests import fingerprint_of
 
@@ -92,7 +92,7 @@ def test_an_adapters_base_on_the_hub_is_copied_and_pinned(plan_for, hub, base, t
     hub.publish(base)
     shutil.rmtree(fetched.folder)
     assert fetch(plan_for(adapter, **recipe)).origin() == origin
-    assert read_json(fetched.folder / "config.json")["rms_norm_eps"] != 0.5
+    assert (fetched.folder / "config.json").read_text() != (base / "config.json").read_text()
     late = fetch(plan_for(adapter, "late", **recipe))
     assert [fetched.is_the_same_in(other.root) for other in (early, late)] == [True, False]
 
@@ -102,7 +102,7 @@ def test_an_adapter_on_the_hub_reads_no_folder_and_names_a_missing_base(
 ):
     hub.publish(save_adapter(tmp_path / "one", base), "lab/one")
     hub.publish(save_adapter(tmp_path / "two", "lab/gone"), "lab/two")
-    with pytest.raises(LengthlabError, match="lab/one names the base model .* not here"):
+    with pytest.raises(LengthlabError, match=r"lab/one names the base model .* not here"):
         fetch(plan_for("lab/one"))
     with pytest.raises(LengthlabError, match="lab/two needs its base model, lab/gone: no such"):
         fetch(plan_for("lab/two"))

@@ -74,7 +74,6 @@ class Oracle:
             attention_mask=torch.ones_like(ids),
             logits_processor=[force],
             max_new_tokens=len(tokens) + 1,
-            eos_token_id=None,
         )
         return torch.stack(seen)
 

@@ -58,6 +58,8 @@ def save_architecture(folder, config):
     torch.manual_seed(0)
     kind = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
     network = kind.from_config(config)
+    if not getattr(config, "scale_decoder_outputs", True):  # Like Flan-T5's, it is not tied.
+        network.lm_head.weight = torch.nn.Parameter(network.lm_head.weight.clone())
     for weight in network.parameters():
         if weight.dim() > 1 and weight.requires_grad:
             weight.data.normal_(0, 0.3)
@@ -74,6 +76,9 @@ def small_config(kind, **changes):
         shape = _bart_shape(ids["vocab_size"], {"decoder_start_token_id": 3})
         if kind == "led":
             del shape["max_position_embeddings"]
+    elif kind == "t5":
+        shape = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 2, "num_heads": 2}
+        shape |= {"decoder_start_token_id": 3}
     else:
         shape = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
         shape |= {"num_attention_heads": 4, "num_key_value_heads": 2, "tie_word_embeddings": False}

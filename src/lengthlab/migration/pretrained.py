@@ -1,9 +1,8 @@
 """Which pretrained models release 70a08d9 is known to have decoded rightly."""
 
+import json
 from pathlib import Path
 from typing import Any
-
-from lengthlab.storage import read_json
 
 # The fast step equals Transformers' own for these, past a sliding window too.
 _RIGHT_TYPES = {
@@ -26,7 +25,7 @@ def was_decoded_rightly(folder: Path) -> bool:
     if (folder / "adapter_config.json").exists():
         return False
     files = (folder / name for name in ("config.json", "generation_config.json"))
-    configs = [read_json(file) for file in files if file.is_file()]
+    configs = [json.loads(file.read_bytes()) for file in files if file.is_file()]
     return configs[0].get("model_type") in _RIGHT_TYPES and not any(map(_was_misread, configs))
 
 

@@ -1,5 +1,6 @@
 """Merging an adapter, such as LoRA's, into its base model. Only this file imports peft."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,15 @@ from lengthlab.errors import LengthlabError, in_one_line
 from lengthlab.models.pretrained.inputs import are_alike
 
 _TEXT_TASKS = (None, "CAUSAL_LM", "SEQ_2_SEQ_LM")
+_WRAPPERS = ("", ".base_layer", ".token_adapter.base_layer")  # of a layer, in its stored name
+_SECOND_NAME = re.compile(r"\.(modules_to_save|original_module|token_adapter)\.")
 
 
 @torch.no_grad()
 def merged(network: Any, folder: Path) -> Any:
     """The network with this folder's adapter in its weights, as a plain Transformers model."""
     try:
+        was_tied = _is_tied(network)
         # What peft only warns of, such as missing weights, is checked here.
         with warnings.catch_warnings(action="ignore"):
             adapted = _adapted(network, folder)
@@ -30,10 +34,8 @@ def merged(network: Any, folder: Path) -> Any:
         raise _refusal(folder, f"peft says {type(error).__name__}: {in_one_line(error)}") from error
     if not are_alike(_trial_logits(network), expected, network.dtype):
         raise _refusal(folder, "the merged weights give other output")
-    if network.get_output_embeddings().weight is not network.get_input_embeddings().weight:
-        # Or a tuned copy would be saved without its output layer.
-        for config in (network.config, network.config.get_text_config()):
-            config.tie_word_embeddings = False
+    if was_tied and not _is_tied(network):
+        _store_untied(network)
     return network
 
 
@@ -47,27 +49,31 @@ def _adapted(network: Any, folder: Path) -> Any:
         raise _refusal(folder, f"it is for the task {config.task_type}, and not for writing text")
     if config.is_prompt_learning:
         raise _refusal(folder, "it is a learned prompt, and not a change to the weights")
-    _make_room_for_added_tokens(network, peft.load_peft_weights(str(folder), device="cpu"))
+    _make_room_for_added_tokens(network, folder)
     adapted = peft.PeftModel.from_pretrained(network, folder, torch_device="cpu")
     # Only this call reports the weights that found no place.
     report = adapted.load_adapter(folder, adapted.active_adapter, torch_device="cpu")
-    if unmatched := [*report.missing_keys, *report.unexpected_keys]:
+    # peft stores whole layers and tied tokens under several names, and reads only one.
+    unused = [name for name in report.unexpected_keys if not _SECOND_NAME.search(name)]
+    if unmatched := [*report.missing_keys, *unused]:
         raise _refusal(folder, f"{len(unmatched)} weights do not match, such as {unmatched[0]}")
     return adapted.eval()
 
 
-def _make_room_for_added_tokens(network: Any, weights: dict[str, Tensor]) -> None:
+def _make_room_for_added_tokens(network: Any, folder: Path) -> None:
     """An adapter that was trained with more tokens holds whole tables of the new size."""
-    tables = (network.get_input_embeddings(), network.get_output_embeddings())
-    endings = tuple(
-        f".{name}{inner}.weight"
-        for name, module in network.named_modules()
-        if module in tables
-        for inner in ("", ".base_layer", ".token_adapter.base_layer")
-    )
-    sizes = {len(weight) for name, weight in weights.items() if name.endswith(endings)}
-    if sizes - {len(table.weight) for table in tables}:
-        network.resize_token_embeddings(max(sizes), mean_resizing=False)
+    weights = peft.load_peft_weights(str(folder), device="cpu")
+    tables = {network.get_input_embeddings().weight, network.get_output_embeddings().weight}
+    sizes = {}  # of each table that the adapter holds
+    for name, table in network.named_parameters(remove_duplicate=False):
+        for wrapper in _WRAPPERS:
+            stored = f"base_model.model.{name.removesuffix('.weight')}{wrapper}.weight"
+            if table in tables and stored in weights:
+                sizes[table] = len(weights[stored])
+    if any(size != len(table) for table, size in sizes.items()):
+        if len(sizes) < len(tables):  # The other's new rows would be random.
+            raise _refusal(folder, "it adds tokens, but lacks their input or output embeddings")
+        network.resize_token_embeddings(max(sizes.values()), mean_resizing=False)
 
 
 def _untie_where_adapted(network: Any) -> None:
@@ -77,6 +83,22 @@ def _untie_where_adapted(network: Any) -> None:
         layer = getattr(module, "base_layer", None)
         if any(getattr(layer, "weight", None) is weight for weight in shared):
             layer.weight = nn.Parameter(layer.weight.clone())  # type: ignore[union-attr]
+
+
+def _is_tied(network: Any) -> bool:
+    return network.get_output_embeddings().weight is network.get_input_embeddings().weight
+
+
+def _store_untied(network: Any) -> None:
+    """Once the output layer is its own, a saved model must hold each embedding table in full."""
+    for config in (network.config, network.config.get_text_config()):
+        config.tie_word_embeddings = False
+    seen = set()
+    for table in network.modules():
+        if isinstance(table, nn.Embedding):
+            if table.weight in seen:
+                table.weight = nn.Parameter(table.weight.clone())
+            seen.add(table.weight)
 
 
 def _trial_logits(network: Any) -> Tensor:

@@ -120,7 +120,10 @@ def base_of(adapter: Path, hub_name: str | None = None) -> Base:
     if not (name and isinstance(name, str)):
         raise LengthlabError(f"{what} names no base model; give its base_model_name_or_path")
     if not hub_name:
-        for start in (Path(), adapter.resolve().parent, adapter):
+        # A relative path starts where the adapter was trained, which is mostly above it. A bare
+        # name is sought only nearby, as some other folder could have it too.
+        above = adapter.resolve().parents
+        for start in (Path(), adapter, *(above if "/" in name else above[:1])):
             folder = start / Path(name).expanduser()
             if (folder / "config.json").is_file():
                 return Base(name, None, folder)

@@ -132,7 +132,9 @@ class Framing:
     def forced_positions(self) -> dict[int, int]:
         """The token that the generation config forces at a position, counted with the lead."""
         listed = getattr(self.generation, "forced_decoder_ids", None) or []
-        pairs = [(1, self.generation.forced_bos_token_id), *listed]
+        # The target language's tag takes the place of the one that the model came with.
+        first = None if self.is_multilingual else self.generation.forced_bos_token_id
+        pairs = [(1, first), *listed]
         return {position: token for position, token in pairs if position and token is not None}
 
     @cached_property

@@ -42,7 +42,7 @@ def load_config(folder: Path, trust_code: bool, name: str | None = None) -> Any:
     """The config of a model that writes text. `name` is what messages call the model."""
     name = name or str(folder)
     stored = _stored_config(folder, name)
-    kind, classes = stored.get("model_type"), stored.get("architectures") or []
+    kind, classes = str(stored.get("model_type")), stored.get("architectures") or []
     has_own_code = "auto_map" in stored
     if kind in configuration_auto.CONFIG_MAPPING_NAMES:
         if not (_writes_text(stored, classes) or (has_own_code and trust_code)):
@@ -97,15 +97,18 @@ def load_tokeniser(folder: Path, trust_code: bool) -> Any:
 
 def load_generation_config(folder: Path) -> Any:
     """The generation config that `generate` would use."""
+    path = folder / "generation_config.json"
     try:
-        if (folder / "generation_config.json").exists():
-            return transformers.GenerationConfig.from_pretrained(folder, local_files_only=True)
-        # Older models keep these settings in config.json, where a loaded config no longer has them.
-        stored = _stored_config(folder, folder)
-        generation = transformers.GenerationConfig.from_model_config(dict(stored))
+        if path.exists():
+            stored = json.loads(path.read_text(encoding="utf-8"))
+            generation = transformers.GenerationConfig.from_dict(dict(stored))
+        else:  # Older models keep these settings in config.json, and a loaded config drops them.
+            stored = _stored_config(folder, folder)
+            generation = transformers.GenerationConfig.from_model_config(dict(stored))
     except (OSError, TypeError, ValueError) as error:
         message = f"the generation config in {folder} does not load: {in_one_line(error)}"
         raise LengthlabError(message) from None
+    # Transformers now keeps this key only for speech.
     generation.forced_decoder_ids = stored.get("forced_decoder_ids")  # type: ignore[attr-defined]
     return generation
 

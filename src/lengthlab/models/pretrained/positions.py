@@ -16,7 +16,7 @@ _KEYS = {
     "encoder": ("max_encoder_position_embeddings", "max_source_positions", *_SHARED_KEYS),
     "decoder": ("max_decoder_position_embeddings", "max_target_positions", *_SHARED_KEYS),
 }
-_SPAN_KEY = re.compile(r"(window(_size|_len)?|chunk_size|original_max_position_embeddings)$")
+_SPAN_KEY = re.compile(r"(window(_size|_len)?|chunk_size)$")
 
 
 def side_config(config: Any, side: Side) -> Any:
@@ -82,8 +82,7 @@ def attention_spans(config: Any) -> list[int]:
     spans = {
         value
         for part in _text_parts(config)
-        for settings in (part.to_dict(), *_rotations(part))
-        for key, value in settings.items()
+        for key, value in part.to_dict().items()
         if _SPAN_KEY.search(key) and type(value) is int and value > 0
     }
     return sorted(spans)

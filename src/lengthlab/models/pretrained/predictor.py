@@ -73,12 +73,13 @@ class PretrainedPredictor:
         """
         framing = self.framing
         while self._untried_spans and self._untried_spans[0] < length <= self._pooled_up_to:
-            span = self._untried_spans.pop(0)
+            span = self._untried_spans[0]
             limits = (framing.positions, framing.source_positions, self._pooled_up_to)
             room = min(filter(None, limits)) - _TRIAL_MARGIN
             trial_length = int(min(span * 1.25 + _TRIAL_MARGIN, room))
             if fault_of(PooledSteps, plain_pass, self.network, framing, trial_length):
                 self._pooled_up_to = span
+            del self._untried_spans[0]  # Not before, as a trial may run out of memory.
         return length <= self._pooled_up_to
 
     def start(self, sources: Sequences) -> "PretrainedPrefixes":

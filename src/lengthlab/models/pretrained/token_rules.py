@@ -36,6 +36,7 @@ class TokenRules:
         single = [phrase[0] for phrase in phrases if len(phrase) == 1]
         self.banned = known([*single, *(generation.suppress_tokens or [])])
         self.banned_first = known(generation.begin_suppress_tokens)
+        self.forced_positions = self.banned.new_tensor(list(framing.forced_positions))
         longer = [phrase for phrase in phrases if len(phrase) > 1]
         self.phrase_ban = NoBadWordsLogitsProcessor(longer) if longer else None
         self.longest_phrase = max(map(len, longer), default=0)
@@ -53,11 +54,16 @@ class TokenRules:
         """
         place = written.size(1)
         if self.phrase_ban:
-            logits = self.phrase_ban(torch.cat([tails, written], 1), logits)  # type: ignore[arg-type]
+            logits = self.phrase_ban(torch.cat([tails, written], 1), logits)
         if len(self.banned):
             logits.index_fill_(1, self.banned, -math.inf)
-        if len(self.banned_first) and place == len(self.framing.forced_words):
-            logits.index_fill_(1, self.banned_first, -math.inf)
+        if len(self.banned_first) and place <= len(self.forced_positions):
+            # An output begins at its first token that is not forced.
+            earlier = lengths[:, None] + torch.arange(place, device=self.device)  # [rows, place]
+            begins = torch.isin(earlier, self.forced_positions).all(1, keepdim=True)
+            logits[:, self.banned_first] = logits[:, self.banned_first].masked_fill(
+                begins, -math.inf
+            )
         for position, token in self.framing.forced_positions.items():
             if position > place:  # No lead is empty.
                 is_due = lengths + place == position  # [rows]

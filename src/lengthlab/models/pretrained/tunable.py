@@ -70,7 +70,7 @@ class Tunable(Trainable):
         if getattr(self.network, "is_quantized", False):
             return "it is quantised"
         sources = [self.framing.source_ids(text) for text in ("a", "a b c d")]
-        target = self.framing.target_ids("a")
+        target = self.framing.target_ids("b c")
         alone = Sequences.of(sources[:1]), Sequences.of([target])
         padded = Sequences.of(sources), Sequences.of([target * 2, target * 3])
         logits = self._logits(*alone)
