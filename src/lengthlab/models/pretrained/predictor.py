@@ -67,10 +67,12 @@ class PretrainedPredictor:
         return self._first_right(_SLOWER_WAYS)
 
     def can_pool(self, length: int) -> bool:
-        """Whether the pool is right for texts of this length.
+        """Whether a padded batch over the pool is right for texts of up to this length.
 
         A short trial shows nothing of a long window, so each is tried when a text first passes it.
         """
+        if self.way is not PooledSteps:
+            return False
         framing = self.framing
         while self._untried_spans and self._untried_spans[0] < length <= self._pooled_up_to:
             span = self._untried_spans[0]
