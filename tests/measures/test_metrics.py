@@ -86,7 +86,10 @@ def test_repetition_equals_counting_with_sets(seed):
 
 def test_outputs_with_no_ngram_have_no_score_rather_than_zero():
     scores = MEASURES.scores(statistics_of(["", ""], ["a", "b"]))
-    assert scores == {**dict.fromkeys(QUALITY, 0), "length_ratio": 0, "length": 0, "empty": 1}
+    assert scores == {
+        **dict.fromkeys((*QUALITY, "length_ratio", "length", "looping"), 0),
+        "empty": 1,
+    }
 
 
 def test_sample_measures_by_hand():
@@ -115,6 +118,7 @@ def test_sample_measures_by_hand():
             "capped_lacking_room": 1,
             "capped_loops": 0,
             "length_ratio_ended": 1.5,
+            "looping": 0,
         }
     )
     assert statistics.keys() - measured(Sample(count=4, top_k=2))[0].keys() == {"entropy"}

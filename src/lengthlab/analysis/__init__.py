@@ -11,16 +11,18 @@ from lengthlab.analysis.measuring import (
     MEASURES,
     Resampled,
     TestSet,
+    listed_lines,
     summary,
     tokeniser_for,
-    worst_cases,
 )
 from lengthlab.config import tokenisation as bleu
 from lengthlab.config.tokenisation import doubt_about, language_code
 from lengthlab.corpus.letters import is_unspaced_script, lacks_spaces
 from lengthlab.corpus.lines import STANDARD_INPUT
+from lengthlab.corpus.reasoning import split_reasoning
 from lengthlab.errors import LengthlabError
 from lengthlab.measures.interface import select
+from lengthlab.measures.looping import loop_growth
 from lengthlab.measures.quality import signatures
 
 EDGES = (10, 20, 30, 40, 50)
@@ -68,14 +70,19 @@ def analyze(
     results: dict[str, dict[str, Any]] = {}
     first: dict[str, Resampled] = {}  # the first system's, for each slice
     for system in systems:
-        lines = reader.outputs(system)
-        statistics, of_lines = test.of_outputs(lines, samples)
+        lines = list(map(split_reasoning, reader.outputs(system)))
+        measured = test.of_outputs(lines, samples)
         summaries = {}
         for name, rows in slices.items():
-            summaries[name], resampled = summary(select(statistics, rows), first.get(name))
+            summaries[name], resampled = summary(select(measured.statistics, rows), first.get(name))
             first.setdefault(name, resampled)
-        worst = worst_cases(test, lines, of_lines, of_references)
-        results[system.name] = {**summaries.pop("all"), "buckets": summaries, "worst": worst}
+        growth = loop_growth(measured.statistics).items()
+        results[system.name] = {
+            **summaries.pop("all"),
+            "buckets": summaries,
+            **listed_lines(test, lines, measured),
+            "loop_growth": [{"length": length, "looping": share} for length, share in growth],
+        }
 
     ratio_to = None
     if references:

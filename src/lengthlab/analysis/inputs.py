@@ -10,6 +10,7 @@ from math import ceil
 from typing import Any
 
 from lengthlab.corpus.lines import STANDARD_INPUT, Line, file_lines, normalise
+from lengthlab.corpus.reasoning import split_reasoning
 from lengthlab.corpus.suspects import inspect
 from lengthlab.errors import LengthlabError
 
@@ -139,14 +140,14 @@ class Reader:
         if not self.count:
             raise LengthlabError(f"{self._counted_in} holds no text")
 
-        self.references = [self._aligned(text, lines) for text, lines in reference_lines]
+        self.references = [_answers(self._aligned(text, lines)) for text, lines in reference_lines]
         self.sources = self._aligned(*source_lines[0]) if sources else None
         self.source_name = sources[0].name if sources else None
         # The name and the lines of some text in the output's language.
         if references:
             self.target_sample = references[0].name, self.references[0]
         else:
-            self.target_sample = first.name, self._first_lines
+            self.target_sample = first.name, _answers(self._first_lines[:_LINES_TO_INSPECT])
         self._references_are_lists = len(references) > 1 and references[0].is_a_list
         if self._references_are_lists and len(references) == self.count and not as_is:
             self.warnings.append(
@@ -174,7 +175,11 @@ class Reader:
             elif line.text.strip():
                 raise line.fault(f"over the limit of {limit:,} lines")
         if not self.as_is:
-            warnings = inspect(lines[:_LINES_TO_INSPECT], "pass --as-is (as_is=True)")
+            answers = [
+                line._replace(text=split_reasoning(line.text).answer)
+                for line in lines[:_LINES_TO_INSPECT]
+            ]
+            warnings = inspect(answers, "pass --as-is (as_is=True)")
             not_nfc = [line for line in lines if not unicodedata.is_normalized("NFC", line.text)]
             if not_nfc:
                 warnings.append(
@@ -202,6 +207,10 @@ class Reader:
             f"unequal line counts: {text.name} has {len(lines)} lines "
             f"and {self._counted_in} has {self.count}{advice}"
         )
+
+
+def _answers(lines: list[str]) -> list[str]:
+    return [split_reasoning(line).answer for line in lines]
 
 
 def _count_sentences(text: Input, lines: list[str]) -> int:

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from sys import intern
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.corpus.reasoning import Reasoned
 from lengthlab.corpus.sequences import numbered, within
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.measures.interface import Outputs, Sentence, Statistics, size
+from lengthlab.measures.looping import Loop
 from lengthlab.measures.metrics import Measures
-from lengthlab.measures.repetition import unique_shares
 from lengthlab.results.intervals import LEAST_INPUTS, interval, p_value, resampling_blocks
 
 MEASURES = Measures()
@@ -20,11 +21,18 @@ _CHUNK_LINES = 1_000  # sacreBLEU keeps some 40 KB of n-grams for each reference
 _WORST_CASES = 10
 # Cut short: at most this share of the words wanted. Too long is the same the other way round.
 _SHORT_RATIO = 0.6
-# Looping: this much more of its bigrams are repeats than of the reference's.
-_LOOP_MARGIN = 0.2
 
 # For each metric, its estimate and then its resampled values.
 Resampled = dict[str, np.ndarray]
+
+
+class Measured(NamedTuple):
+    """One system's outputs, measured. Its lines are numbered from 0."""
+
+    statistics: Statistics  # of each sentence
+    lengths: np.ndarray  # of each line's answer
+    loops: dict[int, Loop]
+    reasoning_loops: dict[int, Loop]
 
 
 def tokeniser_for(language: str) -> Tokeniser:
@@ -80,35 +88,37 @@ class TestSet:
 
     def of_references(self) -> Statistics:
         """The references' own length and repetition: the mean over those that are not blank."""
-        groups = [[text for text, _ in row.references if text] or [""] for row in self.sentences]
-        statistics, _ = self._measure(groups, of_references=True)
-        return statistics
+        groups = [
+            [Reasoned("", text) for text, _ in row.references if text] or [Reasoned("", "")]
+            for row in self.sentences
+        ]
+        chunks = self._in_chunks(groups)
+        return _stacked([MEASURES.statistics(chunk, of_references=True) for chunk in chunks])
 
-    def of_outputs(self, lines: list[str], samples: int) -> tuple[Statistics, Statistics]:
-        """The statistics of each sentence, and the length and repetition of each line."""
+    def of_outputs(self, lines: list[Reasoned], samples: int) -> Measured:
+        """The statistics of each sentence, and the length and the loops of each line."""
         groups = [lines[start : start + samples] for start in range(0, len(lines), samples)]
-        statistics, of_lines = self._measure(groups, of_references=False)
-        if samples > 1:
-            statistics["distinct"] = np.array([len(set(group)) for group in groups], float)
-        return statistics, of_lines
-
-    def _measure(
-        self, groups: list[list[str]], of_references: bool
-    ) -> tuple[Statistics, Statistics]:
-        """The statistics of each sentence's group of texts, and those of each text."""
-        parts, of_lines = [], []
+        parts = []
+        loops: dict[int, Loop] = {}
+        reasoning_loops: dict[int, Loop] = {}
+        lengths: list[int] = []
         for outputs in self._in_chunks(groups):
-            parts.append(MEASURES.statistics(outputs, of_references))
-            bigrams = unique_shares(outputs.word_ids)[:, 1]
-            repeated = np.nan_to_num(1 - bigrams)
-            of_lines.append({"length": outputs.word_ids.lengths, "repeated": repeated})
-        return _stacked(parts), _stacked(of_lines)
+            parts.append(MEASURES.statistics(outputs))
+            first = len(lengths)
+            loops |= {first + row: loop for row, loop in outputs.loops.items()}
+            reasoning_loops |= {first + row: loop for row, loop in outputs.reasoning_loops.items()}
+            lengths += outputs.word_ids.lengths.tolist()
+        statistics = _stacked(parts)
+        if samples > 1:
+            distinct = [len({line.answer for line in group}) for group in groups]
+            statistics["distinct"] = np.array(distinct, float)
+        return Measured(statistics, np.array(lengths), loops, reasoning_loops)
 
-    def _in_chunks(self, groups: list[list[str]]) -> Iterator[Outputs]:
+    def _in_chunks(self, groups: list[list[Reasoned]]) -> Iterator[Outputs]:
         step = max(1, _CHUNK_LINES // max(map(len, groups)))
         for start in range(0, len(groups), step):
             chunk = groups[start : start + step]
-            texts = [text for group in chunk for text in group]
+            reasonings, texts = zip(*(line for group in chunk for line in group), strict=True)
             words = list(map(self.words, texts))
             yield Outputs(
                 sentences=self.sentences[start : start + step],
@@ -119,6 +129,8 @@ class TestSet:
                 first_rows=np.cumsum([0, *map(len, chunk[:-1])]),
                 draws=np.ones(len(texts)),
                 bleu_tokeniser=self.bleu_tokeniser,
+                words_in=self.words,
+                reasoning=reasonings.__getitem__,
             )
 
 
@@ -154,37 +166,47 @@ def summary(statistics: Statistics, first: Resampled | None) -> tuple[dict[str, 
     return result, resampled
 
 
-def worst_cases(
-    test: TestSet, lines: list[str], of_lines: Statistics, of_references: Statistics | None
-) -> dict[str, list[dict[str, Any]]]:
-    """For each kind of failure, the worst lines first."""
+def listed_lines(test: TestSet, lines: list[Reasoned], measured: Measured) -> dict[str, Any]:
+    """Every loop; and for each kind of failure, the worst lines first."""
     samples = len(lines) // len(test.sentences)
-    length, wanted = of_lines["length"], test.wanted_lengths.repeat(samples)
-    repeated = of_lines["repeated"]  # the share of a line's bigrams, beyond its reference's
-    if of_references:
-        in_reference = of_references["has_ngram"][:, 1] - of_references["unique"][:, 1]
-        repeated = repeated - in_reference.repeat(samples)
+    length, wanted = measured.lengths, test.wanted_lengths.repeat(samples)
+    looped, reasoning_looped = np.zeros((2, len(lines)))  # characters
+    for sizes, loops in ((looped, measured.loops), (reasoning_looped, measured.reasoning_loops)):
+        sizes[list(loops)] = [loop.end - loop.start for loop in loops.values()]
     knows_length = bool(test.references or test.sources)
-    is_short = (length > 0) & (length <= _SHORT_RATIO * wanted)
+    # A loop inside a word adds no words, but its output was not cut short.
+    is_short = (length > 0) & (length <= _SHORT_RATIO * wanted) & (looped == 0)
     is_long = knows_length & (wanted <= _SHORT_RATIO * length)
     severities = {
         "cut_short": np.where(is_short, wanted - length, 0),
         "too_long": np.where(is_long, length - wanted, 0),
-        "looping": np.where(repeated >= _LOOP_MARGIN, repeated, 0),
+        "looping": looped,
         "empty": np.where(length == 0, wanted if knows_length else 1, 0),
     }
+    if measured.reasoning_loops:
+        severities["reasoning_looping"] = reasoning_looped
 
-    def case(row: int) -> dict[str, Any]:
-        sentence = test.sentences[row // samples]
+    def where(loop: Loop, text: str) -> dict[str, Any]:
+        return {"start": loop.start_word(text, test.words), "repeats": loop.stretch}
+
+    def case(kind: str, row: int) -> dict[str, Any]:
+        sentence, (reasoning, answer) = test.sentences[row // samples], lines[row]
         shown: dict[str, Any] = {"line": row + 1}
+        if kind == "looping":
+            shown |= where(measured.loops[row], answer)
+        if kind == "reasoning_looping":
+            shown |= {**where(measured.reasoning_loops[row], reasoning), "reasoning": reasoning}
         if test.sources:
             shown["source"] = sentence.source
         if test.references:
             shown["reference"] = sentence.reference
-        return {**shown, "output": lines[row]}
+        return {**shown, "output": answer}
 
     worst = {}
     for kind, severity in severities.items():
         rows = np.argsort(-severity, kind="stable")[:_WORST_CASES].tolist()
-        worst[kind] = [case(row) for row in rows if severity[row] > 0]
-    return worst
+        worst[kind] = [case(kind, row) for row in rows if severity[row] > 0]
+    every_loop = [
+        {"line": row + 1, **where(loop, lines[row].answer)} for row, loop in measured.loops.items()
+    ]
+    return {"worst": worst, "loops": every_loop}

@@ -9,11 +9,7 @@ import numpy as np
 
 from lengthlab.decoders.outputs import OutputChunk
 from lengthlab.measures.interface import Metric, Outputs, Statistics, divided
-from lengthlab.measures.repetition import unique_shares
 from lengthlab.models.interface import Codec
-
-# An output loops if under this share of its 4-grams of tokens are distinct.
-_LOOP_ORDER, _LOOP_SHARE = 4, 0.5
 
 
 def cap_statistics(chunk: OutputChunk, outputs: Outputs, codec: Codec) -> Statistics:
@@ -23,8 +19,10 @@ def cap_statistics(chunk: OutputChunk, outputs: Outputs, codec: Codec) -> Statis
     if len(rows):
         references = codec.encode_targets([sentence.reference for sentence in outputs.sentences])
         lacks_room[rows] = references.lengths[outputs.sentence_of_row[rows]] >= chunk.length[rows]
-        unique = unique_shares(chunk.sequences.take(rows))[:, _LOOP_ORDER - 1]
-        loops[rows] = (unique < _LOOP_SHARE) & ~lacks_room[rows]
+        # More room would not help a model that is stuck before its answer.
+        lacks_room[list(outputs.reasoning_loops)] = False
+        loops[[*outputs.loops, *outputs.reasoning_loops]] = True
+        loops &= chunk.capped.astype(bool) & ~lacks_room
     ended = np.logical_not(chunk.capped)
     wanted = np.array([sentence.wanted_length for sentence in outputs.sentences])
     of_rows = {

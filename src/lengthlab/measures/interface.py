@@ -3,7 +3,7 @@
 Slices, routed systems and the bootstrap therefore need no text.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 
 from lengthlab.corpus.sequences import Sequences, numbered
 from lengthlab.decoders.outputs import mean_over_draws
+from lengthlab.measures.repeats import Loop, find_loop, may_loop
 from lengthlab.plugins.components import Component
 
 # Each array has one row for each sentence.
@@ -78,6 +79,9 @@ class Outputs:
     draws: np.ndarray  # [rows]: how often each was sampled
     bleu_tokeniser: str | None = None  # None is the language's
     normalised: Callable[[str], str] = str  # gives text the punctuation of the references
+    words_in: Callable[[str], list[str]] = str.split  # cuts any text as the outputs are cut
+    # A row's reasoning, which is no part of its text and words. None if there can be none.
+    reasoning: Callable[[int], str] | None = None
 
     @classmethod
     def one_each(
@@ -106,6 +110,16 @@ class Outputs:
         """Each sentence's first output."""
         return list(map(self.text, self.first_rows.tolist()))
 
+    @cached_property
+    def loops(self) -> dict[int, Loop]:
+        """The loop of each row that has one. Detokenising is slow, so most rows are spared it."""
+        return _loops(self.text, may_loop(self.word_ids, self.words).tolist())
+
+    @cached_property
+    def reasoning_loops(self) -> dict[int, Loop]:
+        """The loop of each row that has one in its reasoning."""
+        return _loops(self.reasoning, range(len(self.draws))) if self.reasoning else {}
+
     def mean_over_draws(self, values: np.ndarray) -> np.ndarray:
         """Each sentence's mean of a value that is given for each row."""
         return mean_over_draws(values, self.first_rows, self.draws)
@@ -117,6 +131,10 @@ class Outputs:
         counts = np.add.reduceat(defined * draws, self.first_rows)
         sums = np.add.reduceat(np.where(defined, values, 0) * draws, self.first_rows)
         return sums / np.maximum(counts, 1), (counts > 0).astype(float)
+
+
+def _loops(text: Callable[[int], str], rows: Iterable[int]) -> dict[int, Loop]:
+    return {row: loop for row in rows if (loop := find_loop(text(row)))}
 
 
 class Metric(NamedTuple):

@@ -25,12 +25,13 @@ from lengthlab.models.interface import Codec
 from lengthlab.plugins.components import Component
 from lengthlab.plugins.seeding import Generators, restoring_global_generators
 
-# The built-in metrics, in the order of tables. The later ones are statistics of decoders.
+# The built-in metrics, in the order of tables. Some are statistics of decoders.
 METRICS = (
     *("bleu", "bleu_raw", "bleu_tokenised", "chrf", "length_ratio"),
     *(f"unique_{n}" for n in ORDERS),
     *("accuracy", "length", "empty", "capped", "entropy", "mass", "distinct", "log_prob"),
     *("proven", "search_errors", "length_ratio_searched", "kl", *CAP_METRICS),
+    *("looping", "loop_start", "reasoning_length", "reasoning_looping"),
 )
 # The tables give each metric a column beside these, and its interval two more.
 _COLUMNS = re.compile(
@@ -173,6 +174,8 @@ def decode_statistics(
     normalised: Callable[[str], str] = str,
 ) -> tuple[Statistics, list[str]]:
     """The decoder's and the measures' statistics, and each sentence's first output, in order."""
+    # Our own models never reason, and may have a million outputs.
+    may_reason = getattr(type(codec), "reasoning", Codec.reasoning) is not Codec.reasoning
 
     def as_outputs(chunk: OutputChunk) -> Outputs:
         ids, first_rows = chunk.sequences, chunk.first_rows
@@ -186,6 +189,8 @@ def decode_statistics(
             draws=chunk.draws,
             bleu_tokeniser=bleu_tokeniser,
             normalised=normalised,
+            words_in=codec.words_in,
+            reasoning=cache(lambda row: codec.reasoning(ids[row])) if may_reason else None,
         )
 
     parts: list[Statistics] = []

@@ -49,6 +49,10 @@ class Codec(Protocol):
     def text(self, ids: Sequence[int]) -> str:
         """An output as detokenised text."""
 
+    def reasoning(self, ids: Sequence[int]) -> str:
+        """What an output marks as reasoning, which `text` and `words` leave out."""
+        return ""
+
     def words(self, ids: Sequence[int]) -> list[str]:
         """An output as the words that length and repetition count."""
 

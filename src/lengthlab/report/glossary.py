@@ -19,6 +19,10 @@ METRIC_TITLES = {
     "distinct": "Distinct samples",
     "empty": "Share empty",
     "capped": "Share cut off",
+    "looping": "Share looping",
+    "loop_start": "Mean start of a loop",
+    "reasoning_length": "Length of reasoning",
+    "reasoning_looping": "Share looping in reasoning",
     "proven": "Share proven",
     "search_errors": "Share of search errors",
     "kl": "KL divergence (nats)",
@@ -106,6 +110,17 @@ _TERMS = [
         "n-gram",
         r"[\dn]-grams?",
         "n words in a row. Unique n-grams is the share of an output's n-grams that are not repeats",
+    ),
+    (
+        "loop",
+        r"loop(?:s|ing)?",
+        "a stretch that an output says again and again, exactly or with small changes. It starts "
+        "where the output first repeats itself",
+    ),
+    (
+        "reasoning",
+        r"reasoning",
+        "what a model marks as its thinking. Every other measure is of the answer alone",
     ),
     ("entropy", r"entropy", "how unsure the model is: minus the mean log-probability of samples"),
     (
