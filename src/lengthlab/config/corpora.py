@@ -9,6 +9,8 @@ from lengthlab.config.base import Name, Positive, Settings, unknown
 from lengthlab.config.parts import (
     PART_FORMATS,
     AnyPart,
+    ChatsPart,
+    DocumentsPart,
     EditingPart,
     GeneratedPart,
     Part,
@@ -113,7 +115,12 @@ class Split(Settings):
 
     @property
     def has_targets(self) -> bool:
-        return not any(map(_lacks_target, self.parts))
+        return all(part.has_targets for part in self.parts)
+
+    @property
+    def has_whole_inputs(self) -> bool:
+        """Whether it holds chats or documents, which are not sentences."""
+        return any(isinstance(part, ChatsPart | DocumentsPart) for part in self.parts)
 
     @property
     def remotes(self) -> list[Remote]:
@@ -123,13 +130,9 @@ class Split(Settings):
 
     @model_validator(mode="after")
     def _targets_for_all_or_none(self) -> Self:
-        if len(set(map(_lacks_target, self.parts))) > 1:
+        if len({part.has_targets for part in self.parts}) > 1:
             raise ValueError("one part has no `target`; give every part one, or none")
         return self
-
-
-def _lacks_target(part: Part) -> bool:
-    return isinstance(part, TextPart) and part.target is None
 
 
 def _names_data(split: Any) -> bool:
@@ -241,6 +244,8 @@ class Corpus(Tokenisation):
     @field_validator("train", "dev")
     @classmethod
     def _has_both_sides(cls, split: Split | None) -> Split | None:
+        if split and split.has_whole_inputs:
+            raise ValueError("chats and documents are only for a probe's test set")
         if split and not split.has_targets:
             raise ValueError("needs the key 'target'; only a test set may do without")
         return split

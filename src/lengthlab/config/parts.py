@@ -53,8 +53,12 @@ class Part(Settings):
 
     def locations(self) -> dict[str, str | Remote]:
         """The keys that name a file or folder, with their values."""
-        keys = ("source", "target", "tsv", "csv", "jsonl", "iwslt", "czeng")
+        keys = ("source", "target", "tsv", "csv", "jsonl", "iwslt", "czeng", "chats")
         return {key: getattr(self, key) for key in keys if getattr(self, key, None) is not None}
+
+    @property
+    def has_targets(self) -> bool:
+        return True
 
 
 class OwnPart(Part):
@@ -70,6 +74,36 @@ class TextPart(OwnPart):
     source: Location
     target: Location | None = None
     sgml: bool = False
+
+    @property
+    def has_targets(self) -> bool:
+        return self.target is not None
+
+
+class ChatsPart(Part):
+    """JSON Lines with `messages`. A last message from the assistant is the reference."""
+
+    chats: Location
+    references: bool = True
+
+    @property
+    def has_targets(self) -> bool:
+        return self.references
+
+
+class DocumentsPart(Part):
+    """A folder with a source in each file, and perhaps another with their references."""
+
+    documents: str
+    references: str | None = None
+
+    def locations(self) -> dict[str, str | Remote]:
+        folders = {"documents": self.documents, "references": self.references}
+        return {key: folder for key, folder in folders.items() if folder is not None}
+
+    @property
+    def has_targets(self) -> bool:
+        return self.references is not None
 
 
 def _column(value: Any) -> Any:
@@ -256,6 +290,8 @@ PART_FORMATS: dict[str, type[Part]] = {
     "tsv": TsvPart,
     "csv": CsvPart,
     "jsonl": JsonlPart,
+    "chats": ChatsPart,
+    "documents": DocumentsPart,
     "iwslt": IwsltPart,
     "czeng": CzengPart,
     "sacrebleu": SacrebleuPart,

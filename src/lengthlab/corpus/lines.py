@@ -1,10 +1,12 @@
 """Lines of text from a user's file, with faults reported by file and line."""
 
+import json
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from xopen import xopen
 
@@ -12,6 +14,7 @@ from lengthlab.errors import LengthlabError
 
 MAX_LINE_BYTES = 1_000_000
 STANDARD_INPUT = "-"
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 class Line(NamedTuple):
@@ -108,3 +111,26 @@ def aligned(
             f"unequal line counts: {names[0]} has {source_count} lines "
             f"and {names[1]} has {target_count}, not counting blank lines at the end"
         )
+
+
+def json_object(line: Line) -> dict[str, Any]:
+    """The record on a line of JSON Lines."""
+    try:
+        record = json.loads(line.text)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise line.fault(f"not JSON Lines, which has one whole object a line ({error})") from None
+    if not isinstance(record, dict):
+        raise line.fault("not JSON Lines, which has one object in { } a line")
+    return record
+
+
+def text_field(line: Line, fields: dict[str, Any], key: str) -> Line:
+    """The text in a field of that record. A null is no text."""
+    if key not in fields:
+        raise line.fault(f"the field {key!r} is missing")
+    value = "" if fields[key] is None else fields[key]
+    if not isinstance(value, str):
+        raise line.fault(f"the field {key!r} holds {json.dumps(value):.40}, where text belongs")
+    if _HALF_A_CHARACTER.search(value):
+        raise line.fault(f"the field {key!r} holds half of a surrogate pair; remove it")
+    return line.holding(value)

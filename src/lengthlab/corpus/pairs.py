@@ -42,7 +42,7 @@ def in_joins(pairs: Iterable[TextPair], join: int) -> Iterator[TextPair]:
     """Each `join` consecutive pairs as one. The last takes what is left, so that none is lost."""
     remaining = iter(pairs)
     while group := list(islice(remaining, join)):
-        yield joined_pair(group)
+        yield joined_pair(group) if len(group) > 1 else group[0]
 
 
 def kept_pairs(path: Path, corpus: Corpus, dropped: Counter[str]) -> Iterator[TextPair]:

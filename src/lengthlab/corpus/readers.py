@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lengthlab.config import parts
 from lengthlab.config.corpora import Split
+from lengthlab.corpus.chats import Chat, read_chats, read_documents
 from lengthlab.corpus.generated import editing_pairs, generated_pairs
 from lengthlab.corpus.lines import (
     Line,
@@ -18,6 +19,7 @@ from lengthlab.corpus.lines import (
     without_trailing_blanks,
 )
 from lengthlab.corpus.markup import read_iwslt, read_sgml
+from lengthlab.corpus.reasoning import split_reasoning
 from lengthlab.corpus.suspects import ESCAPED, TOKENISED, inspect
 from lengthlab.corpus.tables import read_csv, read_jsonl, read_tsv
 from lengthlab.errors import LengthlabError
@@ -54,7 +56,10 @@ def read_split(
                     warn(number, warning)
         for first, second in pairs:
             remaining -= 1
-            yield first.holding(normalise(first.text)), second.holding(normalise(second.text))
+            if isinstance(first.text, Chat):
+                yield first, second.holding(normalise(split_reasoning(second.text).answer))
+            else:
+                yield first.holding(normalise(first.text)), second.holding(normalise(second.text))
         if isinstance(part, parts.TextPart):
             # Read on past any limit, as only their ends show that two texts are out of step.
             deque(all_pairs, maxlen=0)
@@ -91,6 +96,11 @@ def _read_part(
             return read_csv(locate(part.csv), part, (source, target))
         case parts.JsonlPart():
             return read_jsonl(locate(part.jsonl), part, (source, target))
+        case parts.ChatsPart():
+            return read_chats(locate(part.chats), part.references)
+        case parts.DocumentsPart():
+            references = locate(part.references) if part.references else None
+            return read_documents(locate(part.documents), references)
         case parts.IwsltPart():
             return read_iwslt(locate(part.iwslt), part.sets, source, target)
         case parts.CzengPart():

@@ -114,3 +114,11 @@ def _is_blank(text: str) -> bool:
 
 def _joined(parts: list[str]) -> str:
     return " ".join(part.strip() for part in parts if part.strip())
+
+
+def open_block(prompt: str) -> tuple[str, str]:
+    """The mark with which a prompt opens the model's reasoning, and the one that will close it."""
+    for opening, closing in _CLOSING.items():
+        if prompt.rstrip().lower().endswith(opening):
+            return opening, closing
+    return "", ""

@@ -1,7 +1,6 @@
 """Pairs from a table: TSV, CSV or JSON Lines. What could be read in two ways is refused."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, product
@@ -11,7 +10,15 @@ from typing import Any
 from lengthlab.config.base import unknown
 from lengthlab.config.parts import CsvPart, JsonlPart, TablePart, TsvPart
 from lengthlab.config.tokenisation import is_language, language_of, mentions_language
-from lengthlab.corpus.lines import MAX_LINE_BYTES, Line, Pair, file_lines, without_trailing_blanks
+from lengthlab.corpus.lines import (
+    MAX_LINE_BYTES,
+    Line,
+    Pair,
+    file_lines,
+    json_object,
+    text_field,
+    without_trailing_blanks,
+)
 
 Row = tuple[Line, list[str]]  # the line on which it starts, and its cells
 Languages = tuple[str, str]  # the source's and the target's
@@ -22,7 +29,7 @@ _QUOTING_ADVICE = (
     "cells are quoted as spreadsheets do it; set `quoted: true` to undo that, "
     "or `quoted: false` to keep every quotation mark"
 )
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+
 
 _SOURCE_TITLES = {"source", "src"}
 _TARGET_TITLES = {"target", "tgt", "trg", "reference", "ref", "translation"}
@@ -150,22 +157,12 @@ def read_jsonl(path: Path, part: JsonlPart, languages: Languages) -> Iterator[Pa
     for line in file_lines(path):
         if not line.text.strip():
             continue
-        fields = dict(_flattened(_json_object(line)))
+        fields = dict(_flattened(json_object(line)))
         if not keys:
             titles = list(fields)
             keys = [titles[column] for column in _chosen_columns(line, titles, part, languages)]
             _refuse_swapped(line, keys, part, languages)
-        yield _text_field(line, fields, keys[0]), _text_field(line, fields, keys[1])
-
-
-def _json_object(line: Line) -> dict[str, Any]:
-    try:
-        record = json.loads(line.text)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise line.fault(f"not JSON Lines, which has one whole object a line ({error})") from None
-    if not isinstance(record, dict):
-        raise line.fault("not JSON Lines, which has one object in { } a line")
-    return record
+        yield text_field(line, fields, keys[0]), text_field(line, fields, keys[1])
 
 
 def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -175,17 +172,6 @@ def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
-
-
-def _text_field(line: Line, fields: dict[str, Any], key: str) -> Line:
-    if key not in fields:
-        raise line.fault(f"the field {key!r} is missing")
-    value = "" if fields[key] is None else fields[key]
-    if not isinstance(value, str):
-        raise line.fault(f"the field {key!r} holds {json.dumps(value):.40}, where text belongs")
-    if _HALF_A_CHARACTER.search(value):
-        raise line.fault(f"the field {key!r} holds half of a surrogate pair; remove it")
-    return line.holding(value)
 
 
 def _chosen_columns(

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from lengthlab.config.corpora import Corpus, Split
-from lengthlab.config.parts import GeneratedPart, IwsltPart, Part, Remote, SacrebleuPart
+from lengthlab.config.parts import (
+    DocumentsPart,
+    GeneratedPart,
+    IwsltPart,
+    Part,
+    Remote,
+    SacrebleuPart,
+)
+from lengthlab.corpus.chats import Chat, document_files
 from lengthlab.corpus.lines import normalise
 from lengthlab.corpus.pairs import TextPair, read_pairs, write_pairs
 from lengthlab.corpus.tokeniser import Tokeniser
@@ -18,6 +26,7 @@ from lengthlab.store.artifact import Artifact, Job
 from lengthlab.store.digests import content_digest, files_digest
 
 logger = logging.getLogger(__name__)
+_TURNS_FILE = "turns.json"  # for each source that is a chat or a document, its messages as typed
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +142,16 @@ class Text(Prepared):
         if self.normalises_references:
             normalised = Tokeniser(corpus, corpus.target).normalised
             pairs = ((source, normalise(normalised(reference))) for source, reference in pairs)
+        if self.definition.has_whole_inputs:
+            listed = list(pairs)
+            turns = [source.turns if isinstance(source, Chat) else None for source, _ in listed]
+            write_json(job.output / _TURNS_FILE, {"turns": turns})
+            pairs = iter(listed)
         count = write_pairs(file, pairs)
         self._require_unchanged()
+        for part, warning in warnings:
+            if not self.is_as_is(part):
+                logger.warning("warning: %s", warning)
 
         origin = ", ".join(sorted(user_files)) or "its source"
         if not count:
@@ -162,8 +179,6 @@ class Text(Prepared):
 
         def warn(part: int, warning: str) -> None:
             warnings.append((part, warning))
-            if not self.is_as_is(part):
-                logger.warning("warning: %s", warning)
 
         is_tokenised, limit = corpus.tokeniser == "spaces", corpus.max_held_out_characters
         for source, target in read_split(
@@ -190,7 +205,22 @@ class Text(Prepared):
 
     def pairs(self) -> Iterator[TextPair]:
         """The pairs that its job wrote."""
-        return read_pairs(Path(self.path))
+        pairs = read_pairs(Path(self.path))
+        if not self.definition.has_whole_inputs:
+            return pairs
+        all_turns = read_json(self.folder / _TURNS_FILE)["turns"]
+        return (
+            (Chat.of(turns) if turns else source, reference)
+            for (source, reference), turns in zip(pairs, all_turns, strict=True)
+        )
+
+    def preview(self) -> list[TextPair] | None:
+        """Its pairs, even before its job has run. None if they are yet to be downloaded."""
+        if self.is_finished:
+            return list(self.pairs())
+        if all(download.is_finished for download in self.needs()):
+            return list(self._read(set(), []))
+        return None
 
     def is_as_is(self, part: int) -> bool:
         """Whether the config insists that this part holds plain sentences."""
@@ -216,6 +246,8 @@ def _digest_key(place: str, part: Part) -> str:
 
 
 def _digest(path: Path, part: Part) -> str:
+    if isinstance(part, DocumentsPart):
+        return files_digest(document_files(path))
     if not (path.is_dir() and isinstance(part, IwsltPart)):
         return content_digest(path)
     # Only the sets that it reads, so that another test year needs no training.

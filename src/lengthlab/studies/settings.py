@@ -116,7 +116,10 @@ class Study(Settings):
             for split, reason in needs.items():
                 if not getattr(corpus, split):
                     raise ValueError(f"corpora: {name} needs the key {split!r}, as {reason}")
-            has_references = all(test.has_targets for test in corpus.test_sets.values())
+            tests = corpus.test_sets.values()
+            if self.is_about_training and any(test.has_whole_inputs for test in tests):
+                raise ValueError(f"corpora: only a probe can read the chats or documents of {name}")
+            has_references = all(test.has_targets for test in tests)
             if self.is_about_training and not has_references:
                 raise ValueError(
                     f"corpora: a test set of {name} needs the key 'target'; "

@@ -1,6 +1,7 @@
 """The mapping between text and ids of a pretrained model."""
 
 import logging
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.corpus.chats import as_typed, with_text
 from lengthlab.corpus.lines import normalise
+from lengthlab.corpus.reasoning import Reasoned, open_block, split_reasoning
 from lengthlab.corpus.sequences import Sequences, numbered
 from lengthlab.corpus.views.interface import TextTools, View
 from lengthlab.corpus.vocabulary import Vocabulary
@@ -53,7 +56,11 @@ class PretrainedCodec:
         return str(self.framing.tokeniser.decode(list(ids)))
 
     def _viewed(self, texts: Sequence[str]) -> list[str]:
-        return [self.view.source_text(normalise(text), self.tools) for text in texts]
+        viewed = []
+        for text in texts:
+            shown = self.view.source_text(normalise(text), self.tools)
+            viewed.append(text if shown == text else with_text(text, shown))
+        return viewed
 
     def _cut_to_fit(self, source: str) -> list[int]:
         """The ids of a source that is cut to fit the positions, in its whole prompt."""
@@ -61,12 +68,15 @@ class PretrainedCodec:
         assert framing.positions
         # A decoder-only model keeps half for its output.
         limit = framing.positions // 2 if framing.is_decoder_only else framing.positions
-        fitting = bisect_right(
-            range(len(source)), limit, key=lambda kept: len(framing.source_ids(source[:kept]))
-        )
+        text = as_typed(source)
+
+        def ids_of(start: str) -> list[int]:
+            return framing.source_ids(with_text(source, start))
+
+        fitting = bisect_right(range(len(text)), limit, key=lambda kept: len(ids_of(text[:kept])))
         if not fitting:
             raise LengthlabError(f"the prompt alone is longer than the limit of {limit} tokens")
-        return framing.source_ids(source[: fitting - 1].rstrip())
+        return ids_of(text[: fitting - 1].rstrip())
 
     def encode_targets(self, texts: Sequence[str]) -> Sequences:
         return Sequences.of([self.framing.target_ids(normalise(text)) for text in texts])
@@ -91,6 +101,7 @@ class PretrainedCodec:
             "prompt": framing.prompt,
             "chat": framing.is_chat,
             "lacks_prompt": framing.lacks_prompt,
+            "continues_text": framing.is_decoder_only and not (framing.is_chat or framing.stop),
             "sources_cut": int(is_cut.sum()),
             "sources_over_stated_length": int((~is_cut & (lengths > framing.stated_length)).sum()),
             "sources_with_little_room": int(is_cramped.sum()),
@@ -109,30 +120,54 @@ class PretrainedCodec:
         return np.array([self.unknown_token in ids for ids in rows], dtype=bool)
 
     @cached_property
-    def _silent_tokens(self) -> set[int]:
+    def _special_tokens(self) -> set[int]:
         tokeniser = self.framing.tokeniser
         added = {index for index, token in tokeniser.added_tokens_decoder.items() if token.special}
-        return {*tokeniser.all_special_ids, *added} - {self.unknown_token}
+        return {*tokeniser.all_special_ids, *added}
 
     def text(self, ids: Sequence[int]) -> str:
-        return self._up_to_stop(self.framing.tokeniser.decode(list(ids), skip_special_tokens=True))
+        return self._read(tuple(ids), keeps_unknown=False).answer
 
-    def _up_to_stop(self, written: str) -> str:
-        stop = self.framing.stop
-        return normalise(written.partition(stop)[0] if stop else written)
+    def reasoning(self, ids: Sequence[int]) -> str:
+        return self._read(tuple(ids), keeps_unknown=False).reasoning
 
     def words(self, ids: Sequence[int]) -> list[str]:
-        if self.unknown_token not in ids:
-            return self.words_in(self.text(ids))
         # `text` leaves the unknown token out, as Transformers does, but the model did write a word.
-        kept = [token for token in ids if token not in self._silent_tokens]
-        return self.words_in(self._up_to_stop(self.framing.tokeniser.decode(kept)))
+        has_unknown = self.unknown_token in ids
+        return self.words_in(self._read(tuple(ids), keeps_unknown=has_unknown).answer)
+
+    @cached_property
+    def _read(self) -> Any:
+        return lru_cache(_REMEMBERED_TEXTS)(self._reasoned)
+
+    def _reasoned(self, ids: tuple[int, ...], keeps_unknown: bool) -> Reasoned:
+        """An output in its two parts. The marks between them may be special tokens."""
+        hidden = self._special_tokens - {self.unknown_token if keeps_unknown else None}
+        whole = self._open_block[0] + self._up_to_stop(ids)
+        parts, special = split_reasoning(whole), hidden.intersection(ids)
+        if special and parts.answer == whole:
+            parts = Reasoned("", self._up_to_stop([token for token in ids if token not in hidden]))
+        elif special:
+            marks = re.compile("|".join(re.escape(self.token(token)) for token in special))
+            parts = Reasoned(*(marks.sub(" ", part) for part in parts))
+        return Reasoned(*map(normalise, parts))
+
+    def _up_to_stop(self, ids: Sequence[int]) -> str:
+        written, stop = str(self.framing.tokeniser.decode(list(ids))), self.framing.stop
+        return written.partition(stop)[0] if stop else written
+
+    @cached_property
+    def _open_block(self) -> tuple[str, str]:
+        """The marks of the reasoning that the prompt or the chat template begins, if it does."""
+        if not self.framing.is_decoder_only:
+            return "", ""
+        return open_block(self.framing.tokeniser.decode(self.framing.source_ids("x")))
 
     def words_in(self, text: str) -> list[str]:
         return list(self._words_of(text))
 
     def rewritten(self, text: str) -> str:
-        return self.text(self.framing.target_ids(text))
+        return self.text(self.framing.target_ids(self._open_block[1] + text))
 
     @cached_property
     def _words_of(self) -> Any:
@@ -146,4 +181,4 @@ class PretrainedCodec:
 
     def joined(self, outputs: Sequence[Sequence[int]]) -> list[int]:
         # Through their text, as an output's first token may lack the space before it.
-        return self.encode_targets([" ".join(map(self.text, outputs))])[0]
+        return self.encode_targets([self._open_block[1] + " ".join(map(self.text, outputs))])[0]

@@ -7,6 +7,7 @@ from typing import Any
 
 from lengthlab.config.recipes import SOURCE_SLOT, Prompting
 from lengthlab.config.tokenisation import language_of
+from lengthlab.corpus.chats import prompted
 from lengthlab.errors import LengthlabError
 
 # Some chat templates write today's date into the prompt, so that no two days would agree.
@@ -59,9 +60,10 @@ class Framing:
 
     def source_ids(self, source: str) -> list[int]:
         """All that the model reads before it writes: the source, in its prompt."""
-        text = self.prompt.replace(SOURCE_SLOT, source)
+        turns = prompted(source, self.prompt, self.is_chat)
+        text = turns[-1]["content"]
         if self.is_chat:
-            text = self._chat([{"role": "user", "content": text}], add_generation_prompt=True)
+            text = self._chat(turns, add_generation_prompt=True)
         ids = self.tokeniser(text, add_special_tokens=not self.is_chat, verbose=False)["input_ids"]
         # A model needs one token to start from.
         return ids or [self._first_of("bos_token_id", "eos_token_id")]
