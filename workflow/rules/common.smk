@@ -7,6 +7,7 @@ from lengthlab.pipeline import slurm
 from lengthlab.pipeline import snakemake_internals as internals
 from lengthlab.pipeline.estimate import describe
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
+from lengthlab.pipeline.warm import JOB_VARIABLES
 
 
 # It uses no onstart, onsuccess or onerror, so those are free for the user's own Snakefile.
@@ -40,11 +41,8 @@ GPU = int(PLAN.config.device != "cpu" and RUN.gpus != 0)
 ENVIRONMENT = "../../envs/environment.yaml"
 # Lets a job in the conda environment import the very library that made the plan.
 os.environ["LENGTHLAB_LIBRARY"] = str(Path(lengthlab.__file__).parents[1])
-# A plug-in that loops over a set of words then sees the same order in every job.
-os.environ.setdefault("PYTHONHASHSEED", "0")
-# Otherwise glibc returns each freed tensor to the system, and page faults take a tenth of the time.
-os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
-os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
+for variable, value in JOB_VARIABLES.items():
+    os.environ.setdefault(variable, value)
 
 
 envvars:

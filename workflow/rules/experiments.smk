@@ -92,6 +92,21 @@ use rule read as score with:
         gpu=0,
 
 
+# It tries remedies for a probed model's faults, and writes the settings to deploy.
+use rule read as advise with:
+    input:
+        needs("advice"),
+    output:
+        f"{OUT}/advice/{{job}}/advice.json",
+    log:
+        f"{OUT}/logs/advise/{{job}}.log",
+    threads: DEMAND.decode.threads
+    resources:
+        mem_mb=DEMAND.decode.mem_mb,
+        runtime=DEMAND.decode.runtime,
+        gpu=gpus_for("advice"),
+
+
 # A model or decode that is finished under another name is copied, on the submitting host.
 ruleorder: reuse_model > train
 ruleorder: reuse_decode > decode

@@ -23,7 +23,7 @@ _FINGERPRINTED = re.compile(r".+_[0-9a-f]{12}(\.partial)?")
 _PLACES = (
     *("text/*", "cleaned/*", "tokenised/*", "subwords/*", "spacing/*", "encoded/*", "corpora/*"),
     *("views/*", "overlap/*", "summaries/*", "decodes/*/*", "scores/*/*", "shards/*/*"),
-    *("stories/*", "resume/*/*"),
+    *("stories/*", "advice/*", "resume/*/*"),
 )
 # These hold training, or perhaps the only copy of a model.
 _MODEL_PLACES = ("models/*", "pretrained/*", "resume/*")

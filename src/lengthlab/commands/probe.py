@@ -1,69 +1,89 @@
 """`lengthlab probe`: write a small project for one model, and run the workflow in it."""
 
-import os
 import re
-import signal
-import subprocess
+import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import chdir, contextmanager
-from dataclasses import dataclass
-from hashlib import sha256
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any, cast
 
-import yaml
-from filelock import FileLock, Timeout
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+import numpy as np
 from typer import Option
 
 from lengthlab.commands import options
+from lengthlab.commands.probe_project import only_probe_in, run_workflow, write_project
 from lengthlab.config.recipes import BASE_RECIPES
 from lengthlab.config.tokenisation import Tokenisation
+from lengthlab.corpus.chats import ends_with_answers
+from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.errors import LengthlabError, printable
-from lengthlab.installed import SNAKEFILE, copy_profiles
 from lengthlab.models.kinds.baselines import BASELINES
 from lengthlab.models.opening import read_description, stored_prompting, stored_recipe
 from lengthlab.models.pretrained.files import is_own_transformer, local_folder, require_extra
+from lengthlab.pipeline.estimate import request_notes
 from lengthlab.pipeline.plan import Plan
 from lengthlab.report.findings import findings_text
-from lengthlab.storage import write_text
 from lengthlab.store.digests import RESULTS
+from lengthlab.studies.probe.advice import ADVICE_FILE
+from lengthlab.studies.probe.design import ProbeDesign
 
 NAME = "probe"
-# With these, t5-small takes minutes on two cores. The longest join still has ten inputs.
-LIMIT = 160
+LIMIT = 160  # The longest join then still has ten inputs.
 JOINS = (1, 2, 4, 8, 16)
-_STUDY = {
-    "beams": [1, 4],
-    "samples": 10,
-    "sample_limit": 20,
-    "exact": {"limit": 20, "budget": 500},
-    "remedies": {"split": {"kind": "beam", "split": True}},
-}
-_HEADER = (
-    "# Written by `lengthlab probe` ({seal}).\n"
-    "# You may edit it. After that, run `snakemake --cores 2` here instead of that command.\n"
-)
-# The lines of a run that the command follows.
-_STEPS = re.compile(r"(\d+) of (\d+) steps .* done")
-_JOB_FAILURE = re.compile(r"lengthlab: (.*(?: failed: | was killed).*)")
+_SAMPLED_INPUTS = 80  # enough to tell the search from the model
+_EXACT = {"limit": 20, "budget": 500}
+_LONGEST_WHOLE_INPUT = 100_000  # characters
+_DEPLOYED_FILES = (ADVICE_FILE, "generation_config.json")
 
 
 def command(
     model: options.ModelName,
-    src: Annotated[Path, Option(help="The source, with a sentence on each line.")],
-    src_lang: Annotated[str, Option(help="The source's language, such as en.")],
-    lang: Annotated[str, Option(help="The output's language, such as de.")],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to work in.")],
-    ref: Annotated[Path | None, Option(help="The reference, if there is one.")] = None,
-    limit: Annotated[int, Option(min=1, help="Use the first so many lines.")] = LIMIT,
+    src: Annotated[
+        Path | None,
+        Option(
+            help="A file with a sentence on each line, or a folder with a document in each file."
+        ),
+    ] = None,
+    ref: Annotated[Path | None, Option(help="The references, in the same form, if any.")] = None,
+    chats: Annotated[
+        Path | None, Option(help="In place of --src: JSON Lines with `messages`.")
+    ] = None,
+    no_references: Annotated[
+        bool, Option("--no-references", help="Ignore the assistant's last message in each chat.")
+    ] = False,
+    src_lang: Annotated[str | None, Option(help="The source's language, such as en.")] = None,
+    lang: Annotated[
+        str | None, Option(help="The output's language, such as de. For chats, en by default.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to work in.")] = Path(NAME),
+    advise: Annotated[
+        bool, Option("--advise", help="Try remedies, and write the settings to deploy.")
+    ] = False,
+    server: Annotated[
+        str | None,
+        Option(metavar="URL", help="An OpenAI-compatible server, where MODEL is the model's name."),
+    ] = None,
+    concurrency: Annotated[
+        int | None, Option(min=1, help="Requests at once, in each job. Default: 4.")
+    ] = None,
+    plain_http: Annotated[
+        bool, Option("--plain-http", help="Send OPENAI_API_KEY unencrypted to another machine.")
+    ] = False,
+    limit: Annotated[int, Option(min=1, help="Use the first so many inputs.")] = LIMIT,
     join: Annotated[
         list[int] | None,
         Option(min=1, max=1_000, help="Sentences at a time; repeat. Default: 1 2 4 8 16."),
     ] = None,
+    samples: Annotated[
+        int, Option(min=0, help=f"Samples for each of the first {_SAMPLED_INPUTS} inputs.")
+    ] = 1,
+    exact: Annotated[
+        bool, Option("--exact", help=f"Add exact search, on {_EXACT['limit']} inputs.")
+    ] = False,
+    full_grid: Annotated[
+        bool, Option("--full-grid", help="Run each beam and remedy on each join.")
+    ] = False,
     prompt: options.Prompt = None,
     chat: options.Chat = None,
     stop: options.Stop = None,
@@ -76,72 +96,75 @@ def command(
     as_is: options.AsIs = False,
     cores: Annotated[int, Option(min=1, help="Jobs at once. Each loads the model.")] = 2,
 ) -> None:
-    """Find where a model's output gets too short, too long or repetitive."""
+    """Find where a model's output gets too short, too long or repetitive, and why."""
     if out.resolve() == Path(model).expanduser().resolve():
         raise LengthlabError(f"{out} would then be taken for the model; choose another --out")
-    recipe = options.given(prompt=prompt, chat=chat, stop=stop, revision=revision)
+    if (concurrency or plain_http) and not server:
+        raise LengthlabError("--concurrency and --plain-http are for a model with a --server")
+    recipe, corpus = ({"served": model, "url": server}, {}) if server else _as_stored(model)
+    recipe |= options.given(prompt=prompt, chat=chat, stop=stop, revision=revision)
     recipe |= options.given(max_length=max_length, source_tag=source_tag, target_tag=target_tag)
-    if trust_code:
-        recipe["trust_remote_code"] = True
-    languages, joins = (src_lang, lang), join or JOINS
-    request = Request(model, recipe, src, ref, languages, limit, joins, bleu_tokeniser, as_is)
-    config = request.config()
-    # A mistake is found before anything is written. Planning caches hashes where it runs.
-    with TemporaryDirectory() as scratch, chdir(scratch):
-        Plan(config)
-    _write_project(out, config)
-    _run_workflow(out, cores)
-    results = out / RESULTS / NAME
-    print(printable(f"{findings_text(results)}Report: {results / 'report.html'}"))
+    recipe |= options.given(concurrency=concurrency, plain_http=plain_http or None)
+    recipe |= options.given(trust_remote_code=trust_code or None)
+
+    test = _test_set(src, ref, chats, no_references, as_is) | {"limit": limit}
+    if chats:
+        src_lang, lang = src_lang or lang or "en", lang or src_lang or "en"
+    elif not (src_lang and lang):
+        raise LengthlabError("--src needs --src-lang and --lang, such as en and de")
+    corpus |= {"source": src_lang, "target": lang, "test": test}
+    corpus |= options.given(bleu_tokeniser=bleu_tokeniser)
+
+    name = _recipe_name(recipe.get("pretrained", model))
+    study: dict[str, Any] = {"kind": "probe", "corpora": ["text"], "recipe": name}
+    study |= {"beams": [1] if server or chats else [1, 4], "samples": samples}
+    study |= {"sample_limit": _SAMPLED_INPUTS, "full_grid": full_grid, "advise": advise}
+    study |= options.given(exact=_EXACT if exact else None)
+    if "source" in test:
+        is_ours = not server and is_own_transformer(Path(recipe["pretrained"]))
+        study["joins"] = sorted(set(join or JOINS))
+        if max(study["joins"]) > 1:
+            study["remedies"] = {
+                "split": {"kind": "beam" if is_ours else "generate", "split": True}
+            }
+    else:
+        study |= options.given(joins=join)
+        corpus["max_held_out_characters"] = _LONGEST_WHOLE_INPUT
+    sections = {"corpora": {"text": corpus}, "recipes": {name: recipe}, "studies": {NAME: study}}
+    _probe({"name": NAME, **sections}, out, cores)
 
 
-@dataclass(frozen=True)
-class Request:
-    """The model to probe, and the text to probe it with."""
+def _as_stored(model: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The recipe's and the corpus's keys that follow from a local or a hub model."""
+    folder = local_folder(model)
+    if not (folder and is_own_transformer(folder)):
+        require_extra()
+    recipe: dict[str, Any] = {"pretrained": str(folder.resolve()) if folder else model}
+    if not (folder and (folder / "model.json").is_file()):
+        return recipe, {}
+    stored = stored_recipe(folder)  # lengthlab trained or tuned it.
+    recipe |= {key: getattr(stored, key) for key in stored.search_keys}
+    if not stored.written_max_length:
+        del recipe["max_length"]
+    tokenisation = Tokenisation.stored(read_description(folder)["tokenisation"])
+    return recipe | stored_prompting(folder), tokenisation.model_dump()
 
-    model: str
-    recipe: Mapping[str, Any]  # its other keys, such as the prompt
-    source: Path
-    reference: Path | None
-    languages: tuple[str, str]
-    limit: int = LIMIT
-    joins: Sequence[int] = JOINS
-    bleu_tokeniser: str | None = None
-    as_is: bool = False
 
-    def config(self) -> dict[str, Any]:
-        """The probe's config. Its paths are absolute, as the workflow runs in another folder."""
-        recipe: dict[str, Any] = {"pretrained": self.model}
-        corpus: dict[str, Any] = {}
-        folder = local_folder(self.model)
-        if not (folder and is_own_transformer(folder)):
-            require_extra()
-        if folder:
-            recipe["pretrained"] = str(folder.resolve())
-            if (folder / "model.json").is_file():  # lengthlab trained or tuned it.
-                stored = stored_recipe(folder)
-                recipe |= {key: getattr(stored, key) for key in stored.search_keys}
-                if not stored.written_max_length:
-                    del recipe["max_length"]
-                recipe |= stored_prompting(folder)
-                corpus |= Tokenisation.stored(read_description(folder)["tokenisation"]).model_dump()
-        corpus["source"], corpus["target"] = self.languages
-        if self.bleu_tokeniser:
-            corpus["bleu_tokeniser"] = self.bleu_tokeniser
-        test: dict[str, Any] = {"source": str(self.source.expanduser().absolute())}
-        if self.reference:
-            test["target"] = str(self.reference.expanduser().absolute())
-        test["limit"] = self.limit
-        if self.as_is:
-            test["as_is"] = True
-        name = _recipe_name(recipe["pretrained"])
-        study = {"kind": "probe", "corpora": ["text"], "recipe": name}
-        return {
-            "name": NAME,
-            "corpora": {"text": {**corpus, "test": test}},
-            "recipes": {name: {**recipe, **self.recipe}},
-            "studies": {NAME: {**study, "joins": sorted(set(self.joins)), **_STUDY}},
-        }
+def _test_set(
+    src: Path | None, ref: Path | None, chats: Path | None, no_references: bool, as_is: bool
+) -> dict[str, Any]:
+    """Its paths are absolute, as the workflow runs in another folder."""
+    source, reference, talks = (
+        path and str(path.expanduser().absolute()) for path in (src, ref, chats)
+    )
+    if talks and not (source or reference):
+        has_references = not no_references and ends_with_answers(Path(talks))
+        return {"chats": talks, "references": has_references}
+    if talks or not source or no_references:
+        raise LengthlabError("allowed: --src, with or without --ref; or --chats, which holds both")
+    if Path(source).is_dir():
+        return options.given(documents=source, references=reference)
+    return options.given(source=source, target=reference, as_is=as_is or None)
 
 
 def _recipe_name(model: str) -> str:
@@ -150,98 +173,56 @@ def _recipe_name(model: str) -> str:
     return "model" if name in ("", *BASE_RECIPES, *BASELINES) else name
 
 
-def _write_project(folder: Path, config: dict[str, Any]) -> None:
-    """Write the project. The only file ever replaced is a probe's config that nobody has edited."""
-    config_file, snakefile = folder / "config.yaml", folder / "Snakefile"
-    if config_file.exists():
-        text = config_file.read_text(encoding="utf-8", errors="replace")
-        if text != _sealed(text.split("\n", 2)[-1]):
+def _probe(config: dict[str, Any], out: Path, cores: int) -> None:
+    # A mistake is found before anything is written. Planning caches hashes where it runs.
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        plan = Plan(config)
+        _ = plan.summaries
+        design = cast(ProbeDesign, plan.designs[0])
+        if edges := _edges_for(design):
+            config["studies"][NAME]["edges"] = edges
+            plan = Plan(config)
+    ours = _deployed_before(out, will_replace=design.study.advise)
+    write_project(out, config)
+    with only_probe_in(out):
+        for file in ours:  # They were for other inputs or settings, or will be written again.
+            file.unlink()
+        with chdir(out):
+            for note in request_notes(plan):
+                print(note, file=sys.stderr)
+        run_workflow(out, plan, cores)
+
+    results = out / RESULTS / NAME
+    lines = [f"Report: {results / 'report.html'}"]
+    for advice in design.advice.values():
+        files = (out / advice.folder / name for name in _DEPLOYED_FILES)
+        copies = [shutil.copyfile(file, out / file.name) for file in files if file.exists()]
+        lines.insert(0, f"Advice: {' and '.join(map(str, copies))}")
+    print(printable(findings_text(results, caveats_first=False) + "\n".join(lines)))
+
+
+def _edges_for(design: ProbeDesign) -> list[int]:
+    """Edges that cut chats or documents into four equal groups by length. Sentences have theirs."""
+    [test] = design.tests.values()
+    if not test.text.definition.has_whole_inputs:
+        return []
+    settings = test.corpus.settings
+    tokeniser = Tokeniser(settings, settings.source)
+    lengths = [len(tokeniser.counted_words(source)) for source, _ in test.text.preview() or ()]
+    quartiles = np.percentile(lengths or [1], [25, 50, 75], method="lower")
+    return sorted({max(1, int(edge)) for edge in quartiles})
+
+
+def _deployed_before(out: Path, will_replace: bool) -> list[Path]:
+    """The files that an earlier --advise left in the folder, and that nobody has edited."""
+    ours = []
+    for file in filter(Path.exists, (out / name for name in _DEPLOYED_FILES)):
+        originals = (out / RESULTS / NAME).glob(f"advice/*/{file.name}")
+        if file.read_bytes() in map(Path.read_bytes, originals):
+            ours.append(file)
+        elif will_replace:
             raise LengthlabError(
-                f"{config_file} was written or edited by hand, and is left as it is; "
-                f"run `snakemake --cores 2` in {folder}, or choose another --out"
+                f"{file} was written or edited by hand, and is left as it is; "
+                "move it, or choose another --out"
             )
-    elif snakefile.exists():
-        raise LengthlabError(f"{folder} already holds a Snakefile; choose another --out")
-    body = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, width=100)
-    write_text(config_file, _sealed(body))
-    if not snakefile.exists():
-        write_text(snakefile, SNAKEFILE)
-    if not (folder / "profiles").exists():
-        copy_profiles(folder)
-
-
-def _sealed(body: str) -> str:
-    """The config under a header that holds its hash, which shows whether it has been edited."""
-    return _HEADER.format(seal=sha256(body.encode()).hexdigest()[:12]) + body
-
-
-def _run_workflow(folder: Path, cores: int) -> None:
-    """Run the project in this folder. Snakemake's own output goes to snakemake.log there."""
-    log = folder / "snakemake.log"
-    # Snakemake's own lock would outlive a killed run, and block the next. This one does not.
-    snakemake = [sys.executable, "-m", "snakemake", "--cores", str(cores), "--nolock"]
-    snakemake.append("--printshellcmds")  # The progress bar needs every step.
-    (folder / ".snakemake").mkdir(exist_ok=True)
-    try:
-        with (
-            FileLock(folder / ".snakemake" / "probe.lock", timeout=0),
-            log.open("w", encoding="utf-8", buffering=1) as file,
-            _group_that_ends_with_us() as group,
-            subprocess.Popen(
-                snakemake,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                process_group=group,
-            ) as process,
-        ):
-            assert process.stdout
-            # Stop as at Ctrl-C, with the same last line.
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            try:
-                faults = _follow(process.stdout, file)
-            except KeyboardInterrupt:
-                os.killpg(group, signal.SIGKILL)  # Each job's finished blocks are on disk.
-                process.communicate()
-                raise LengthlabError("stopped; the same command goes on from here") from None
-    except Timeout:
-        raise LengthlabError(f"another probe is running in {folder}") from None
-    if process.returncode:
-        cause = faults[0] if faults else f"the workflow failed; see {log}"
-        raise LengthlabError(cause.replace("(log: ", f"(log: {folder}/"))
-
-
-@contextmanager
-def _group_that_ends_with_us() -> Iterator[int]:
-    """A new process group. Its leader kills it when this process ends, even by `kill -9`."""
-    # `read` returns when the pipe closes, which the system sees to.
-    watch = ["sh", "-c", "read _; kill -KILL 0"]
-    with subprocess.Popen(watch, stdin=subprocess.PIPE, process_group=0) as leader:
-        yield leader.pid
-
-
-def _follow(lines: Iterable[str], log: TextIO) -> list[str]:
-    """Copy Snakemake's lines to the log, show the progress, and return each failure's cause."""
-    console = Console(stderr=True)
-    columns = ("Probing", BarColumn(), MofNCompleteColumn(), "steps", TimeElapsedColumn())
-    faults, tenths, previous = [], 0, ""
-    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("", total=None)
-        for line in map(str.rstrip, lines):
-            print(line, file=log)
-            if steps := _STEPS.fullmatch(line):
-                done, total = map(int, steps.groups())
-                progress.update(bar, completed=done, total=total)
-                # A file or a pipe gets a line for each tenth of the steps instead.
-                if not console.is_terminal and 10 * done // total > tenths:
-                    tenths = 10 * done // total
-                    print(f"Probing: {done} of {total} steps done", file=sys.stderr)
-            elif failure := _JOB_FAILURE.fullmatch(line):
-                faults.append(failure[1])
-            elif previous.startswith("WorkflowError in file"):  # The plan itself was refused.
-                faults.append(line)
-            previous = line
-    return faults
+    return ours

@@ -27,6 +27,7 @@ _ROWS = {
     Decode.stage: "decodes",
     Score.stage: "scores",
     Story.stage: "example sentences",
+    "advice": "advice",
     "summaries": "tables, figures, report",
 }
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
@@ -14,8 +12,8 @@ from pydantic import Field, model_validator
 from lengthlab.config.base import AnyOf, Count
 from lengthlab.config.recipes import BeamSize, CommonRecipe, LengthPenalty
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.decoders.interface import Decoder, DecodeTask
-from lengthlab.decoders.outputs import Decoded, Hypothesis, first_outputs
+from lengthlab.decoders.interface import DecodeTask
+from lengthlab.decoders.outputs import Decoded, Hypothesis
 from lengthlab.decoders.registry import decoder
 from lengthlab.decoders.search import (
     Extensions,
@@ -24,6 +22,7 @@ from lengthlab.decoders.search import (
     row_budget,
     search_distinct,
 )
+from lengthlab.decoders.splitting import Splitting
 from lengthlab.errors import LengthlabError
 from lengthlab.lazy import torch
 from lengthlab.models.devices import on_host, sent_to
@@ -38,7 +37,7 @@ _VECTOR_WIDTH = 16  # A CPU takes the maxima of this many groups of tokens at on
 
 
 @decoder
-class Beam(Decoder):
+class Beam(Splitting):
     """The best output that a beam of `size` hypotheses finds."""
 
     kind: Literal["beam"] = "beam"
@@ -50,7 +49,6 @@ class Beam(Decoder):
     tune_reward: AnyOf[Reward] = ()
     block_ngrams: Count = 0
     allow_empty: bool = True
-    split: bool = False
 
     from_recipe = CommonRecipe.search_keys
     uses_seed = False
@@ -62,10 +60,6 @@ class Beam(Decoder):
         return self
 
     @property
-    def splits_sources(self) -> bool:
-        return self.split
-
-    @property
     def needs_dev(self) -> bool:
         return bool(self.tune_reward)
 
@@ -75,11 +69,7 @@ class Beam(Decoder):
         return None if self.plugin or self.split else _BLOCK_HYPOTHESES // self.size
 
     def settled_on(self, task: DecodeTask) -> Self:
-        if self.split:
-            if len(task.texts) != len(task.sources):
-                raise self.fault("can split sources only as a study's remedy")
-            return self  # It is settled on the sentences, once they are split.
-        if self.tune_reward:
+        if self.tune_reward and not self.split:
             return self._tuned(task).settled_on(task)
         return super().settled_on(task)
 
@@ -95,11 +85,6 @@ class Beam(Decoder):
         best = beams[int(np.argmax(scores))]
         task.notes.update(word_reward=best.word_reward, dev_bleu_by_reward=scores)
         return best
-
-    def decode_block(self, task: DecodeTask) -> Iterator[Decoded]:
-        if self.split:
-            return _decode_by_sentence(self.model_copy(update={"split": False}), task)
-        return super().decode_block(task)
 
     def search(self, predictor: Predictor, sources: Sequences, seed: int = 0) -> Iterator[Decoded]:
         batch_size = row_budget(predictor, sources, self.max_length) // self.size
@@ -292,32 +277,3 @@ def _block_repeats(log_probs: Tensor, tokens: Tensor, n: int) -> None:
     rows, matches = (ngrams[:, :, :-1] == last_tokens).all(-1).nonzero(as_tuple=True)
     places = sent_to(log_probs.device, rows * log_probs.size(1) + ngrams[rows, matches, -1])
     log_probs.put_(places, log_probs.new_full(places.shape, -math.inf))
-
-
-def _decode_by_sentence(beam: Beam, task: DecodeTask) -> Iterator[Decoded]:
-    """The `split` remedy: cut each source into sentences, decode each, and join the outputs.
-
-    An output's log-probability is the sum of its sentences', each given its own source.
-    """
-    codec = task.model.codec
-    groups = [_split_sentences(text, task.language) for text in task.texts]
-    sentences = [sentence for group in groups for sentence in group]
-    sources = codec.encode_sources(sentences)
-    single = replace(task, sources=sources, texts=sentences, references=(), join=1, places=None)
-    outputs = iter(first_outputs(beam.decode_all(single)))
-    task.notes["sentences_after_split"] = len(sentences)
-    for index, group in enumerate(groups):
-        parts = list(islice(outputs, len(group)))
-        if len(parts) == 1:
-            yield index, parts
-        else:
-            tokens = tuple(codec.joined([part.tokens for part in parts]))
-            log_prob = sum(part.log_prob for part in parts)
-            yield index, [Hypothesis(tokens, log_prob, any(part.capped for part in parts))]
-
-
-def _split_sentences(text: str, language: str) -> list[str]:
-    """A text's sentences, at least one. It cannot know where a probe joined sentences."""
-    from sentencex import segment
-
-    return [sentence.strip() for sentence in segment(language, text) if sentence.strip()] or [text]

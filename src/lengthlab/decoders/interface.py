@@ -7,6 +7,7 @@ method that a kind of decoder defines: `search`, or `run` if it needs more than 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -55,6 +56,8 @@ class DecodeTask:
     join: int = 1  # how many test sentences each source holds
     # Each source's number in the whole test set, if these are only some of it.
     places: np.ndarray | None = None
+    has_written_cap: bool = True  # False if max_length is only our default
+    resume_folder: Path | None = None  # for what a decoder saves within a block
 
     def place(self, index: int) -> int:
         """A source's number in the whole test set. It seeds the source's draws."""
@@ -108,6 +111,11 @@ class Decoder(Component):
         return False
 
     @property
+    def generator_settings(self) -> dict[str, Any] | None:
+        """What it asks of a model's generator, if it uses that and not the predictor."""
+        return None
+
+    @property
     def needs_dev(self) -> bool:
         """Whether it chooses a setting on the dev set."""
         return False
@@ -145,11 +153,9 @@ class Decoder(Component):
 
     def decode_block(self, task: DecodeTask) -> Iterator[Decoded]:
         """Decode a block. A source's cap is lowered to the positions that the model has left."""
-        room = task.model.codec.room(task.sources)
-        if room is None:
-            caps = np.full(len(task.sources), self.max_length)
-        else:
-            caps = room.clip(1, self.max_length)
+        caps, room = self.caps(task), task.model.codec.room(task.sources)
+        if room is not None:
+            caps = room.clip(1, caps)
         for number, cap in enumerate(np.unique(caps)[::-1].tolist()):
             rows = np.flatnonzero(caps == cap)
             decoder, group = self.model_copy(update={"max_length": cap}), task.take(rows)
@@ -162,6 +168,10 @@ class Decoder(Component):
                 if self.plugin:
                     decoder.check(outputs, task.model.predictor)
                 yield int(rows[index]), outputs
+
+    def caps(self, task: DecodeTask) -> np.ndarray:
+        """The most tokens in each source's output."""
+        return np.full(len(task.sources), self.max_length)
 
     def check(self, outputs: list[Hypothesis], predictor: Predictor) -> None:
         """Refuse a sentence's outputs if the model could not have written them."""

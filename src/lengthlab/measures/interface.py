@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def size(statistics: Statistics) -> int:
     return len(next(iter(statistics.values()), []))
 
 
-def save_statistics(path: Path, statistics: Statistics) -> None:
+def save_statistics(path: Path | BinaryIO, statistics: Statistics) -> None:
     """Write an .npz file, with nothing pickled."""
     np.savez_compressed(path, allow_pickle=False, **statistics)
 

@@ -59,6 +59,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
         "revision": None, "trust_remote_code": False, "batch_tokens": 1024, "learning_rate": 1e-4,
         "min_rate": 0.0, "max_checks": None, "dev_metric": "perplexity",
     },
+    "ServedRecipe": {"revision": None},
     "EarlyEnd": {"weight": 0.2},
     "Decoder": {"limit": None, "max_length": 300},
     "Beam": {

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import TYPE_CHECKING, Any, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -106,12 +107,45 @@ class Predictor(Protocol):
         """Read the sources."""
 
 
+class Order(NamedTuple):
+    """What a generator is asked to write."""
+
+    sources: Sequences
+    seeds: list[int]  # one for each source
+    settings: Mapping[str, Any]  # in place of the model's own, by the names of GenerationConfig
+    draws: int  # how many outputs for each source
+    max_length: int
+    notes: dict[str, Any]  # What is put here goes into decode.json.
+    resume_folder: Path | None = None
+
+
+# An output's tokens, and whether the cap cut it off.
+Written = tuple[tuple[int, ...], bool]
+
+
+class Generator(Protocol):
+    """A model as people run it, such as through Transformers' `generate` or a server."""
+
+    def generate(self, order: Order) -> Iterator[tuple[int, list[Written]]]:
+        """Yield each source's index and its outputs once, in any order."""
+
+    def shipped(self) -> dict[str, Any]:
+        """The model's own settings, as far as they can be known."""
+
+    def shipped_caps(self, sources: Sequences) -> np.ndarray | None:
+        """For each source, the most tokens that those settings allow, if they set a cap."""
+
+    def export(self, settings: Mapping[str, Any], cap: int | None, folder: Path) -> dict[str, Any]:
+        """Write any file that deploys these settings, and return them as a call's arguments."""
+
+
 @dataclass(frozen=True)
 class Model:
     """Anything that can be decoded and scored."""
 
     codec: Codec
     predictor: Predictor
+    generator: Generator | None = None
 
     @property
     def end_token(self) -> int:

@@ -27,7 +27,7 @@ from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.errors import LengthlabError
 from lengthlab.migration.stored import spacing_of_old_model
 from lengthlab.models.codecs import ByteCodec, SubwordCodec
-from lengthlab.models.interface import Codec, Model, Predictor
+from lengthlab.models.interface import Codec, Generator, Model, Predictor
 from lengthlab.storage import read_json, verify
 
 if TYPE_CHECKING:
@@ -49,6 +49,10 @@ class ModelKind(ABC):
     # True if it reads and writes text as typed; False if it uses the corpus's words and pieces.
     has_own_tokens: ClassVar[bool] = True
     uses_gpu: ClassVar[bool] = True
+    # True if it has a `generator`, and so works with the decoder `generate`.
+    can_generate: ClassVar[bool] = False
+    # True if each output is a request to a server. A run then says first how many there will be.
+    sends_requests: ClassVar[bool] = False
     # Raise it when a change to the code changes its outputs. Its models are then made again.
     code_version: ClassVar[int] = 1
 
@@ -75,11 +79,25 @@ class ModelKind(ABC):
     def predictor(self, codec: Any, device: str, precision: str) -> Predictor:
         """Its weights behind the next-token interface. `codec` is what the method above gave."""
 
+    def generator(self, codec: Any, predictor: Any) -> Generator | None:
+        """The model as people run it, if it is run outside lengthlab too."""
+        return None
+
+    @classmethod
+    def refuses_settings(cls, settings: Mapping[str, Any]) -> str | None:
+        """Why its generator cannot take these settings, if it cannot."""
+        return None
+
     @classmethod
     def settings_of(cls, recipe: Any) -> dict[str, Any] | None:
-        """The settings that opening it needs, as `files.settings`. They enter fingerprints."""
+        """The settings that opening it needs, as `files.settings`."""
         keys = type(recipe).model_fields.keys() - CommonRecipe.model_fields.keys()
         return dict(recipe.resolved(*keys))
+
+    @classmethod
+    def identity_of(cls, recipe: Any) -> dict[str, Any] | None:
+        """The settings that its outputs depend on, for fingerprints."""
+        return cls.settings_of(recipe)
 
     @classmethod
     def parameters(cls, recipe: Any, pieces: int) -> int:
@@ -186,7 +204,8 @@ class ModelFiles:
         """The same for a job, whose inputs have been checked already."""
         kind = model_kinds()[self.kind](self, root, trust_code)
         codec = kind.codec(restore_view(self.view, trust_code))
-        return Model(codec, kind.predictor(codec, device, precision))
+        predictor = kind.predictor(codec, device, precision)
+        return Model(codec, predictor, kind.generator(codec, predictor))
 
 
 def recipe_fields(recipe: CommonRecipe) -> dict[str, Any]:

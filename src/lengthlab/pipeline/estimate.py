@@ -8,9 +8,13 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.parts import EditingPart, GeneratedPart, Part, Remote
 from lengthlab.corpus.generated import bucket_sizes
+from lengthlab.corpus.pairs import in_joins
+from lengthlab.decoders.splitting import split_sentences
 from lengthlab.errors import LengthlabError
 from lengthlab.migration.implied import implied_values
 from lengthlab.pipeline.plan import Plan
@@ -20,6 +24,7 @@ from lengthlab.stages.read import Prepared, Text
 from lengthlab.stages.train import TrainedModel
 from lengthlab.storage import read_json
 from lengthlab.store.artifact import Artifact
+from lengthlab.studies.probe.advice import Advice
 
 # Training and test pairs of the built-in downloads; any other download is taken to be IWSLT's size.
 _KNOWN_PAIRS = {
@@ -55,7 +60,39 @@ def describe(plan: Plan, reusable: Collection[str] = ()) -> str:
         lines.append(f"Left out, as `run` does not list them: {', '.join(idle)}")
     for name, corpus in plan.corpora.items():
         lines += [f"In {name}, {doubt}." for doubt in corpus.settings.doubts()]
-    return "\n".join([*lines, *retraining_notes(plan, reusable), *_shared_files(plan)])
+    lines += [*request_notes(plan, reusable), *retraining_notes(plan, reusable)]
+    return "\n".join([*lines, *_shared_files(plan)])
+
+
+def request_notes(plan: Plan, reusable: Collection[str] = ()) -> Iterator[str]:
+    """For each served model, how many requests the run is to send it."""
+    requests: dict[str, int] = defaultdict(int)
+    for_advice: dict[str, int] = defaultdict(int)
+    unread = set()  # the recipes whose test text is yet to be downloaded
+    for artifact in plan.results:
+        decode = artifact.decode if isinstance(artifact, Advice) else artifact
+        if not (isinstance(decode, Decode) and decode.model.kind.sends_requests):
+            continue
+        if artifact.is_done or str(artifact.folder) in reusable:
+            continue
+        recipe, pairs = decode.model.recipe_name, decode.test.text.preview()
+        if pairs is None:
+            unread.add(recipe)
+            requests[recipe] += _outputs(decode)
+            continue
+        inputs = list(in_joins(pairs, decode.test.join))[: decode.decoder.limit]
+        language = decode.test.corpus.settings.languages[0]
+        parts = np.array([len(split_sentences(source, language)) for source, _ in inputs])
+        if isinstance(artifact, Advice):
+            for_advice[recipe] += artifact.most_requests(parts)
+        else:
+            outputs = int(parts.sum()) if decode.decoder.splits_sources else len(inputs)
+            requests[recipe] += outputs * decode.decoder.outputs_per_sentence
+    for recipe in sorted({*requests, *for_advice}):
+        count = f"{'roughly' if recipe in unread else 'at most'} {requests[recipe]:,} requests"
+        if for_advice[recipe]:
+            count += f", and at most {for_advice[recipe]:,} more for the advice"
+        yield f"The server of {recipe} will get {count}. What it has answered is not asked again."
 
 
 def _shared_files(plan: Plan) -> Iterator[str]:

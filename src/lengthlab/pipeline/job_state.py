@@ -112,4 +112,5 @@ class ProgressHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if hasattr(record, "seconds_left"):
             ends = None if record.seconds_left is None else time.time() + record.seconds_left
-            self.state.update(progress=record.getMessage(), ends=ends)
+            share_done = getattr(record, "share_done", 0)
+            self.state.update(progress=record.getMessage(), ends=ends, share_done=share_done)

@@ -22,18 +22,19 @@ def by_model(findings: pd.DataFrame) -> dict[str, list[tuple[str, str]]]:
     }
 
 
-def findings_text(with_tables: Path) -> str:
+def findings_text(with_tables: Path, caveats_first: bool = True) -> str:
     """What a run prints at its end, from the folder that holds `tables/`."""
     folder = with_tables / "tables" / OVERVIEW
     findings, caveats = read_csv(folder / "findings.csv"), read_csv(folder / "caveats.csv")
-    lines = []
+    warnings, lines = [], []
     for study, sentences in caveats.groupby("study", sort=False)["caveat"]:
-        lines += [f"Caveats of study {study}:", *_items(sentences), ""]
+        warnings += [f"Caveats of study {study}:", *_items(sentences), ""]
     for (study, test_set), rows in findings.groupby(["study", "test_set"], sort=False):
         section = section_name(str(study), str(test_set))
         for model, stated in by_model(rows).items():
             sentences = [f"{headline} {evidence}" for headline, evidence in stated]
             lines += [f"Findings of study {section}, for {model}:", *_items(sentences), ""]
+    lines = warnings + lines if caveats_first else lines + warnings
     lines += _cures(read_csv(with_tables / "claims.csv"), read_csv(folder / "claim-parts.csv"))
     return "\n".join([*lines, "Each range in brackets is a 95% interval.", ""])
 

@@ -35,7 +35,12 @@ def decoder_title(name: str) -> str:
     kind, _, size = name.partition("-")
     if kind == "beam" and size.isdigit():
         return f"beam size {size}"
-    return {"sample": "sampling", "exact": "exact search"}.get(name, name)
+    return {"sample": "sampling", "exact": "exact search", "shipped": "as shipped"}.get(name, name)
+
+
+def settings_title(name: str) -> str:
+    """A decoder's title in a sentence, after "at" or "with"."""
+    return "the shipped settings" if name == "shipped" else decoder_title(name)
 
 
 def language_pair(test: TestSet) -> str:

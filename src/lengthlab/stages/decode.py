@@ -24,7 +24,7 @@ from lengthlab.decoders.interface import (
 )
 from lengthlab.decoders.outputs import Decoded, in_output_chunks, read_outputs, write_outputs
 from lengthlab.errors import LengthlabError
-from lengthlab.models.interface import Codec
+from lengthlab.models.interface import Codec, Model
 from lengthlab.plugins.seeding import seed_global_generators
 from lengthlab.stages.corpus import TestSet
 from lengthlab.stages.dev_set import DevSet
@@ -36,6 +36,7 @@ from lengthlab.store.digests import fingerprint_of
 
 logger = logging.getLogger(__name__)
 _REPORT_SECONDS = 30
+_COUNTED_NOTES = ("answers_stopped_otherwise",)  # Each block has its own count of these.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,8 @@ class Decode(Artifact):
     def __post_init__(self) -> None:
         if self.decoder.needs_log_probs:
             self.model.require_log_probs(f"the decoder {self.decoder_name}")
+        if (settings := self.decoder.generator_settings) is not None:
+            self.model.require_generator(f"the decoder {self.decoder_name}", settings)
 
     @property
     def root(self) -> Path:
@@ -129,11 +132,9 @@ class Decode(Artifact):
     def decode_blocks(self, job: Job, share: slice) -> list[Path]:
         """Decode this share of the blocks, apart from those already saved; return their files."""
         with device_for(job, self.model.kind.uses_gpu) as device:
-            task = self._task(str(device))
+            task = self.task(self.open_model(str(device)))
             seed_global_generators(self.model.seed)
-            decoder = self.decoder
-            if self.fits_cap:
-                decoder = decoder.with_cap_of_at_least(self._fitting_cap(task.model.codec))
+            decoder = self.fitted_to(task.model.codec)
             task.notes["max_length"] = decoder.max_length
             decoder = decoder.settled_on(task)
 
@@ -154,13 +155,14 @@ class Decode(Artifact):
                 _save_block(decoder, block, file, progress)
         return list(files)
 
-    def _task(self, device: str) -> DecodeTask:
+    def open_model(self, device: str) -> Model:
+        # Any code that runs is a plug-in of this run's own plan, or allowed by its recipe.
+        return self.model.files().open_unchecked(self.root, device, self.precision, trust_code=True)
+
+    def task(self, model: Model) -> DecodeTask:
+        """Its test set, as this model reads it."""
         corpus = self.model.corpus
         sources, references = zip(*islice(self.test.pairs(), self.decoder.limit), strict=True)
-        # Any code that runs is a plug-in of this run's own plan, or allowed by its recipe.
-        model = self.model.files().open_unchecked(
-            self.root, device, self.precision, trust_code=True
-        )
         dev = DevSet.read_by(corpus, model.codec) if self.decoder.needs_dev else None
         return DecodeTask(
             model=model,
@@ -172,7 +174,15 @@ class Decode(Artifact):
             texts=sources,
             language=corpus.settings.languages[0],
             join=self.test.join,
+            has_written_cap=not self.fits_cap,
+            resume_folder=self.resume_folder,
         )
+
+    def fitted_to(self, codec: Codec) -> Decoder:
+        """Its decoder, with the cap that it runs with."""
+        if not self.fits_cap:
+            return self.decoder
+        return self.decoder.with_cap_of_at_least(self._fitting_cap(codec))
 
     def _fitting_cap(self, codec: Codec) -> int:
         """A cap that suits the whole test set, whatever the decoder's limit."""
@@ -192,8 +202,10 @@ class Decode(Artifact):
                 f"delete {self.shards[0].folder.parent} and run again with decode_shards: 1"
             )
         block_notes = [read_json(block.with_suffix(".json")) for block in blocks]
+        counts = (key for key in _COUNTED_NOTES if key in block_notes[0])
         return {
             **block_notes[0],
+            **{key: sum(notes[key] for notes in block_notes) for key in counts},
             "device": ", ".join(sorted({notes["device"] for notes in block_notes})),
             "seconds": round(sum(notes["seconds"] for notes in block_notes), 2),
         }
@@ -251,6 +263,7 @@ class _Progress:
         if now - self.reported >= _REPORT_SECONDS:
             seconds_left = (now - self.started) / (self.left_at_start - self.left) * self.left
             shown = {"console": True, "seconds_left": seconds_left}
+            shown["share_done"] = 1 - self.left / self.left_at_start
             logger.info("%d of %d sentences", self.total - self.left, self.total, extra=shown)
             self.reported = now
 

@@ -62,6 +62,12 @@ class Fetched(Artifact):
         """The hash of its folder's content, or None if it is on the hub."""
         return self.corpus.digests.get(_digest_key(self.recipe))
 
+    @property
+    def is_own_transformer(self) -> bool:
+        """Whether lengthlab trained it from scratch. This is known before it is fetched."""
+        folder = self.folder if self.is_finished else Path(self.recipe.pretrained).expanduser()
+        return is_own_transformer(folder)
+
     def settings(self) -> dict[str, Any]:
         recipe = self.recipe
         on_hub = {"name": recipe.pretrained, "revision": recipe.revision}

@@ -93,6 +93,22 @@ class PlannedModel(ABC):
                 f"of the recipe {self.recipe_name} gives only text"
             )
 
+    @property
+    def can_generate(self) -> bool:
+        """Whether it can be run as people run it, by the decoder `generate`."""
+        return self.kind.can_generate and not (self.fetched and self.fetched.is_own_transformer)
+
+    def require_generator(self, needed_by: str, settings: dict[str, Any]) -> None:
+        """Refuse a decoder that asks this model's generator for what it cannot give."""
+        if self.can_generate:
+            cause = self.kind.refuses_settings(settings)
+        else:
+            cause = "`generate` is only for a Hugging Face model or a served one"
+        if cause:
+            raise LengthlabError(
+                f"config: {needed_by} does not suit the recipe {self.recipe_name}: {cause}"
+            )
+
     def gap(self) -> str | None:
         """Why it was not trained, if it was not. Known once its job has run."""
         return None
@@ -181,7 +197,7 @@ class UntrainedModel(PlannedModel):
         origin = self.fetched.fingerprint if self.fetched else self.kind.name
         # The languages choose a multilingual model's tags, and T5's prompt.
         languages = self.corpus.settings.resolved("source", "target")
-        return self._versioned([origin, self.kind.settings_of(self.recipe), languages])
+        return self._versioned([origin, self.kind.identity_of(self.recipe), languages])
 
     def stored_in(self) -> list[Artifact]:
         return [self.fetched] if self.fetched else []

@@ -1,17 +1,20 @@
 """The stage `score`: from one decode to statistics for each test sentence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lengthlab.corpus.pairs import in_joins
 from lengthlab.corpus.tokeniser import Tokeniser
-from lengthlab.decoders.outputs import read_outputs
-from lengthlab.measures.interface import Measure, save_statistics
+from lengthlab.decoders.outputs import OutputChunk, read_outputs
+from lengthlab.measures.interface import Measure, Statistics, save_statistics
 from lengthlab.measures.metrics import Measures, decode_statistics
 from lengthlab.measures.registry import measure as measure_role
 from lengthlab.migration.implied import IMPLIED_MEASURES
+from lengthlab.models.interface import Codec
 from lengthlab.stages.decode import Decode
 from lengthlab.storage import write_text
 from lengthlab.store.artifact import Artifact, Job
@@ -67,10 +70,20 @@ class Score(Artifact):
         return [decode, *decode.model.stored_in(), test.text, test.raw_text, test.words]
 
     def write(self, job: Job) -> None:
-        decoder, model, test = self.decode.decoder, self.decode.model, self.decode.test
-        if model.gap():
+        if self.decode.model.gap():
             save_statistics(job.output / self.main_file, {})
             return
+        codec = self.decode.model.files().output_codec(self.root, trust_code=True)
+        statistics, texts = self.measure(read_outputs(Path(self.decode.path)), codec)
+        if self.decode.decoder.writes_outputs:
+            write_text(job.output / "outputs.txt", "".join(f"{text}\n" for text in texts))
+        save_statistics(job.output / self.main_file, statistics)
+
+    def measure(
+        self, chunks: Iterable[OutputChunk], codec: Codec, rows: np.ndarray | None = None
+    ) -> tuple[Statistics, list[str]]:
+        """The statistics and first texts of outputs for its test set, or for just these rows."""
+        decoder, model, test = self.decode.decoder, self.decode.model, self.decode.test
         files, settings = model.files(), model.corpus.settings
         sentences = test.sentences(decoder.limit, cut_anew=files.has_own_tokens)
         normalised: Callable[[str], str] = str
@@ -82,16 +95,13 @@ class Score(Artifact):
             ]
             if files.has_own_tokens:  # A model of the corpus's pieces learns normalised text.
                 normalised = Tokeniser(settings, settings.target).normalised
-        statistics, texts = decode_statistics(
-            read_outputs(Path(self.decode.path)),
+        return decode_statistics(
+            chunks,
             decoder,
-            files.output_codec(self.root, trust_code=True),
+            codec,
             Measures(self.measures),
-            sentences,
+            sentences if rows is None else [sentences[row] for row in rows],
             settings.languages[1],
             model.corpus.bleu_tokeniser,
             normalised,
         )
-        if decoder.writes_outputs:
-            write_text(job.output / "outputs.txt", "".join(f"{text}\n" for text in texts))
-        save_statistics(job.output / self.main_file, statistics)

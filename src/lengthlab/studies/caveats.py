@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from lengthlab.config.corpora import PLAIN_TEST
+from lengthlab.config.parts import ChatsPart
 from lengthlab.config.tokenisation import CUT_AT_SPACES
 from lengthlab.corpus.letters import lacks_spaces
 from lengthlab.results.scores import Key, where
+from lengthlab.stages.decode import Decode
 from lengthlab.storage import read_json
 from lengthlab.studies.kinds import part_of
 from lengthlab.studies.results import Results
@@ -224,11 +226,18 @@ def missing_prompts(results: Results) -> Iterator[str]:
     design = results.design
     for key, score in design.systems.items():
         is_as_it_was = score.decode.model.kind.has_own_tokens and key not in design.trained
-        if is_as_it_was and read_json(score.decode.folder / "decode.json").get("lacks_prompt"):
+        if is_as_it_was and lacks_prompt(score.decode):
             yield (
                 f"{_model(key)}: this model takes its task from a prompt, "
                 "and was given the source alone. Set `prompt`."
             )
+
+
+def lacks_prompt(decode: Decode) -> bool:
+    """Whether the model needs to be told its task, and was not. A chat tells it."""
+    parts = decode.test.text.definition.parts
+    is_told = all(isinstance(part, ChatsPart) for part in parts)
+    return not is_told and bool(read_json(decode.folder / "decode.json").get("lacks_prompt"))
 
 
 def unsuited_inputs(results: Results) -> Iterator[str]:
@@ -244,9 +253,11 @@ def unsuited_inputs(results: Results) -> Iterator[str]:
         "references_with_unknown": (
             "have references with text that it cannot write, which lowers its scores"
         ),
+        "answers_stopped_otherwise": "had their answers ended by a filter or a call to a tool",
     }
     for key, score in design.systems.items():
-        if score.decode.model.kind.has_own_tokens and key.decoder == design.study.main_beam:
+        model = score.decode.model
+        if model.kind.has_own_tokens and key.decoder == design.main_decoder(model):
             notes = read_json(score.decode.folder / "decode.json")
             inputs = "inputs" if key.join == 1 else f"inputs of {key.join} sentences"
             for name, outcome in outcomes.items():

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from math import ceil
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -26,6 +25,7 @@ from lengthlab.stages.models import PlannedModel, UntrainedModel
 from lengthlab.stages.score import Score
 from lengthlab.stages.story import Story
 from lengthlab.stages.train import TrainedModel
+from lengthlab.store.artifact import Artifact
 from lengthlab.studies.settings import Study
 
 _MAX_DECODES = 20_000  # Riley & Chiang's whole grid has 1,056.
@@ -111,6 +111,18 @@ class Design(Generic[StudySettings]):
             return study.plain_decoders() | dict(sorted(study.remedies.items()))
         return study.plain_decoders()
 
+    def decoders_on_joins(self, model: PlannedModel, join: int) -> dict[str, Decoder]:
+        """A model's decoders for inputs of `join` sentences, if its study has any such."""
+        return {}
+
+    def main_decoder(self, model: PlannedModel) -> str:
+        """The decoder that a model's findings are about."""
+        return self.study.main_beam
+
+    def further_results(self) -> list[Artifact]:
+        """What its tables read beside the scores."""
+        return []
+
     def full_models(self) -> Iterator[TrainedModel]:
         """The all-data model for each corpus, recipe that trains, smoothing and seed."""
         training = {name: recipe for name, recipe in self.recipes.items() if recipe.trains}
@@ -151,32 +163,22 @@ class Design(Generic[StudySettings]):
         max_length = written_cap or model.recipe.max_length
         search = model.recipe.model_copy(update={"max_length": max_length})
         for join in self.joins_tested:
-            for name, decoder in self._decoders_at(join, model).items():
+            decoders = self.decoders(model) if join == 1 else self.decoders_on_joins(model, join)
+            for name, decoder in decoders.items():
                 complete = decoder.completed_by(search)
                 has_cap = bool(written_cap) or "max_length" in decoder.model_fields_set
                 fits_cap = decoder.writes_outputs and not has_cap
                 how = (study.decode_precision, study.decode_shards, fits_cap)
                 yield join, name, Decode(model, test.joined(join), name, complete, *how)
 
-    def _decoders_at(self, join: int, model: PlannedModel) -> dict[str, Decoder]:
-        """A model's decoders for inputs of `join` sentences."""
-        if join == 1:
-            return self.decoders(model)
-        decoders = {}
-        for name, decoder in self.decoders(model).items():
-            if name not in ("sample", "exact"):  # These cost too much on long inputs.
-                # The config's limit counts sentences, and a decoder's counts inputs.
-                limit = ceil(decoder.limit / join) if decoder.limit else None
-                decoders[name] = decoder.model_copy(update={"limit": limit})
-        return decoders
-
     @cached_property
     def setups(self) -> list[Key]:
-        """One key for each corpus and recipe: its least smoothing, first seed and main beam."""
+        """One key for each corpus and recipe: its least smoothing, first seed and main decoder."""
         setups: dict[tuple[str, str], Key] = {}
-        for key in self.systems:  # They come in that order.
+        for key, score in self.systems.items():  # They come in that order.
             if key.recipe in self.recipes:
-                setup = key._replace(view="full", decoder=self.study.main_beam, join=1)
+                main = self.main_decoder(score.decode.model)
+                setup = key._replace(view="full", decoder=main, join=1)
                 setups.setdefault((key.corpus, key.recipe), setup)
         return list(setups.values())
 

@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from lengthlab.report.glossary import decoder_title
+from lengthlab.report.glossary import settings_title
 from lengthlab.results.intervals import estimate
 from lengthlab.results.scores import Key, MissingResultError
 from lengthlab.results.verdicts import require
@@ -39,7 +39,7 @@ class Evidence(Generic[AnyDesign]):
         self.test = results.design.tests[key.corpus]
         corpus = self.test.corpus.settings
         self.unit, self.source_unit = corpus.unit(corpus.target), corpus.unit(corpus.source)
-        self.beam = decoder_title(key.decoder)
+        self.beam = settings_title(key.decoder)
 
     def score(
         self, metric: str, slice_name: str = "all", limit: int | None = None, **changes: Any
@@ -126,5 +126,5 @@ class CapEffect:
             details.append(f"tested on {self.ratio.slice_name}")
         if key.join > 1:
             details.append(f"{key.join} sentences at a time")
-        decoder = decoder_title(key.decoder)
+        decoder = settings_title(key.decoder)
         return f"{decoder} ({', '.join(details)})" if details else decoder

@@ -71,7 +71,8 @@ class Experiments:
                 results += [test.words, test.text]
         results += [*self.models, *(model.data for model in self.models), *self.decodes]
         results += [decode.model.spacing for decode in self.decodes if decode.model.spacing]
-        return distinct([*results, *self.scores])
+        further = (artifact for design in self.designs for artifact in design.further_results())
+        return distinct([*results, *self.scores, *further])
 
     @cached_property
     def artifacts(self) -> dict[Path, Artifact]:

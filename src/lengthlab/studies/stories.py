@@ -166,7 +166,7 @@ def _telling(design: Design[Any], model: Key, examples: Examples, number: int) -
         if key._replace(decoder=model.decoder) == model and score.decode.decoder.writes_outputs
         for output in examples.outputs(score, number)
     }
-    beams = [outputs[name] for name in design.study.beam_decoders()]
+    beams = [outputs[name] for name in design.study.beam_decoders() if name in outputs]
     return Telling(
         model=design.model_title(model),
         source=followed["source"],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from math import prod
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lengthlab.config.generation import REQUEST_KEYS
 from lengthlab.config.recipes import PretrainedRecipe, Prompting
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair
@@ -18,7 +19,7 @@ from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.registry import describe_view
 from lengthlab.errors import LengthlabError
-from lengthlab.models.interface import Model, Predictor
+from lengthlab.models.interface import Generator, Model, Predictor
 from lengthlab.models.opening import ModelKind, Trainee, TrainingSetup
 from lengthlab.models.pretrained.files import origin_title, require_extra
 from lengthlab.storage import write_json
@@ -36,6 +37,7 @@ class Pretrained(ModelKind):
 
     name = "pretrained"
     recipe_class = PretrainedRecipe
+    can_generate = True
 
     def codec(self, view: View) -> PretrainedCodec:
         require_extra()
@@ -50,6 +52,17 @@ class Pretrained(ModelKind):
         from lengthlab.models.pretrained.opening import open_predictor
 
         return open_predictor(self.folder, codec.framing, device, precision, self.trust_code)
+
+    def generator(self, codec: PretrainedCodec, predictor: Any) -> Generator:
+        from lengthlab.models.pretrained.generation import TransformersGenerator
+
+        return TransformersGenerator(predictor)
+
+    @classmethod
+    def refuses_settings(cls, settings: Mapping[str, Any]) -> str | None:
+        if foreign := settings.keys() & REQUEST_KEYS:
+            return f"{min(foreign)} is for a served model, and Transformers has no such setting"
+        return None
 
     @classmethod
     def settings_of(cls, recipe: PretrainedRecipe) -> dict[str, Any]:

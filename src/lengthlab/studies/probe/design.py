@@ -3,24 +3,35 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise, product
+from math import ceil
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
-from lengthlab.config.base import Positive, SomeOf
+from lengthlab.config.base import Name, Positive, SomeOf, require_known
 from lengthlab.config.corpora import Corpus
+from lengthlab.config.parts import ChatsPart
 from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.views.interface import View
 from lengthlab.corpus.views.registry import Full, canonical, view
+from lengthlab.decoders.generate import Generate
+from lengthlab.decoders.interface import Decoder
+from lengthlab.errors import LengthlabError
 from lengthlab.plugins.components import Component
+from lengthlab.results.scores import Key
 from lengthlab.stages.corpus import TestSet
 from lengthlab.stages.models import PlannedModel
 from lengthlab.stages.train import TrainedModel
+from lengthlab.store.artifact import Artifact
 from lengthlab.studies.design import Design
+from lengthlab.studies.probe.advice import Advice
 from lengthlab.studies.settings import Study, require_distinct_labels
+
+SHIPPED = "shipped"  # the decoder that is the model as people run it
 
 
 def _from_label(value: Any) -> Any:
@@ -48,6 +59,9 @@ class ProbeStudy(Study):
     edges: SomeOf[Positive] = (10, 20, 40, 80)
     min_pairs: Positive = 100
     min_sentences: Positive = 10
+    lead: Name | None = None
+    full_grid: bool = True
+    advise: bool = False
 
     is_about_training = False
 
@@ -58,6 +72,16 @@ class ProbeStudy(Study):
         return views
 
     def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
+        if self.remedies.get(SHIPPED, Generate()) != Generate():
+            raise ValueError(
+                f"remedies: {SHIPPED!r} names the model's own settings; any other name is allowed"
+            )
+        if self.lead:
+            require_known("lead", "decoder", [self.lead], [SHIPPED, *self.beam_decoders()])
+        for name, corpus in corpora.items():
+            tests = corpus.test_sets.values()
+            if max(self.joins) > 1 and any(test.has_whole_inputs for test in tests):
+                raise ValueError(f"joins: {name} holds chats or documents, which are never joined")
         trains = any(recipe.trains for recipe in recipes.values())
         for key in ("views", "label_smoothing"):
             if key in self.departures() and not trains:
@@ -99,6 +123,80 @@ class ProbeDesign(Design[ProbeStudy]):
     def joins_tested(self) -> list[int]:
         """The config's joins, and single sentences to compare them with."""
         return sorted({1, *self.study.joins})
+
+    def decoders(self, model: PlannedModel) -> dict[str, Decoder]:
+        """The study's decoders, and the model as shipped. A server searches and samples itself."""
+        decoders, study = super().decoders(model), self.study
+        if not model.can_generate:
+            self._require_no_generator(model)
+            return decoders
+        if not model.kind.gives_log_probs:
+            if 1 in study.beams:  # It has no wider beams, but a local model beside it has.
+                beams = study.beam_decoders()
+                decoders = {name: decoders[name] for name in decoders if name not in beams}
+                decoders = {"beam-1": Generate(do_sample=False), **decoders}
+            if study.samples:
+                plain = {"do_sample": True, "temperature": 1, "top_p": 1}
+                draws = {"count": study.samples, "limit": study.sample_limit}
+                decoders["sample"] = Generate.model_validate(plain | draws)
+        return {SHIPPED: Generate(), **decoders}
+
+    def _require_no_generator(self, model: PlannedModel) -> None:
+        parts = self.tests[model.corpus.name].text.definition.parts
+        needs = {
+            "advise": self.study.advise,
+            f"lead: {SHIPPED}": self.study.lead == SHIPPED,
+            "a test set of chats": any(isinstance(part, ChatsPart) for part in parts),
+        }
+        for what, is_asked in needs.items():
+            if is_asked:
+                raise LengthlabError(
+                    f"config: studies.{self.name}: {what} needs a Hugging Face model or a served "
+                    f"one, and the recipe {model.recipe_name} is neither"
+                )
+
+    def decoders_on_joins(self, model: PlannedModel, join: int) -> dict[str, Decoder]:
+        """All but exact search. One sample of each longest input tells its cause."""
+        is_longest, lead = join == self.joins_tested[-1], self.main_decoder(model)
+        decoders = {}
+        for name, decoder in self.decoders(model).items():
+            if name == "sample" and is_longest:
+                decoders[name] = decoder.model_copy(update={"count": 1, "limit": None})
+            elif name in ("sample", "exact"):
+                continue
+            elif (
+                self.study.full_grid
+                or name == lead
+                or (name == SHIPPED and self.study.advise)
+                or (name in self.study.remedies and is_longest)
+            ):
+                # The config's limit counts sentences, and a decoder's counts inputs.
+                limit = ceil(decoder.limit / join) if decoder.limit else None
+                decoders[name] = decoder.model_copy(update={"limit": limit})
+        return decoders
+
+    def main_decoder(self, model: PlannedModel) -> str:
+        """The study's `lead`, or else the model as shipped, or else the main beam."""
+        if self.study.lead and (model.kind.gives_log_probs or self.study.lead == "beam-1"):
+            return self.study.lead
+        return SHIPPED if model.can_generate else self.study.main_beam
+
+    def leads(self, key: Key) -> bool:
+        """Whether this is the system that a model's findings are about."""
+        main = self.main_decoder(self.systems[key].decode.model)
+        return (key.decoder, key.seed, key.join) == (main, min(self.study.seeds), 1)
+
+    @cached_property
+    def advice(self) -> dict[Key, Advice]:
+        """For each model, by the key that leads its findings."""
+        advice = {}
+        for key in filter(self.leads, self.systems if self.study.advise else ()):
+            keys = (key._replace(decoder=SHIPPED, join=join) for join in self.joins_tested)
+            advice[key] = Advice(tuple(self.systems[shipped] for shipped in keys))
+        return advice
+
+    def further_results(self) -> list[Artifact]:
+        return list(self.advice.values())
 
     def slices(self, test: TestSet) -> dict[str, np.ndarray]:
         """Buckets of the source's length in words, which are the same for every model."""

@@ -17,7 +17,9 @@ from lengthlab.results.intervals import (
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Part
 from lengthlab.storage import read_json
-from lengthlab.studies.probe.design import mean_source_words
+from lengthlab.studies.caveats import lacks_prompt
+from lengthlab.studies.probe.design import SHIPPED, mean_source_words
+from lengthlab.studies.probe.faults import TOLERANCE
 from lengthlab.studies.results import Results
 
 _SENTENCES = 300  # enough to tell, and chrF is slow
@@ -26,7 +28,6 @@ _WIDEST_BEAM = 4  # A wider one can find the empty output even for a good model.
 # In chrF. Doing the task must beat chance and copying by this margin, unless it scores this well.
 _MARGIN, _CLEARLY_ALIKE = 3, 60
 
-TOLERANCE = 0.1  # A join holds if it changes the length ratio by less than this share.
 # Outside this range, single sentences already have the wrong length, so no length is safe.
 SOUND_RATIOS = (0.75, 1.33)
 NOT_JUDGED = "too few inputs"
@@ -40,12 +41,13 @@ def off_task(results: Results, key: Key) -> str | None:
     narrowest = key._replace(decoder=f"beam-{min(results.design.study.beams)}")
     if narrowest != key and not _symptom(results, narrowest):
         return None
-    notes = read_json(results.design.systems[key].decode.folder / "decode.json")
+    decode = results.design.systems[key].decode
+    notes = read_json(decode.folder / "decode.json")
     if key in results.design.trained:
         advice = "It may need more training."
     elif notes.get("references_with_unknown", 0) > notes["sentences"] / 2:
         advice = "Its tokeniser cannot write the references' text, so choose another model."
-    elif notes.get("lacks_prompt"):
+    elif lacks_prompt(decode):
         advice = "It takes its task from a prompt, and was given none; set `prompt` (--prompt)."
     else:
         advice = "Check the prompt, the languages, and that the files' lines are in step."
@@ -62,8 +64,15 @@ def _symptom(results: Results, key: Key) -> str | None:
         return None
     empty = estimate(results.resampled(key, "empty"))
     if empty >= _NEARLY_ALL:
-        is_wide = min(results.design.study.beams) > _WIDEST_BEAM
-        return None if is_wide else f"{empty:.0%} of its outputs are empty."
+        is_wide = key.decoder != SHIPPED and min(results.design.study.beams) > _WIDEST_BEAM
+        # A model that is cut off as it reasons has had no chance to answer.
+        is_cut_off = estimate(results.resampled(key, "capped")) >= _NEARLY_ALL
+        has_reasoned = results.statistics[key].get("reasoning/length", np.zeros(1)).any()
+        return (
+            None
+            if is_wide or (is_cut_off and has_reasoned)
+            else f"{empty:.0%} of its outputs are empty."
+        )
 
     pairs = list(islice(test.pairs(), _SENTENCES))
     sources, references = [source for source, _ in pairs], [target for _, target in pairs]
@@ -119,12 +128,15 @@ def probed_systems(results: Results) -> list[Key]:
     """Each model and decoder that ran on joins, by its key for the first seed and no join."""
     first_seed = min(results.design.study.seeds)
     keys = (key for key in results.statistics if key.join > 1 and key.seed == first_seed)
-    return list(dict.fromkeys(key._replace(join=1) for key in keys if key.decoder != "reference"))
+    judged = (key for key in keys if key.decoder not in ("reference", "sample"))
+    return list(dict.fromkeys(key._replace(join=1) for key in judged))
 
 
 def judged_joins(results: Results, key: Key) -> list[Join]:
-    """Each join above 1, the shortest first."""
-    return [_judged(results, key, join) for join in results.design.joins_tested[1:]]
+    """Each join above 1 that the system ran on, the shortest first."""
+    joins = results.design.joins_tested[1:]
+    ran = (join for join in joins if key._replace(join=join) in results.statistics)
+    return [_judged(results, key, join) for join in ran]
 
 
 def _judged(results: Results, key: Key, join: int) -> Join:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 
@@ -14,13 +14,15 @@ from lengthlab.report.tables import Row, Table
 from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.results.scores import Key, where
 from lengthlab.stages.corpus import TestSet
+from lengthlab.studies.probe.advice_report import advice_tables
 from lengthlab.studies.probe.design import (
     SLICE_PREFIX,
     ProbeDesign,
     mean_source_words,
     source_lengths,
 )
-from lengthlab.studies.probe.diagnosis import TOLERANCE, judged_joins, off_task, probed_systems
+from lengthlab.studies.probe.diagnosis import judged_joins, off_task, probed_systems
+from lengthlab.studies.probe.faults import TOLERANCE
 from lengthlab.studies.results import Results
 from lengthlab.studies.stories import Examples
 
@@ -62,7 +64,8 @@ def figures(design: ProbeDesign, scores: pd.DataFrame) -> Iterator[Figure]:
 
 def tables(results: Results) -> Iterator[Table]:
     """The results on joined sentences, and the examples."""
-    design = results.design
+    design = cast(ProbeDesign, results.design)
+    yield from advice_tables(design)
     if len(design.joins_tested) > 1:
         yield Table(
             "safe-length",
@@ -82,7 +85,9 @@ def tables(results: Results) -> Iterator[Table]:
 
 def _by_join(design: ProbeDesign, test: TestSet, scores: pd.DataFrame) -> pd.DataFrame:
     scores = where(scores, slice="all")
-    scores = where(scores, decoder=list(scores[scores["join"] > 1]["decoder"]))
+    # The samples of a join are not those of the same sentences singly.
+    on_joins = set(scores[scores["join"] > 1]["decoder"]) - {"sample"}
+    scores = where(scores, decoder=list(on_joins))
     ticks = {join: f"{mean_source_words(test, join):.0f}\n({join})" for join in design.joins_tested}
     return scores.assign(x=scores["join"], tick=scores["join"].map(ticks))
 
@@ -163,7 +168,8 @@ def _join_rows(results: Results) -> list[Row]:
     is_off_task = cache(partial(off_task, results))  # A model's decoders share the answer.
     rows = []
     for key in probed_systems(results):
-        if is_off_task(key._replace(decoder=results.design.study.main_beam)):
+        main = results.design.main_decoder(results.design.systems[key].decode.model)
+        if is_off_task(key._replace(decoder=main)):
             continue
         system = {name: value for name, value in key._asdict().items() if name != "seed"}
         for join in judged_joins(results, key):

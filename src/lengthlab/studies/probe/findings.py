@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
-from lengthlab.decoders.beam import Beam
+from lengthlab.measures.interface import divided
 from lengthlab.report.glossary import corpus_title, listed
 from lengthlab.results.intervals import LEAST_INPUTS, estimate
 from lengthlab.results.scores import MissingResultError
-from lengthlab.results.verdicts import require
+from lengthlab.results.verdicts import Part, require
 from lengthlab.studies.evidence import Evidence, LengthRatio
 from lengthlab.studies.findings import (
     Finding,
@@ -30,21 +31,23 @@ from lengthlab.studies.findings import (
     side,
     state,
 )
-from lengthlab.studies.probe.design import ProbeDesign, source_lengths
+from lengthlab.studies.probe.advice_report import advice_finding
+from lengthlab.studies.probe.cause import causes
+from lengthlab.studies.probe.design import SHIPPED, SLICE_PREFIX, ProbeDesign, source_lengths
 from lengthlab.studies.probe.diagnosis import (
     NOT_JUDGED,
     SOUND_RATIOS,
-    TOLERANCE,
     Join,
     SafeLength,
     judged_joins,
     off_task,
 )
+from lengthlab.studies.probe.faults import TOLERANCE
 from lengthlab.studies.results import Results
 
 
 class ProbeEvidence(Evidence[ProbeDesign]):
-    """One model, by the key of its main beam on single sentences."""
+    """One model, by the key of its main decoder on single sentences."""
 
     @cached_property
     def joins(self) -> list[Join]:
@@ -57,6 +60,11 @@ class ProbeEvidence(Evidence[ProbeDesign]):
         require(self.joins)
         judged = [join for join in self.joins if join.status != NOT_JUDGED]
         return (judged or self.joins)[-1]
+
+    @property
+    def inputs(self) -> str:
+        """What the test set's own inputs are called."""
+        return "inputs" if self.test.text.definition.has_whole_inputs else "sentences"
 
     @property
     def yardstick(self) -> str:
@@ -93,14 +101,16 @@ def description(design: ProbeDesign) -> str:
 
 def findings(results: Results) -> Iterator[tuple[str, Finding]]:
     """Each finding, after the name of the model that it is about."""
-    design, settings = results.design, results.design.study
-    for key in results.statistics:
-        if (key.decoder, key.seed, key.join) != (settings.main_beam, min(settings.seeds), 1):
+    design = cast(ProbeDesign, results.design)
+    settings = design.study
+    for key in filter(design.leads, design.systems):
+        if key in results.gaps:
             continue
         study, title = ProbeEvidence(results, key), design.model_title(key)
         if len(settings.label_smoothing) > 1:
             title += f", smoothing {key.label_smoothing:g}"
-        title += f" on {corpus_title(study.test)}{search_note(design, key.recipe)}"
+        title += f" on {corpus_title(study.test)}"
+        title += ", as shipped" if key.decoder == SHIPPED else search_note(design, key.recipe)
         if np.isnan(study.score("length_ratio")[:, 0]).any():
             blank = f"The {study.yardstick} lines are all blank."
             yield title, Finding("There is no length to compare.", blank)
@@ -110,15 +120,20 @@ def findings(results: Results) -> Iterator[tuple[str, Finding]]:
                 Finding("There is no finding, as the model does not do this task.", cause),
             )
         else:
-            for finding in state(study, FINDINGS, spare=[endings, mean_length]):
-                yield title, finding
+            stated = state(study, FINDINGS, spare=[endings, mean_length])
+            if results.sentences(key) >= LEAST_INPUTS:
+                stated = [*causes(results, key), *stated]
+            yield from ((title, finding) for finding in stated)
+        if key in design.advice:
+            yield title, advice_finding(design.advice[key])
 
 
 def _single_sentences(study: ProbeEvidence) -> Statement:
     count, ratio = study.sentences(study.key.decoder), study.length_ratio()
+    inputs = "single sentences" if study.inputs == "sentences" else "whole inputs"
     return Statement(
-        f"For single sentences, the output is {study.verdict(ratio)}.",
-        f"On {count:,} single sentences, at {study.beam}, the output has "
+        f"For {inputs}, the output is {study.verdict(ratio)}.",
+        f"On {count:,} {inputs}, at {study.beam}, the output has "
         f"{study.length(ratio)}{study.and_bleu(ratio)}.",
         [ratio],
     )
@@ -134,6 +149,39 @@ def _joined_sentences(study: ProbeEvidence) -> Statement:
         f"{study.source_unit}), the output has {study.length(ratio)}{study.and_bleu(ratio)}.",
         [ratio, *ratios],
     )
+
+
+def _longer_inputs(study: ProbeEvidence) -> Statement:
+    """With no joins, the longer inputs of the test set are set against its shortest."""
+    require(len(study.design.joins_tested) == 1 and study.test.has_references)
+    slices = study.results.slices[study.key.corpus]
+    buckets = [name for name in slices if name != "all" and slices[name].sum() >= LEAST_INPUTS]
+    require(len(buckets) > 1)
+    shortest, *longer = map(study.length_ratio, buckets)
+    require(estimate(shortest.values) > 0)
+    changes = [
+        Part("", divided(ratio.values, shortest.values) - 1, within=TOLERANCE) for ratio in longer
+    ]
+    statuses = [change.status for change in changes]
+    place = statuses.index("fails") if "fails" in statuses else -1
+
+    def span(ratio: LengthRatio) -> str:
+        return f"{ratio.slice_name.removeprefix(SLICE_PREFIX)} {study.source_unit}"
+
+    if "fails" in statuses:
+        wrong = "falls short" if changes[place].estimate < 0 else "runs long"
+        headline = (
+            f"Beside the shortest inputs, the output {wrong} for those of {span(longer[place])}."
+        )
+    elif set(statuses) == {"holds"}:
+        headline = "Longer inputs change the length ratio little."
+    else:
+        headline = "It is unclear whether longer inputs change the length ratio."
+    evidence = (
+        f"From inputs of {span(shortest)} to those of {span(longer[place])}, the length ratio "
+        f"changes by {shown(changes[place].effect, '+.0%')}."
+    )
+    return Statement(headline, evidence, [shortest, longer[place]])
 
 
 def _effect_of_joining(joins: list[Join]) -> str:
@@ -218,7 +266,7 @@ def _splitting(study: ProbeEvidence) -> Statement:
 def _split_by(study: ProbeEvidence, name: str) -> Statement:
     """Splitting restores the length if the longest join is then within the tolerance."""
     remedy = study.settings.remedies[name]
-    require(isinstance(remedy, Beam) and remedy.split and study.sentences(name))
+    require(remedy.splits_sources and study.sentences(name))
     split = ProbeEvidence(study.results, study.key._replace(decoder=name)).longest_join
     [plain] = (join for join in study.joins if join.size == split.size)
     verb = "restore" if plain.status == "fails" else "keep"
@@ -262,7 +310,7 @@ def _samples(study: ProbeEvidence) -> Statement:
         return Statement("", "", [ratio])  # Too few to be judged are still checked for the cap.
     return Statement(
         f"Samples are {study.verdict(ratio)}.",
-        f"On {count:,} sentences, samples have {study.length(ratio)}, against "
+        f"On {count:,} {study.inputs}, samples have {study.length(ratio)}, against "
         f"{estimate(beam.values):.0%} at {study.beam}.",
         [ratio, beam],
     )
@@ -276,7 +324,7 @@ def _mode(study: ProbeEvidence) -> Statement:
     empty, proven = (study.score(metric, decoder="exact") for metric in ("empty", "proven"))
     return Statement(
         f"The most probable output found is {study.verdict(ratio)}.",
-        f"On {count:,} sentences, exact search's output has {study.length(ratio)}, against "
+        f"On {count:,} {study.inputs}, exact search's output has {study.length(ratio)}, against "
         f"{estimate(beam.values):.0%} at {study.beam}. It is empty for {estimate(empty):.0%} of "
         f"them, and proven to be the most probable for {estimate(proven):.0%}.",
         [ratio, beam],
@@ -286,6 +334,10 @@ def _mode(study: ProbeEvidence) -> Statement:
 def _repetition(study: ProbeEvidence) -> Statement:
     """Repetition in 4-grams, as a pretrained model that repeats itself does so in phrases."""
     single = repetition(study, order=4)
+    loops = f"{shown(study.score('looping'))} of the outputs loop"
+    with suppress(MissingResultError):
+        loops += f", on average from word {shown(study.score('loop_start'), '.0f')}"
+    single = single._replace(evidence=f"{loops}. {single.evidence}")
     with suppress(MissingResultError):
         size = study.longest_join.size
         repeated = 1 - study.score("unique_4", join=size)
@@ -294,9 +346,27 @@ def _repetition(study: ProbeEvidence) -> Statement:
     return single
 
 
+def _reasoning(study: ProbeEvidence) -> Statement:
+    length, loops = study.score("reasoning_length"), study.score("reasoning_looping")
+    return Statement(
+        "The model reasons before it answers, and only the answer is measured.",
+        f"At {study.beam}, the reasoning has {shown(length, '.0f')} {study.unit} on average, "
+        f"and it loops in {shown(loops)} of the outputs.",
+    )
+
+
+def _length_and_reasoning(study: ProbeEvidence) -> Statement:
+    # A chat's answer has no reason to be as long as its question.
+    has_yardstick = study.test.has_references or study.inputs == "sentences"
+    return as_one(
+        possible(study, [_single_sentences if has_yardstick else mean_length, _reasoning])
+    )
+
+
 FINDINGS = [
-    _single_sentences,
+    _length_and_reasoning,
     _joined_sentences,
+    _longer_inputs,
     _splitting,
     _beam_size,
     _samples_and_mode,

@@ -1,0 +1,157 @@
+"""The faults that a probe looks for. The cause and the advice both judge by these."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lengthlab.measures.interface import Outputs, Statistics, divided, select, size
+from lengthlab.measures.metrics import Measures
+from lengthlab.results.intervals import interval, resampling_weights
+from lengthlab.stages.corpus import TestSet
+from lengthlab.stages.score import Score
+from lengthlab.storage import read_json
+
+TOLERANCE = 0.1  # A length is wrong if it is off by more than this share.
+_MOST_LOOPS, _MOST_REPEATS, _MOST_CUT_OFF = 0.02, 0.05, 0.02
+# In the order in which they are mended, as each can cause those after it.
+REPEATS, CUT_OFF, SHORT, LONG = FAULTS = ("repeats", "cut off", "too short", "too long")
+# Words that follow "the output".
+WHAT_HAPPENS = {fault: f"is {fault}" for fault in FAULTS} | {REPEATS: "repeats itself"}
+
+
+class Sign(NamedTuple):
+    """A number that shows a fault when it is over its limit."""
+
+    name: str
+    fault: str
+    values: np.ndarray  # [1 + resamples]; right output has 0
+    limit: float
+    wording: str  # with {} for the number
+
+    @property
+    def is_present(self) -> bool:
+        """Whether it is over its limit. A length must also be wrong beyond chance."""
+        is_clear = self.fault not in (SHORT, LONG) or interval(self.values)[0] > 0
+        return bool(self.values[0] > self.limit and is_clear)
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What right output is like, for the inputs of one test set at one join."""
+
+    natural: Statistics  # of the references, or else of the sources
+    has_references: bool
+    should_end: bool  # A language model that only continues its prompt need not.
+
+    @classmethod
+    def of(cls, score: Score) -> "Yardstick":
+        test: TestSet = score.decode.test
+        sentences = test.sentences(cut_anew=score.decode.model.files().has_own_tokens)
+        if not test.has_references:
+            sentences = [
+                sentence._replace(
+                    reference=sentence.source, reference_words=[*sentence.source_words]
+                )
+                for sentence in sentences
+            ]
+        outputs = Outputs.references(sentences, test.corpus.settings.languages[1])
+        continues = read_json(score.decode.folder / "decode.json").get("continues_text", False)
+        natural = Measures().statistics(outputs, of_references=True)
+        return cls(natural, test.has_references, test.has_references or not continues)
+
+    def repeats_itself(self, rows: np.ndarray) -> bool:
+        """Whether the right answer to these inputs repeats, as a list or a refrain does."""
+        natural = select(self.natural, rows)
+        loops, repeats = resampled(natural, "looping")[0], repeated_4grams(natural)[0]
+        return bool(loops > _MOST_LOOPS or repeats > _MOST_REPEATS)
+
+    def right_ratio(self, singles: Statistics | None) -> float | None:
+        """The length ratio to aim for. Joined inputs aim for that of the same sentences singly."""
+        ratio = np.nan if singles is None else float(_ratio_of_ended(singles)[0])
+        if self.has_references:
+            return ratio if abs(ratio - 1) <= TOLERANCE else 1
+        return ratio if self.should_end and ratio > 0 else None
+
+    def signs(self, outputs: Statistics, rows: np.ndarray, right_ratio: float | None) -> list[Sign]:
+        """Each sign in the statistics of some outputs, which answer these rows of the inputs."""
+        loops, repeats, beyond = resampled(outputs, "looping"), repeated_4grams(outputs), ""
+        if self.has_references or self.repeats_itself(rows):
+            natural = select(self.natural, rows)
+            loops, repeats = (
+                loops - resampled(natural, "looping"),
+                repeats - repeated_4grams(natural),
+            )
+            if self.repeats_itself(rows):
+                beyond = (
+                    f", beyond those of the {'references' if self.has_references else 'inputs'}"
+                )
+        signs = [
+            Sign("loops", REPEATS, loops, _MOST_LOOPS, f"{{}} of the outputs loop{beyond}"),
+            Sign(
+                "4-grams",
+                REPEATS,
+                repeats,
+                _MOST_REPEATS,
+                f"{{}} of the 4-grams are repeats{beyond}",
+            ),
+        ]
+        if "reasoning/loops" in outputs:
+            stuck = _mean(outputs["reasoning/loops"])
+            signs.append(
+                Sign(
+                    "reasoning",
+                    REPEATS,
+                    stuck,
+                    _MOST_LOOPS,
+                    "{} of the outputs loop as they reason",
+                )
+            )
+        if self.should_end:
+            wording = "{} of the outputs reach the cap before their answer is complete"
+            signs.append(
+                Sign("cap", CUT_OFF, _mean(self._cut_off(outputs)), _MOST_CUT_OFF, wording)
+            )
+        if right_ratio:
+            # What the cap and the loops do to the length is their fault, and is not counted twice.
+            ended = _ratio_of_ended(outputs) / right_ratio
+            is_looping = any(sign.is_present for sign in signs if sign.fault == REPEATS)
+            whole = ended if is_looping else resampled(outputs, "length_ratio") / right_ratio
+            signs.append(
+                Sign("short", SHORT, 1 - ended, TOLERANCE, "the output is too short by {}")
+            )
+            signs.append(Sign("long", LONG, whole - 1, TOLERANCE, "the output is too long by {}"))
+        return signs
+
+    def _cut_off(self, outputs: Statistics) -> np.ndarray:
+        """For each input, the share of its outputs that only needed more room."""
+        going_on = outputs["cap/reached"] - outputs["cap/loops"]
+        if not self.has_references:
+            return np.asarray(going_on)
+        # One that is longer than its reference had room enough, and did not stop.
+        is_short = outputs["length"] <= (1 + TOLERANCE) * outputs["reference_words"]
+        return np.maximum(going_on * is_short, outputs["cap/lacks_room"])
+
+
+def faults_in(signs: list[Sign]) -> list[str]:
+    """The faults that these signs show."""
+    present = {sign.fault for sign in signs if sign.is_present}
+    return [fault for fault in FAULTS if fault in present]
+
+
+def resampled(statistics: Statistics, metric: str) -> np.ndarray:
+    """[1 + resamples]. Any two sets of statistics with as many rows are paired."""
+    return Measures().weighted(statistics, metric, resampling_weights(size(statistics)))
+
+
+def repeated_4grams(statistics: Statistics) -> np.ndarray:
+    """The share of an output's 4-grams that are repeats; 0 if no output has a 4-gram."""
+    return np.nan_to_num(1 - resampled(statistics, "unique_4"))
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    return np.asarray(resampling_weights(len(values)) @ values / len(values))
+
+
+def _ratio_of_ended(outputs: Statistics) -> np.ndarray:
+    return divided(_mean(outputs["cap/ended_length"]), _mean(outputs["cap/ended_wanted"]))
