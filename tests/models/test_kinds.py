@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from support.probing import make
 from support.project import Project
 
 from lengthlab import LengthlabError, measure
@@ -15,7 +16,6 @@ from lengthlab.measures.interface import Measure
 from lengthlab.models.opening import ModelKind, model_kinds
 from lengthlab.pipeline.plan import Plan
 from lengthlab.stages.score import Score
-from lengthlab.store.artifact import Job
 
 
 class Copier:
@@ -61,12 +61,6 @@ def config(tmp_path, monkeypatch):
     config["recipes"] = {"toy": {"echo": 1}}
     config["studies"] = {"s": {"kind": "probe", "corpora": "talks", "recipe": "toy", "beams": 2}}
     return config
-
-
-def make(artifact):
-    for need in artifact.needs():
-        make(need)
-    artifact.make(Job(artifact.scratch_folder))
 
 
 @pytest.mark.usefixtures("echo")

@@ -1,7 +1,7 @@
 """A web server on the loopback address."""
 
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 
@@ -12,6 +12,8 @@ def serving(answer):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.wfile.write(self.do_HEAD())
+
+        do_POST = do_GET
 
         def do_HEAD(self):
             status, body, *more = answer(self)
@@ -24,7 +26,7 @@ def serving(answer):
         def log_message(self, *_):
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

@@ -12,7 +12,7 @@ from support.pretrained import save_tiny
 from support.project import FRESH, Project, lengthlab_command, translate
 
 import lengthlab
-from lengthlab.commands.probe import Request
+from lengthlab.commands.probe import as_stored
 from lengthlab.results.scores import where
 
 pytestmark = pytest.mark.slow
@@ -139,9 +139,8 @@ def test_the_probe_command_searches_as_the_models_recipe_does(project, tmp_path)
     description = json.loads((folder / "model.json").read_text())
     description["recipe"] |= {"length_penalty": 0.6, "max_length": 77}
     (folder / "model.json").write_text(json.dumps(description))
-    request = Request(str(folder), {"max_length": 9}, tmp_path / "text", None, ("de", "en"))
-    recipe = request.config()["recipes"]["own"]
-    assert (recipe["length_penalty"], recipe["max_length"]) == (0.6, 9)
+    recipe, _ = as_stored(str(folder))
+    assert (recipe["length_penalty"], recipe["max_length"]) == (0.6, 77)
 
 
 def test_training_pairs_outside_the_tokenisers_alphabet_are_warned_of(project, tmp_path):

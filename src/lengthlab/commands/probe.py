@@ -101,7 +101,7 @@ def command(
         raise LengthlabError(f"{out} would then be taken for the model; choose another --out")
     if (concurrency or plain_http) and not server:
         raise LengthlabError("--concurrency and --plain-http are for a model with a --server")
-    recipe, corpus = ({"served": model, "url": server}, {}) if server else _as_stored(model)
+    recipe, corpus = ({"served": model, "url": server}, {}) if server else as_stored(model)
     recipe |= options.given(prompt=prompt, chat=chat, stop=stop, revision=revision)
     recipe |= options.given(max_length=max_length, source_tag=source_tag, target_tag=target_tag)
     recipe |= options.given(concurrency=concurrency, plain_http=plain_http or None)
@@ -134,7 +134,7 @@ def command(
     _probe({"name": NAME, **sections}, out, cores)
 
 
-def _as_stored(model: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def as_stored(model: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The recipe's and the corpus's keys that follow from a local or a hub model."""
     folder = local_folder(model)
     if not (folder and is_own_transformer(folder)):

@@ -4,7 +4,6 @@ It chooses on one half of the inputs, and reports on the other. docs/method.md g
 """
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +23,8 @@ from lengthlab.storage import read_json, replacing, write_json
 from lengthlab.store.artifact import Artifact, Job
 from lengthlab.store.digests import fingerprint_of
 from lengthlab.studies.probe.faults import (
-    FAULTS,
     REPEATS,
+    WHAT_HAPPENS,
     Sign,
     Yardstick,
     faults_in,
@@ -38,8 +37,8 @@ logger = logging.getLogger(__name__)
 
 ADVICE_FILE = "advice.json"
 LEAST_FOR_ADVICE = 2 * LEAST_INPUTS
-_MOST_CHRF_LOST = 0.5
-# Without references, outputs that share this much of their 4-grams with the input are copying it.
+_MOST_CHRF_LOST, _MOST_EMPTIED = 0.5, 0.05
+# Without references, outputs that take this much of their text from the input are copying it.
 _COPYING = 0.5
 
 
@@ -97,21 +96,36 @@ class Advice(Artifact):
         for score, choosing, held_out in self.halves(len(parts)):
             join = score.decode.test.join
             of_inputs = np.add.reduceat(parts, np.arange(0, len(parts), join))
-            requests += trials * of_inputs[choosing].sum() + of_inputs[held_out].sum()
+            # A trial on a join is also made on its sentences.
+            times = trials if join == 1 else 2 * trials
+            requests += times * of_inputs[choosing].sum() + of_inputs[held_out].sum()
         return int(requests)
 
     def write(self, job: Job) -> None:
         with device_for(job, self.uses_gpu) as device:
             model = self.decode.open_model(str(device))
             count = size(load_statistics(Path(self.shipped[0].path)))
-            benches = [
-                _Bench(score, model, choosing, held_out, self.resume_folder)
-                for score, choosing, held_out in self.halves(count)
-            ]
-            if benches and not benches[0].yardstick.should_end:
-                del benches[1:]  # With no right length, a join shows nothing more.
+            benches: list[_Bench] = []
+            for score, choosing, held_out in self.halves(count):
+                singles = benches[0] if benches else None
+                # With no right length, a join shows nothing more.
+                if not singles or singles.yardstick.should_end:
+                    benches.append(
+                        _Bench(score, model, choosing, held_out, self.resume_folder, singles)
+                    )
             advice = _advise(benches, model, job.output)
         write_json(job.output / self.main_file, advice)
+
+
+class _Outcome(NamedTuple):
+    """What one remedy gives on one half of one join's inputs."""
+
+    statistics: Statistics
+    signs: list[Sign]
+
+    @property
+    def faults(self) -> list[str]:
+        return faults_in(self.signs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,10 +137,16 @@ class _Bench:
     choosing: np.ndarray
     held_out: np.ndarray
     folder: Path  # Each trial is saved here, so that a killed job goes on from it.
+    singles: "_Bench | None"  # of the same sentences, if these are joined
 
     @property
     def join(self) -> int:
         return self.shipped.decode.test.join
+
+    @property
+    def all_inputs(self) -> list["_Bench"]:
+        """Itself, and any other inputs that its remedy will be used on."""
+        return [self, self.singles] if self.singles else [self]
 
     @cached_property
     def yardstick(self) -> Yardstick:
@@ -136,7 +156,17 @@ class _Bench:
     def notes(self) -> dict[str, Any]:
         return read_json(self.shipped.decode.folder / "decode.json")
 
-    def statistics(self, remedy: Remedy, rows: np.ndarray) -> Statistics:
+    def outcome(self, remedy: Remedy, is_held_out: bool = False) -> _Outcome:
+        """What a remedy gives on one half of the inputs."""
+        rows = self.held_out if is_held_out else self.choosing
+        singles = self.singles.outcome(remedy, is_held_out).statistics if self.singles else None
+        statistics, right_ratio = (
+            self._statistics(remedy, rows),
+            self.yardstick.right_ratio(singles),
+        )
+        return _Outcome(statistics, self.yardstick.signs(statistics, rows, right_ratio))
+
+    def _statistics(self, remedy: Remedy, rows: np.ndarray) -> Statistics:
         if remedy == Remedy():
             return select(load_statistics(Path(self.shipped.path)), rows)
         file = self.folder / f"{fingerprint_of([self.join, remedy, rows.tolist()])}.npz"
@@ -178,33 +208,14 @@ def _share_copied(output: str, source: str, letters: int = 16) -> float:
     return sum(stretch in source for stretch in stretches) / max(1, len(stretches))
 
 
-class _Outcome(NamedTuple):
-    """What one remedy gives on one half of one join's inputs."""
-
-    statistics: Statistics
-    signs: list[Sign]
-
-    @property
-    def faults(self) -> list[str]:
-        return faults_in(self.signs)
-
-
-def _outcome(
-    bench: _Bench, remedy: Remedy, rows: np.ndarray, singles: Statistics | None
-) -> _Outcome:
-    statistics, yardstick = bench.statistics(remedy, rows), bench.yardstick
-    return _Outcome(statistics, yardstick.signs(statistics, rows, yardstick.right_ratio(singles)))
-
-
 def _advise(benches: list[_Bench], model: Model, folder: Path) -> dict[str, Any]:
     """The content of advice.json. It also writes the files that deploy the settings."""
     assert model.generator
     tried: list[dict[str, Any]] = []
-    remedy, singles = Remedy(), None
+    remedy = Remedy()
     for bench in benches:
-        remedy = _chosen(bench, remedy, singles, tried)
-        singles = bench.statistics(remedy, bench.choosing) if bench is not benches[-1] else None
-    held_out = list(_held_out(benches, remedy))
+        remedy = _chosen(bench, remedy, tried)
+    held_out = [_before_and_after(bench, remedy) for bench in benches]
 
     cap = remedy.cap
     if benches and not cap:
@@ -220,72 +231,74 @@ def _advise(benches: list[_Bench], model: Model, folder: Path) -> dict[str, Any]
     }
 
 
-def _chosen(
-    bench: _Bench, remedy: Remedy, singles: Statistics | None, tried: list[dict[str, Any]]
-) -> Remedy:
+def _chosen(bench: _Bench, remedy: Remedy, tried: list[dict[str, Any]]) -> Remedy:
     """The remedy so far, and for each fault that it leaves, the mildest addition that ends it."""
     assert bench.model.generator
+    shipped, cap = bench.model.generator.shipped(), bench.notes["max_length"]
     is_served = bench.shipped.decode.model.kind.sends_requests
     spares_repeats = bench.right_answer_repeats()
-    now = _outcome(bench, remedy, bench.choosing, singles)
-    for fault in FAULTS:
-        if fault not in now.faults:
-            continue
-        shipped, cap = bench.model.generator.shipped(), bench.notes["max_length"]
+    treated: list[str] = []
+    # The greatest fault comes first, as its remedy may end the others too.
+    while faults := [fault for fault in bench.outcome(remedy).faults if fault not in treated]:
+        fault, trial = faults[0], {"join": bench.join, "fault": faults[0]}
+        treated.append(fault)
         for stronger in remedies(fault, remedy, shipped, cap, is_served):
             if spares_repeats and bans_repeats(stronger):
                 continue
-            then = _outcome(bench, stronger, bench.choosing, singles)
-            objection = _objection(fault, now, then)
-            trial = {"join": bench.join, "fault": fault, "remedy": stronger.title}
-            tried.append({**trial, "result": objection or "chosen", **_values(then.statistics)})
+            objection = _objection(bench, fault, remedy, stronger)
+            values = _values(bench.outcome(stronger).statistics)
+            tried.append(
+                trial | {"remedy": stronger.title, "result": objection or "chosen"} | values
+            )
             if not objection:
-                remedy, now = stronger, then
+                remedy = stronger
                 break
         else:
-            tried.append({"join": bench.join, "fault": fault, "result": "none ends it"})
+            tried.append(trial | {"result": "none ends it"})
     return remedy
 
 
-def _objection(fault: str, before: _Outcome, after: _Outcome) -> str | None:
+def _objection(bench: _Bench, fault: str, so_far: Remedy, stronger: Remedy) -> str | None:
     """Why a remedy is not to be taken for this fault, if it is not."""
+    after = bench.outcome(stronger)
     if fault in after.faults:
         return "the fault stays"
-    if new := [other for other in after.faults if other not in before.faults]:
-        return f"a new fault: {new[0]}"
     # What only just passes here would often fail on other inputs.
-    for sign in after.signs:
-        if fault == REPEATS and sign.name == "4-grams" and interval(sign.values)[1] > sign.limit:
-            return "the fault may stay"
+    [repeats] = (sign for sign in after.signs if sign.name == "4-grams")
+    if fault == REPEATS and interval(repeats.values)[1] > repeats.limit:
+        return "the fault may stay"
+    harms = (_harm(inputs.outcome(so_far), inputs.outcome(stronger)) for inputs in bench.all_inputs)
+    return next(filter(None, harms), None)
+
+
+def _harm(before: _Outcome, after: _Outcome) -> str | None:
+    if new := [fault for fault in after.faults if fault not in before.faults]:
+        return f"the output {WHAT_HAPPENS[new[0]]}"
     if "chrf" in after.statistics:
         lost = resampled(before.statistics, "chrf") - resampled(after.statistics, "chrf")
         return "quality falls" if lost[0] > _MOST_CHRF_LOST else None
     emptied = after.statistics["empty"].mean() - before.statistics["empty"].mean()
-    return "more outputs are empty" if emptied > 1 / LEAST_INPUTS else None
+    return "more outputs are empty" if emptied > _MOST_EMPTIED else None
 
 
-def _held_out(benches: list[_Bench], remedy: Remedy) -> Iterator[dict[str, Any]]:
-    """For each join, the results before and after, on the inputs that chose nothing."""
-    singles_before = singles_after = None
-    for bench in benches:
-        before = _outcome(bench, Remedy(), bench.held_out, singles_before)
-        after = _outcome(bench, remedy, bench.held_out, singles_after)
-        singles_before, singles_after = before.statistics, after.statistics
-        old, new = _metrics(before.statistics), _metrics(after.statistics)
-        yield {
-            "join": bench.join,
-            "inputs": len(bench.held_out),
-            "faults_before": before.faults,
-            "faults_after": after.faults,
-            "metrics": {
-                name: {
-                    "before": _with_interval(old[name]),
-                    "after": _with_interval(new[name]),
-                    "change": _with_interval(new[name] - old[name]),
-                }
-                for name in old
-            },
-        }
+def _before_and_after(bench: _Bench, remedy: Remedy) -> dict[str, Any]:
+    """The results on the inputs that chose nothing."""
+    before, after = (bench.outcome(change, is_held_out=True) for change in (Remedy(), remedy))
+    old, new = _metrics(before.statistics), _metrics(after.statistics)
+    return {
+        "join": bench.join,
+        "inputs": len(bench.held_out),
+        "faults_before": before.faults,
+        "faults_after": after.faults,
+        "metrics": {
+            name: {
+                "before": _with_interval(old[name]),
+                "after": _with_interval(new[name]),
+                "change": _with_interval(new[name] - old[name]),
+            }
+            for name in old
+        },
+    }
 
 
 def _metrics(statistics: Statistics) -> dict[str, np.ndarray]:
@@ -316,8 +329,8 @@ def _verdict(remedy: Remedy, tried: list[dict[str, Any]], held_out: list[dict[st
         if tried:
             return "no remedy"
         return "unclear" if is_any_left else "not needed"
+    metrics = [results["metrics"] for results in held_out]
     has_lost_quality = any(
-        (results["metrics"].get("chrf", {}).get("change", {}).get("high") or 0) < 0
-        for results in held_out
+        of_join["chrf"]["change"]["high"] < 0 for of_join in metrics if "chrf" in of_join
     )
     return "partial remedy" if is_any_left or has_lost_quality else "remedy"

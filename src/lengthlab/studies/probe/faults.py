@@ -14,7 +14,6 @@ from lengthlab.storage import read_json
 
 TOLERANCE = 0.1  # A length is wrong if it is off by more than this share.
 _MOST_LOOPS, _MOST_REPEATS, _MOST_CUT_OFF = 0.02, 0.05, 0.02
-# In the order in which they are mended, as each can cause those after it.
 REPEATS, CUT_OFF, SHORT, LONG = FAULTS = ("repeats", "cut off", "too short", "too long")
 # Words that follow "the output".
 WHAT_HAPPENS = {fault: f"is {fault}" for fault in FAULTS} | {REPEATS: "repeats itself"}
@@ -134,9 +133,9 @@ class Yardstick:
 
 
 def faults_in(signs: list[Sign]) -> list[str]:
-    """The faults that these signs show."""
-    present = {sign.fault for sign in signs if sign.is_present}
-    return [fault for fault in FAULTS if fault in present]
+    """The faults that these signs show, the greatest first."""
+    present = sorted((sign for sign in signs if sign.is_present), key=lambda sign: -sign.values[0])
+    return list(dict.fromkeys(sign.fault for sign in present))
 
 
 def resampled(statistics: Statistics, metric: str) -> np.ndarray:
