@@ -1,10 +1,13 @@
 """The one definition of a loop, and finding one in linear time. docs/method.md gives the rules.
 
 A text is read as *units*: words, numbers, symbols, and the letters of scripts that have no spaces.
-A word that repeats inside itself is cut into its repeats, so one search finds loops of both kinds.
+A very long word is cut into letters too, so the same rules find a loop inside it. A *turn* is what
+a loop repeats.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from operator import eq
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +16,31 @@ import regex
 from lengthlab.corpus.letters import UNSPACED
 from lengthlab.corpus.sequences import Sequences, numbered
 
-_LETTER = rf"(?:(?!{UNSPACED.pattern})\p{{L}}[\p{{M}}\p{{Cf}}]*)"
-_UNIT = regex.compile(rf"{_LETTER}+|\d+|\S[\p{{M}}\p{{Cf}}]*")
-_LONG_WORD = 12
-_ORDER = 3
-_LEAST_REPEATED = 5
+_MARKS = r"[\p{M}\p{Cf}]*"
+_UNIT = regex.compile(
+    r"(?P<code>[a-zA-Z]{1,2}(?=\d))"  # as in x1 and 0x1f
+    rf"|(?P<word>(?:(?!{UNSPACED.pattern})\p{{L}}{_MARKS})+)"
+    r"|(?P<number>\d+)"
+    r"|(?P<line>(?P<stroke>[-=#*_~/+^.\u2500-\u259f])(?P=stroke){2,})"  # as under a heading
+    r"|(?P<code>[=_{}\[\]<>/\\|;@$%&+`#]|(?<=[a-zA-Z])(?:\(|\.(?=[a-zA-Z]))|::)"
+    rf"|(?P<character>\p{{L}}{_MARKS})"
+    rf"|(?P<symbol>\S{_MARKS})"
+)
+# With so many repeated n-grams of characters, a unit is cut into those, which are of this kind.
+_CUT = {"word": (18, "letter"), "number": (40, "digit"), "line": (400, "symbol")}
+_LAST_LINE = 100  # A line that ends the text is cut from this length, and one of dots always.
+_WORDS = {"word": 1.0, "character": 0.4, "letter": 0.25}  # what each kind counts for
+_ORDER = 3  # Repeats are found by n-grams of so many units.
+
+# The thresholds were set with benchmarks/loop_calibration.py. A repeat is a turn after the first.
+_EXACT_REPEATS = 2
+# The repeats must hold so many words or so many units. In prose, a third repeat needs fewer words.
+_PROSE_WORDS, _FEWEST_WORDS, _PROSE_UNITS = 8, 5, 32
+_CODE_WORDS, _CODE_UNITS = 24, 48
+_CODE_REACH = 8  # units on each side
+_COUNTER_REPEATS = 9
+_NEAR_WINDOW = 300  # units
+_NEAR_SCORE, _NEW_WORD_COST, _CODE_COST = 24, 2, 4
 
 
 class Loop(NamedTuple):
@@ -32,58 +55,163 @@ class Loop(NamedTuple):
         return len(words_in(text[: self.start + 1]))
 
 
+class _Unit(NamedTuple):
+    text: str  # in lower case
+    kind: str
+    start: int
+    end: int
+
+    @property
+    def shape(self) -> str:
+        """Its text, but the same for all numbers."""
+        return "0" if self.kind == "number" else self.text
+
+
 class _Span(NamedTuple):
     """A loop, in units."""
 
     start: int
     end: int
-    turn: range
+    turn: slice
 
 
 def find_loop(text: str) -> Loop | None:
     """The first loop in a text, even if the text later escapes from it."""
-    units = _units(text)
-    span = _exact_loop(units)
-    if span is None:
+    units = list(_units(text))
+    shapes = [unit.shape for unit in units]
+    exact, alike = _periods([unit.text for unit in units]), _periods(shapes)
+    if not any(alike):
         return None
-    starts, place = [], 0
-    for unit in units:
-        place = text.index(unit, place)
-        starts.append(place)
-        place += len(unit)
+    found = (_exact_loop(units, exact), _counting_loop(units, alike), _near_loop(units, alike))
+    spans = [span for span in found if span]
+    if not spans:
+        return None
+    first = min(spans, key=lambda span: span.start)
+    # Several rules may see one loop, and the strictest knows its turn best.
+    overlapping = [span for span in spans if span.start < first.end]
+    turn, end = overlapping[0].turn, max(span.end for span in overlapping)
+    shift = _leading_symbols(units[turn])
+    shown = units[turn.start + shift : turn.stop + shift]
+    start = first.start + _leading_symbols(units[first.start : end])
+    return Loop(units[start].start, units[end - 1].end, text[shown[0].start : shown[-1].end])
 
-    def end_of(count: int) -> int:
-        return starts[count - 1] + len(units[count - 1])
 
-    stretch = text[starts[span.turn.start] : end_of(span.turn.stop)]
-    return Loop(starts[span.start], end_of(span.end), stretch)
+def _leading_symbols(units: list[_Unit]) -> int:
+    """How many symbols come first. The last sentence's full stop is no good beginning."""
+    return next((place for place, unit in enumerate(units) if unit.kind != "symbol"), 0)
 
 
-def _units(text: str) -> list[str]:
-    units: list[str] = []
-    for unit in _UNIT.findall(text):
-        if len(unit) < _LONG_WORD:
-            units.append(unit)
+def _units(text: str) -> Iterator[_Unit]:
+    for match in _UNIT.finditer(text):
+        kind, (start, end) = str(match.lastgroup), match.span()
+        if kind in _CUT and _repeats_inside(match[0], kind, ends_text=end == len(text)):
+            for place in range(start, end):
+                yield _Unit(text[place].lower(), _CUT[kind][1], place, place + 1)
         else:
-            units += unit
-    return units
+            yield _Unit(match[0].lower(), kind, start, end)
 
 
-def _exact_loop(units: list[str]) -> _Span | None:
-    last_seen: dict[tuple[str, ...], int] = {}
-    done = 0
-    for place, ngram in enumerate(zip(units, units[1:], units[2:], strict=False)):
-        period = place - last_seen.get(ngram, place)
-        last_seen[ngram] = place
-        if not period or place < done:
+def _repeats_inside(unit: str, kind: str, ends_text: bool) -> bool:
+    if kind == "line" and ends_text and (len(unit) >= _LAST_LINE or unit[0] == "."):
+        return True
+    least = _CUT[kind][0]
+    return len(unit) > least and np.count_nonzero(_periods(unit.lower())) >= least
+
+
+def _periods(keys: Sequence[str]) -> list[int]:
+    """For each n-gram, how far back it last stood; or 0."""
+    last_place: dict[tuple[str, ...], int] = {}
+    periods = []
+    for place, ngram in enumerate(zip(*(keys[shift:] for shift in range(_ORDER)), strict=False)):
+        periods.append(place - last_place.get(ngram, place))
+        last_place[ngram] = place
+    return periods
+
+
+def _runs(
+    units: list[_Unit], periods: list[int], follows: Callable[[str, str], bool], repeats: int
+) -> Iterator[_Span]:
+    """The stretches of at least so many turns, in which each unit follows from that a turn ago.
+
+    No n-gram inside one stretch is tried again, and a stretch grows backwards by no more than it
+    grew forwards. So the time is linear.
+    """
+    end = 0
+    for place, period in enumerate(periods):
+        if not period or place + _ORDER <= end:
             continue
-        end = place
-        while end < len(units) and units[end] == units[end - period]:
+        start = end = place
+        while end < len(units) and follows(units[end - period].text, units[end].text):
             end += 1
-        done = end - _ORDER + 1
-        if end - place >= max(2 * period, _LEAST_REPEATED):
-            return _Span(place, end, range(place - period, place))
+        earliest = max(period, place - (end - place))
+        while start > earliest and follows(units[start - 1 - period].text, units[start - 1].text):
+            start -= 1
+        if end - start >= repeats * period:
+            yield _Span(start, end, slice(start - period, start))
+
+
+def _exact_loop(units: list[_Unit], periods: list[int]) -> _Span | None:
+    """The same turn over and over. People do that more in code and in tables than in prose."""
+    for span in _runs(units, periods, eq, _EXACT_REPEATS):
+        repeated = units[span.start : span.end]
+        words = sum(_WORDS.get(unit.kind, 0) for unit in repeated)
+        around = units[max(0, span.turn.start - _CODE_REACH) : span.end + _CODE_REACH]
+        if any(unit.kind == "code" for unit in around):
+            least_words, least_units = _CODE_WORDS, _CODE_UNITS
+        elif len(repeated) >= (_EXACT_REPEATS + 1) * len(units[span.turn]):
+            least_words, least_units = _FEWEST_WORDS, _PROSE_UNITS
+        else:
+            least_words, least_units = _PROSE_WORDS, _PROSE_UNITS
+        if words >= least_words or len(repeated) >= least_units:
+            return span
     return None
+
+
+def _counting_loop(units: list[_Unit], periods: list[int]) -> _Span | None:
+    """The same turn over and over, but for a number that goes up by one."""
+    for span in _runs(units, periods, _is_same_or_next, _COUNTER_REPEATS):
+        turn, following = units[span.turn], units[span.start : span.end]
+        changes = [old.text != new.text for old, new in zip(turn, following, strict=False)]
+        fixed = [unit.kind for unit, changed in zip(turn, changes, strict=True) if not changed]
+        # Bare counting, as in 1, 2, 3, repeats nothing.
+        if any(changes) and {"number", *_WORDS} & set(fixed):
+            return span
+    return None
+
+
+def _is_same_or_next(old: str, new: str) -> bool:
+    return old == new or (old.isdecimal() and new.isdecimal() and int(new) == int(old) + 1)
+
+
+def _near_loop(units: list[_Unit], periods: list[int]) -> _Span | None:
+    """A stretch of prose whose wording has nearly all been used twice just before."""
+    # 1. Count the earlier uses of each n-gram, and give a unit the most of any that it is in.
+    of_ngrams, uses = [0] * len(periods), [0] * len(units)
+    for place, period in enumerate(periods):
+        if 0 < period <= _NEAR_WINDOW:
+            count = of_ngrams[place] = of_ngrams[place - period] + 1
+            for inside in range(place, place + _ORDER):
+                uses[inside] = max(uses[inside], count)
+
+    # 2. Find the first stretch whose score gets high enough, and end it where that peaks.
+    score, best, start, end = 0.0, 0.0, 0, 0
+    for place, (unit, used) in enumerate(zip(units, uses, strict=True)):
+        if unit.kind == "code":
+            score -= _CODE_COST
+        elif not used:
+            score -= _NEW_WORD_COST * _WORDS.get(unit.kind, 0)
+        elif used > 1:
+            score += _WORDS.get(unit.kind, 0)
+        if score > best:
+            best, end = score, place + 1
+        if score < 0 or not (score or used):
+            if best >= _NEAR_SCORE:
+                break
+            score, best, start = 0, 0, place + 1
+    if best < _NEAR_SCORE:
+        return None
+    period = median_high(filter(None, periods[start:end]))
+    return _Span(start, end, slice(start, min(start + period, end)))
 
 
 def may_loop(word_ids: Sequences, words: Callable[[int], list[str]]) -> np.ndarray:
@@ -97,7 +225,9 @@ def may_loop(word_ids: Sequences, words: Callable[[int], list[str]]) -> np.ndarr
         spelled.update(zip(word_ids[row], words(row), strict=True))
 
     # 2. Put each word's units in its place.
-    of_words = numbered(_units(spelled.get(word, "")) for word in range(len(row_of_word)))
+    of_words = numbered(
+        [unit.shape for unit in _units(spelled.get(word, ""))] for word in range(len(row_of_word))
+    )
     in_place = of_words.take(word_ids.values)
     units, rows = in_place.values.astype(np.uint64), np.repeat(rows, in_place.lengths)
 
@@ -109,4 +239,4 @@ def may_loop(word_ids: Sequences, words: Callable[[int], list[str]]) -> np.ndarr
     keys = rows[: len(hashes)] << 32 | (hashes >> np.uint64(32)).astype(np.int64)
     keys = np.sort(keys[is_whole])
     repeats = np.bincount(keys[1:][keys[1:] == keys[:-1]] >> 32, minlength=len(word_ids))
-    return np.flatnonzero(repeats > _LEAST_REPEATED - _ORDER)
+    return np.flatnonzero(repeats > _FEWEST_WORDS - _ORDER)
