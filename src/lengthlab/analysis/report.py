@@ -18,8 +18,17 @@ from lengthlab.report.html import cell_text, render
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAIN_METRICS = ("bleu", "chrf", "length_ratio", "length", "unique_1", "empty")
-_BY_BUCKET = ("bleu", "chrf", "length_ratio", "unique_1", "empty")
+_MAIN_METRICS: tuple[str, ...] = (
+    "bleu",
+    "chrf",
+    "length_ratio",
+    "length",
+    "unique_1",
+    "empty",
+    "looping",
+)
+_MAIN_METRICS += ("reasoning_length", "reasoning_looping")
+_BY_BUCKET = ("bleu", "chrf", "length_ratio", "unique_1", "empty", "looping")
 _CAPTION = (
     "Length ratio against length, a line for each system. Under the dotted line, outputs are too "
     "short. A band is a 95% interval from resampling sentences, in ranges that have at least ten."
@@ -63,6 +72,8 @@ def _notes(result: dict[str, Any]) -> list[str]:
         notes.append(f"The source's count {result['source_unit']}.")
     if result["ratio_to"] == "source":
         notes.append("With no reference, length_ratio is to the source's length.")
+    if any("reasoning_length" in system for system in result["systems"].values()):
+        notes.append("Only the reasoning_ measures count reasoning. The others are of the answer.")
     return notes
 
 
@@ -97,6 +108,13 @@ def _tables(result: dict[str, Any]) -> Iterator[tuple[str, pd.DataFrame]]:
         ]
         if buckets:
             yield f"{name}: by length", pd.DataFrame(buckets).fillna("")
+        if system["loop_growth"]:
+            title = f"{name}: the share of outputs that have begun to loop, by each length"
+            rows = [
+                {"length": point["length"], "looping": cell_text(point["looping"])}
+                for point in system["loop_growth"]
+            ]
+            yield title, pd.DataFrame(rows)
         for kind, cases in system["worst"].items():
             if cases:
                 yield f"{name}: worst cases, {kind.replace('_', ' ')}", pd.DataFrame(cases)

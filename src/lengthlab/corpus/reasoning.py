@@ -32,11 +32,12 @@ _BARE_CHANNELS = re.compile(r"analysis(?=[A-Z]|.*assistantfinal)", re.DOTALL)
 
 # A mark is only being talked about if it is quoted, or stands where a noun would.
 _BEFORE_A_MENTION = re.compile(
-    r"(?:`|\b(?:the|an?|with|of|by|as|like|and|or|until|before|after|tag|token|writes?|uses?) )\Z",
+    r"\b(?:the|an?|with|of|by|as|at|in|to|for|like|and|or|until|before|after|tag|token"
+    r"|(?:write|use|print|emit)s?) \Z",
     re.IGNORECASE,
 )
 _AFTER_A_MENTION = re.compile(r"""[`'"”’»]?(?:[,;:)]|\.(?!\S)| (?:tag|token|mark|marker)s?\b)""")
-_QUOTED = re.compile(r"""['"“‘«]['"”’»]""")
+_QUOTED = re.compile(r"""[`'"“‘«][`'"”’»]""")
 _BEFORE_A_BLOCK = re.compile(r"(?:[.!?。！？>\n]\s*|<\|start\|>assistant)\Z")
 _CONTEXT = 20  # characters
 
@@ -90,7 +91,8 @@ def _blocks(text: str) -> list[tuple[int, str, int]]:
             blocks.append((0, text[: mark.start()], mark.end()))
             may_be_open = False
     # After some of the answer, a mark that nothing closes is more likely a mention.
-    if opening and _is_blank(text[blocks[-1][2] if blocks else 0 : opening.start()]):
+    done = blocks[-1][2] if blocks else 0
+    if opening and _is_blank(text[done : opening.start()]) and not _is_mentioned(opening):
         blocks.append((opening.start(), text[opening.end() :], len(text)))
     return blocks
 

@@ -88,10 +88,18 @@ def append_sequences(stem: Path, part: Sequences) -> None:
         values.write(part.values.tobytes())
 
 
-def numbered(outputs: Iterable[list[str]]) -> Sequences:
+@dataclass(frozen=True, eq=False)
+class NumberedWords(Sequences):
+    """Lists of words as numbers, which index `spellings`."""
+
+    spellings: Sequence[str] = ()
+
+
+def numbered(outputs: Iterable[list[str]]) -> NumberedWords:
     """Lists of words as lists of numbers, with equal words given equal numbers."""
     ids: dict[str, int] = {}
-    return Sequences.of([[ids.setdefault(word, len(ids)) for word in words] for words in outputs])
+    rows = Sequences.of([[ids.setdefault(word, len(ids)) for word in words] for words in outputs])
+    return NumberedWords(rows.values, rows.offsets, list(ids))
 
 
 def within(lengths: np.ndarray, span: tuple[int, int]) -> np.ndarray:

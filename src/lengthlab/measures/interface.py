@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lengthlab.corpus.sequences import Sequences, numbered
+from lengthlab.corpus.sequences import NumberedWords, Sequences, numbered
 from lengthlab.decoders.outputs import mean_over_draws
 from lengthlab.measures.repeats import Loop, find_loop, may_loop
 from lengthlab.plugins.components import Component
@@ -113,7 +113,19 @@ class Outputs:
     @cached_property
     def loops(self) -> dict[int, Loop]:
         """The loop of each row that has one. Detokenising is slow, so most rows are spared it."""
-        return _loops(self.text, may_loop(self.word_ids, self.words).tolist())
+        return _loops(self.text, may_loop(self.word_ids, self._spellings()).tolist())
+
+    def _spellings(self) -> Sequence[str]:
+        """The word for each number. If the codec did not say, it is read from a row that has it."""
+        ids = self.word_ids
+        if isinstance(ids, NumberedWords) and ids.spellings:
+            return ids.spellings
+        row_with = np.zeros(ids.values.max(initial=-1) + 1, int)
+        row_with[ids.values] = np.repeat(np.arange(len(ids)), ids.lengths)
+        spelled: dict[int, str] = {}
+        for row in np.unique(row_with).tolist():
+            spelled.update(zip(ids[row], self.words(row), strict=True))
+        return [spelled.get(number, "") for number in range(len(row_with))]
 
     @cached_property
     def reasoning_loops(self) -> dict[int, Loop]:

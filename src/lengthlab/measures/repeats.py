@@ -30,6 +30,7 @@ _UNIT = regex.compile(
 _CUT = {"word": (18, "letter"), "number": (40, "digit"), "line": (400, "symbol")}
 _LAST_LINE = 100  # A line that ends the text is cut from this length, and one of dots always.
 _WORDS = {"word": 1.0, "character": 0.4, "letter": 0.25}  # what each kind counts for
+_FIRST_UNSPACED = "\u0e00"  # where Thai begins
 _ORDER = 3  # Repeats are found by n-grams of so many units.
 
 # The thresholds were set with benchmarks/loop_calibration.py. A repeat is a turn after the first.
@@ -115,7 +116,7 @@ def _repeats_inside(unit: str, kind: str, ends_text: bool) -> bool:
     if kind == "line" and ends_text and (len(unit) >= _LAST_LINE or unit[0] == "."):
         return True
     least = _CUT[kind][0]
-    return len(unit) > least and np.count_nonzero(_periods(unit.lower())) >= least
+    return len(unit) > least and sum(map(bool, _periods(unit.lower()))) >= least
 
 
 def _periods(keys: Sequence[str]) -> list[int]:
@@ -214,29 +215,25 @@ def _near_loop(units: list[_Unit], periods: list[int]) -> _Span | None:
     return _Span(start, end, slice(start, min(start + period, end)))
 
 
-def may_loop(word_ids: Sequences, words: Callable[[int], list[str]]) -> np.ndarray:
-    """The rows that repeat enough to hold a loop. It spells out only a few rows' words."""
-    # 1. Spell each distinct word, from one row that holds it.
-    rows = np.repeat(np.arange(len(word_ids)), word_ids.lengths)
-    row_of_word = np.full(word_ids.values.max(initial=-1) + 1, -1)
-    row_of_word[word_ids.values] = rows
-    spelled: dict[int, str] = {}
-    for row in np.unique(row_of_word[row_of_word >= 0]).tolist():
-        spelled.update(zip(word_ids[row], words(row), strict=True))
+def may_loop(word_ids: Sequences, spellings: Sequence[str]) -> np.ndarray:
+    """The rows in which some n-gram of units stands three times, as it does in every loop."""
+    # 1. Put each word's units in its place.
+    in_place = numbered(map(_shapes_in, spellings)).take(word_ids.values)
+    units = in_place.values.astype(np.uint32)
+    lengths = np.diff(in_place.offsets[word_ids.offsets])
 
-    # 2. Put each word's units in its place.
-    of_words = numbered(
-        [unit.shape for unit in _units(spelled.get(word, ""))] for word in range(len(row_of_word))
-    )
-    in_place = of_words.take(word_ids.values)
-    units, rows = in_place.values.astype(np.uint64), np.repeat(rows, in_place.lengths)
+    # 2. Hash the n-grams. A collision, or an n-gram across two rows, can only let a row through.
+    hashes = np.zeros_like(units)
+    for shift in range(_ORDER):
+        hashes = (hashes + np.roll(units, -shift)) * np.uint32(0x9E3779B1)
 
-    # 3. Count each row's repeated n-grams. Two that share a hash can only let a row through.
-    is_whole = rows[: 1 - _ORDER] == rows[_ORDER - 1 :]
-    hashes = np.zeros(len(is_whole), np.uint64)
-    for offset in range(_ORDER):
-        hashes = (hashes + units[offset : offset + len(hashes)]) * np.uint64(0x9E3779B97F4A7C15)
-    keys = rows[: len(hashes)] << 32 | (hashes >> np.uint64(32)).astype(np.int64)
-    keys = np.sort(keys[is_whole])
-    repeats = np.bincount(keys[1:][keys[1:] == keys[:-1]] >> 32, minlength=len(word_ids))
-    return np.flatnonzero(repeats > _FEWEST_WORDS - _ORDER)
+    # 3. Sort them by row and hash, so that equal ones of a row stand together.
+    keys = np.sort(np.repeat(np.arange(len(word_ids)) << 32, lengths) | hashes)
+    return np.unique(keys[2:][keys[2:] == keys[:-2]] >> 32)
+
+
+def _shapes_in(word: str) -> list[str]:
+    # Most words are plainly one unit, and samples hold very many distinct words.
+    if word.isalpha() and len(word) <= _CUT["word"][0] and max(word) < _FIRST_UNSPACED:
+        return [word.lower()]
+    return [unit.shape for unit in _units(word)]

@@ -38,7 +38,10 @@ REFERENCE_STYLE: dict[str, Any] = {
 _DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 _MARKER_SIZE = 3.5
 
-_SHARES = ("mass", "empty", "capped", "proven", "search_errors", *(f"unique_{n}" for n in ORDERS))
+_SHARES = (
+    *("mass", "empty", "capped", "proven", "search_errors", "looping", "reasoning_looping"),
+    *(f"unique_{n}" for n in ORDERS),
+)
 _GREATEST_VALUE = dict.fromkeys(_SHARES, 1) | dict.fromkeys(("accuracy", "bleu", "chrf"), 100)
 # Without a least range, differences in the sixth digit would fill a panel.
 _LEAST_RANGE = 0.05

@@ -37,6 +37,7 @@ _DECODERS, _MEASURES = "Quality, length and repetition", "The plug-ins' metrics"
 _DRAWN = ["bleu", "length_ratio", "unique_1"]
 _TABULATED = ["bleu", "bleu_raw", "chrf", "accuracy", "length_ratio", "unique_1", "empty"]
 _TABULATED += ["capped", "entropy", "proven", "search_errors"]
+_TABULATED += ["looping", "reasoning_length", "reasoning_looping"]
 _SYSTEM = ["corpus", "view", "recipe", "label_smoothing", "decoder"]
 # A panel with more points than this grows taller.
 _POINTS_IN_A_PANEL, _GREATEST_HEIGHT = 28, 4.0

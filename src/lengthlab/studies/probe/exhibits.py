@@ -21,6 +21,7 @@ from lengthlab.studies.probe.design import (
     source_lengths,
 )
 from lengthlab.studies.probe.diagnosis import TOLERANCE, judged_joins, off_task, probed_systems
+from lengthlab.studies.probe.loops import loop_figure, loop_tables
 from lengthlab.studies.results import Results
 from lengthlab.studies.stories import Examples
 
@@ -58,10 +59,11 @@ def figures(design: ProbeDesign, scores: pd.DataFrame) -> Iterator[Figure]:
         _panel_rows(design, scores, _by_source_length, "Source {unit}"),
         can_lead=True,
     )
+    yield loop_figure(design, scores)
 
 
 def tables(results: Results) -> Iterator[Table]:
-    """The results on joined sentences, and the examples."""
+    """The results on joined sentences, the loops, and the examples."""
     design = results.design
     if len(design.joins_tested) > 1:
         yield Table(
@@ -71,6 +73,7 @@ def tables(results: Results) -> Iterator[Table]:
             f"interval. A join of fewer than {LEAST_INPUTS} inputs is not judged",
             _join_rows(results),
         )
+    yield from loop_tables(results)
     for setup in design.setups:
         yield Table(
             f"examples-{setup.corpus}-{setup.recipe}",
