@@ -51,7 +51,7 @@ def without_joins(frame):
 
 def as_released(scores):
     """Without the metrics that are new."""
-    return without_joins(scores[~scores["metric"].isin(CAP_METRICS)])
+    return without_joins(scores[~scores["metric"].isin([*CAP_METRICS, "looping", "loop_start"])])
 
 
 def test_it_plans_no_preparation_training_or_decoding_but_for_its_joins(project):
