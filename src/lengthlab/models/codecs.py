@@ -9,7 +9,7 @@ import numpy as np
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded, encode_pairs
 from lengthlab.corpus.lines import normalise
-from lengthlab.corpus.sequences import Sequences, numbered
+from lengthlab.corpus.sequences import NumberedWords, Sequences, numbered
 from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.corpus.views.interface import TextTools, View
@@ -104,12 +104,12 @@ class _WordNumbering:
         sizes = np.diff(word_ends, prepend=-1)  # the pieces in each word
         # A word of one piece has its id already. Only the others need to be spelled out.
         words = self.piece_ids[pieces.values[word_ends]]
+        ids = dict(self.ids)  # A copy, so that memory does not grow with the samples.
         if (is_split := sizes > 1).any():
             letters = self.letters[pieces.values[np.repeat(is_split, sizes)]]
             spelled = np.add.reduceat(letters, np.cumsum(sizes[is_split]) - sizes[is_split])
-            ids = dict(self.ids)  # A copy, so that memory does not grow with the samples.
             words[is_split] = [ids.setdefault(self.counted(word), len(ids)) for word in spelled]
-        return Sequences(words, np.searchsorted(word_ends, pieces.offsets))
+        return NumberedWords(words, np.searchsorted(word_ends, pieces.offsets), list(ids))
 
 
 @dataclass(frozen=True)

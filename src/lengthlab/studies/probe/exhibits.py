@@ -23,6 +23,7 @@ from lengthlab.studies.probe.design import (
 )
 from lengthlab.studies.probe.diagnosis import judged_joins, off_task, probed_systems
 from lengthlab.studies.probe.faults import TOLERANCE
+from lengthlab.studies.probe.loops import loop_figure, loop_tables
 from lengthlab.studies.results import Results
 from lengthlab.studies.stories import Examples
 
@@ -60,10 +61,11 @@ def figures(design: ProbeDesign, scores: pd.DataFrame) -> Iterator[Figure]:
         _panel_rows(design, scores, _by_source_length, "Source {unit}"),
         can_lead=True,
     )
+    yield loop_figure(design, scores)
 
 
 def tables(results: Results) -> Iterator[Table]:
-    """The results on joined sentences, and the examples."""
+    """The advice, the results on joined sentences, the loops, and the examples."""
     design = cast(ProbeDesign, results.design)
     yield from advice_tables(design)
     if len(design.joins_tested) > 1:
@@ -74,6 +76,7 @@ def tables(results: Results) -> Iterator[Table]:
             f"interval. A join of fewer than {LEAST_INPUTS} inputs is not judged",
             _join_rows(results),
         )
+    yield from loop_tables(results)
     for setup in design.setups:
         yield Table(
             f"examples-{setup.corpus}-{setup.recipe}",
