@@ -20,7 +20,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from lengthlab.corpus.lines import normalise
-from lengthlab.measures.looping import find_loop
+from lengthlab.measures.repeats import find_loop
 
 FOLDER = Path(__file__).parent / "loops"
 HALVES = ("dev", "held-out")

@@ -16,8 +16,9 @@ from lengthlab.decoders.outputs import Hypothesis, OutputChunk
 from lengthlab.decoders.sample import Sample
 from lengthlab.measures import repeats
 from lengthlab.measures.interface import Outputs, Sentence
-from lengthlab.measures.looping import find_loop, loop_growth
+from lengthlab.measures.looping import loop_growth
 from lengthlab.measures.metrics import Measures, decode_statistics
+from lengthlab.measures.repeats import find_loop
 from lengthlab.models.codecs import SubwordCodec
 
 MEASURES = Measures()

@@ -8,7 +8,7 @@ import transformers as hf
 from support.pretrained import FAMILIES, SOURCES, open_model, save_tiny
 from support.probing import probe_config, probed
 
-from lengthlab import LengthlabError
+from lengthlab import LengthlabError, analyze
 from lengthlab.config.generation import OTHER_GENERATION_KEYS
 from lengthlab.corpus.generated import generated_pairs
 from lengthlab.decoders.generate import Generate
@@ -65,6 +65,7 @@ def test_a_batch_gives_what_generate_gives_for_each_source_alone(family, tmp_pat
     assert len(seen) > 2
 
 
+@pytest.mark.filterwarnings("ignore:Unfeasible length")
 @pytest.mark.parametrize("family", ["bart", "gpt2"])
 @pytest.mark.parametrize("cap", [{"max_new_tokens": 5}, {"max_length": 70}])
 def test_a_shipped_cap_holds_unless_the_user_wrote_one(family, cap, tmp_path):
@@ -131,20 +132,6 @@ def test_a_setting_that_generate_would_ignore_is_refused(tmp_path):
         ours(open_model(save_tiny("gpt2", tmp_path)), temperature=0.5)
 
 
-def test_plain_generate_with_the_advised_file_writes_what_the_advice_measured(tmp_path):
-    folder = save_tiny("t5", tmp_path / "model")
-    sources = [source for source, _ in generated_pairs(24, 1)]
-    model = open_model(folder, languages=("en", "en"))
-    # The model's own text is the reference, and a shipped cap cuts it off.
-    references = theirs(folder, model, sources, max_new_tokens=24)
-    recipe = {"pretrained": str(ship(folder, max_length=13))}
-    run = probed(probe_config(recipe, sources, references, beams=1, advise=True))
-    assert run.findings[0].headline == "The cause is the cap: the output is cut off."
-    assert run.advice["generate"] == {"max_new_tokens": 24}
-    shutil.copy(run.advice_folder / "generation_config.json", folder)
-    assert theirs(folder, model, sources) == references
-
-
 @pytest.mark.parametrize(
     ("prompt", "written", "is_special"),
     [
@@ -164,3 +151,19 @@ def test_reasoning_is_not_the_answer_however_the_tokeniser_holds_its_marks(
     assert (codec.reasoning(ids), codec.text(ids), codec.words(ids)) == ("a b c", "x d", ["x", "d"])
     assert codec.text(ids[:3]) == ""  # It was cut off as it reasoned.
     assert (codec.text(codec.joined([ids, ids])), codec.rewritten("x d")) == ("x d x d", "x d")
+
+
+def test_plain_generate_with_the_advised_file_writes_what_the_advice_measured(tmp_path):
+    folder = save_tiny("t5", tmp_path / "model")  # With random weights, it loops.
+    sources = [source for source, _ in generated_pairs(24, 1)]
+    recipe = {"pretrained": str(folder), "max_length": 30}
+    run = probed(probe_config(recipe, sources, beams=1, advise=True))
+    [held_out] = run.advice["held_out"]
+    assert "repeats" in held_out["faults_before"] and "repeats" not in held_out["faults_after"]
+
+    shutil.copy(run.advice_folder / "generation_config.json", folder)
+    texts = theirs(folder, open_model(folder, languages=("en", "en")), sources[1::2])
+    measured = analyze(texts, sources[1::2], lang="en")
+    after = {name: numbers["after"]["value"] for name, numbers in held_out["metrics"].items()}
+    assert measured["length_ratio"] == pytest.approx(after["length_ratio"], abs=1e-4)
+    assert measured["looping"] == after["looping"] == 0

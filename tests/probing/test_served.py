@@ -32,7 +32,7 @@ def test_each_decoder_sends_its_own_fields_and_the_shipped_one_sends_none():
     tamed = {"kind": "generate", "repetition_penalty": 1.2, "request": {"dry_base": 2}}
     with stand_in(asked) as server:
         run = probed(config(server, ["One."], samples=1, max_length=7, remedies={"tamed": tamed}))
-    assert run.outputs == dict.fromkeys(["shipped", "beam-1", "sample", "tamed"], ["One."])
+    assert run.outputs == {name: ["One."] for name in ("shipped", "beam-1", "sample", "tamed")}
     common = {"model": "m", "messages": [{"role": "user", "content": "One."}], "max_tokens": 7}
     assert [body.pop("seed", None) is None for body in server.bodies] == [False, True, False, False]
     assert server.bodies == [
@@ -135,9 +135,11 @@ def test_fields_that_a_server_refuses_are_sent_in_its_own_form():
 )
 def test_an_error_is_one_line_with_no_key_and_stops_the_asking(reply, message, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    with stand_in(lambda body: reply) as server:
-        with pytest.raises(LengthlabError, match=message) as raised:
-            probed(config(server, recipe={"concurrency": 1}))
+    with (
+        stand_in(lambda body: reply) as server,
+        pytest.raises(LengthlabError, match=message) as raised,
+    ):
+        probed(config(server, recipe={"concurrency": 1}))
     assert KEY not in str(raised.value) and len(server.bodies) <= 3
 
 

@@ -12,8 +12,8 @@ from lengthlab.corpus.reasoning import Reasoned
 from lengthlab.corpus.sequences import numbered, within
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.measures.interface import Outputs, Sentence, Statistics, size
-from lengthlab.measures.looping import Loop
 from lengthlab.measures.metrics import Measures
+from lengthlab.measures.repeats import Loop
 from lengthlab.results.intervals import LEAST_INPUTS, interval, p_value, resampling_blocks
 
 MEASURES = Measures()

@@ -7,9 +7,6 @@ import numpy as np
 
 from lengthlab.measures.interface import Measure, Metric, Outputs, Statistics, divided
 from lengthlab.measures.registry import measure
-from lengthlab.measures.repeats import Loop, find_loop
-
-__all__ = ["Loop", "Looping", "find_loop", "loop_growth"]
 
 # The lengths, in words, at which the loops that have begun are counted.
 _LENGTHS = (*(2**power for power in range(1, 17)), np.inf)
@@ -52,6 +49,11 @@ class Looping(Measure):
 
 def _share(sums: Mapping[str, np.ndarray], sentences: np.ndarray) -> np.ndarray:
     return divided(sums["loop/begun"][:, -1], sentences)
+
+
+def loop_shares(statistics: Statistics) -> np.ndarray:
+    """For each sentence, the share of its outputs that loop."""
+    return statistics["loop/begun"][:, -1]
 
 
 def loop_growth(statistics: Statistics) -> dict[int, float]:

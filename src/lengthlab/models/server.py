@@ -121,9 +121,13 @@ class Server:
                 is_refused = error.status_code in (400, 422)
                 if is_busy and client is self.client:
                     client = client.with_options(max_retries=_RETRIES_WHEN_BUSY)
-                elif is_refused and "max_tokens" in body and "max_completion_tokens" in str(error):
+                elif (
+                    is_refused
+                    and "max_tokens" in body
+                    and "max_completion_tokens" in error.response.text
+                ):
                     self.renamed["max_tokens"] = "max_completion_tokens"
-                elif is_refused and "seed" in body and "seed" in str(error):
+                elif is_refused and "seed" in body and "seed" in error.response.text:
                     self.renamed["seed"] = None
                 else:
                     raise

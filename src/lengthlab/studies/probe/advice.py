@@ -23,6 +23,7 @@ from lengthlab.storage import read_json, replacing, write_json
 from lengthlab.store.artifact import Artifact, Job
 from lengthlab.store.digests import fingerprint_of
 from lengthlab.studies.probe.faults import (
+    CUT_OFF,
     REPEATS,
     WHAT_HAPPENS,
     Sign,
@@ -272,7 +273,11 @@ def _objection(bench: _Bench, fault: str, so_far: Remedy, stronger: Remedy) -> s
 
 
 def _harm(before: _Outcome, after: _Outcome) -> str | None:
-    if new := [fault for fault in after.faults if fault not in before.faults]:
+    # A loop hides whether its output would have had the right length, or room enough.
+    excused = {sign.fault for sign in before.signs if np.isnan(sign.values[0])}
+    if after.statistics["capped"].sum() <= before.statistics["capped"].sum():
+        excused.add(CUT_OFF)
+    if new := [fault for fault in after.faults if fault not in {*before.faults, *excused}]:
         return f"the output {WHAT_HAPPENS[new[0]]}"
     if "chrf" in after.statistics:
         lost = resampled(before.statistics, "chrf") - resampled(after.statistics, "chrf")

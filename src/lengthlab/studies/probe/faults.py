@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lengthlab.measures.interface import Outputs, Statistics, divided, select, size
+from lengthlab.measures.looping import loop_shares
 from lengthlab.measures.metrics import Measures
 from lengthlab.results.intervals import interval, resampling_weights
 from lengthlab.stages.corpus import TestSet
@@ -13,7 +14,8 @@ from lengthlab.stages.score import Score
 from lengthlab.storage import read_json
 
 TOLERANCE = 0.1  # A length is wrong if it is off by more than this share.
-_MOST_LOOPS, _MOST_REPEATS, _MOST_CUT_OFF = 0.02, 0.05, 0.02
+_LIMITS = {"loops": 0.02, "reasoning": 0.02, "4-grams": 0.05, "cap": 0.02}
+_LIMITS |= {"short": TOLERANCE, "long": TOLERANCE}
 REPEATS, CUT_OFF, SHORT, LONG = FAULTS = ("repeats", "cut off", "too short", "too long")
 # Words that follow "the output".
 WHAT_HAPPENS = {fault: f"is {fault}" for fault in FAULTS} | {REPEATS: "repeats itself"}
@@ -25,8 +27,11 @@ class Sign(NamedTuple):
     name: str
     fault: str
     values: np.ndarray  # [1 + resamples]; right output has 0
-    limit: float
     wording: str  # with {} for the number
+
+    @property
+    def limit(self) -> float:
+        return _LIMITS[self.name]
 
     @property
     def is_present(self) -> bool:
@@ -63,63 +68,41 @@ class Yardstick:
         """Whether the right answer to these inputs repeats, as a list or a refrain does."""
         natural = select(self.natural, rows)
         loops, repeats = resampled(natural, "looping")[0], repeated_4grams(natural)[0]
-        return bool(loops > _MOST_LOOPS or repeats > _MOST_REPEATS)
+        return bool(loops > _LIMITS["loops"] or repeats > _LIMITS["4-grams"])
 
     def right_ratio(self, singles: Statistics | None) -> float | None:
         """The length ratio to aim for. Joined inputs aim for that of the same sentences singly."""
-        ratio = np.nan if singles is None else float(_ratio_of_ended(singles)[0])
+        ratio = np.nan
+        if singles is not None:
+            ratio = float(_ratio(singles, "cap/ended_length", "cap/ended_wanted")[0])
         if self.has_references:
             return ratio if abs(ratio - 1) <= TOLERANCE else 1
         return ratio if self.should_end and ratio > 0 else None
 
     def signs(self, outputs: Statistics, rows: np.ndarray, right_ratio: float | None) -> list[Sign]:
         """Each sign in the statistics of some outputs, which answer these rows of the inputs."""
-        loops, repeats, beyond = resampled(outputs, "looping"), repeated_4grams(outputs), ""
-        if self.has_references or self.repeats_itself(rows):
+        loops, repeats, beyond = loop_shares(outputs), repeated_4grams(outputs), ""
+        if self.repeats_itself(rows):
             natural = select(self.natural, rows)
-            loops, repeats = (
-                loops - resampled(natural, "looping"),
-                repeats - repeated_4grams(natural),
-            )
-            if self.repeats_itself(rows):
-                beyond = (
-                    f", beyond those of the {'references' if self.has_references else 'inputs'}"
-                )
+            loops = np.maximum(0, loops - loop_shares(natural))
+            repeats -= repeated_4grams(natural)
+            beyond = f", beyond those of the {'references' if self.has_references else 'inputs'}"
         signs = [
-            Sign("loops", REPEATS, loops, _MOST_LOOPS, f"{{}} of the outputs loop{beyond}"),
-            Sign(
-                "4-grams",
-                REPEATS,
-                repeats,
-                _MOST_REPEATS,
-                f"{{}} of the 4-grams are repeats{beyond}",
-            ),
+            Sign("loops", REPEATS, _mean(loops), f"{{}} of the outputs loop{beyond}"),
+            Sign("4-grams", REPEATS, repeats, f"{{}} of the 4-grams are repeats{beyond}"),
         ]
         if "reasoning/loops" in outputs:
             stuck = _mean(outputs["reasoning/loops"])
-            signs.append(
-                Sign(
-                    "reasoning",
-                    REPEATS,
-                    stuck,
-                    _MOST_LOOPS,
-                    "{} of the outputs loop as they reason",
-                )
-            )
+            signs.append(Sign("reasoning", REPEATS, stuck, "{} of the outputs loop as they reason"))
         if self.should_end:
             wording = "{} of the outputs reach the cap before their answer is complete"
-            signs.append(
-                Sign("cap", CUT_OFF, _mean(self._cut_off(outputs)), _MOST_CUT_OFF, wording)
-            )
+            signs.append(Sign("cap", CUT_OFF, _mean(self._cut_off(outputs)), wording))
         if right_ratio:
-            # What the cap and the loops do to the length is their fault, and is not counted twice.
-            ended = _ratio_of_ended(outputs) / right_ratio
-            is_looping = any(sign.is_present for sign in signs if sign.fault == REPEATS)
-            whole = ended if is_looping else resampled(outputs, "length_ratio") / right_ratio
-            signs.append(
-                Sign("short", SHORT, 1 - ended, TOLERANCE, "the output is too short by {}")
-            )
-            signs.append(Sign("long", LONG, whole - 1, TOLERANCE, "the output is too long by {}"))
+            # What a loop or the cap does to the length is its fault, and is not counted twice.
+            ended = _ratio(outputs, "cap/ended_length", "cap/ended_wanted", 1 - loops) / right_ratio
+            whole = _ratio(outputs, "length", "reference_words", 1 - loops) / right_ratio
+            signs.append(Sign("short", SHORT, 1 - ended, "the output is too short by {}"))
+            signs.append(Sign("long", LONG, whole - 1, "the output is too long by {}"))
         return signs
 
     def _cut_off(self, outputs: Statistics) -> np.ndarray:
@@ -152,5 +135,7 @@ def _mean(values: np.ndarray) -> np.ndarray:
     return np.asarray(resampling_weights(len(values)) @ values / len(values))
 
 
-def _ratio_of_ended(outputs: Statistics) -> np.ndarray:
-    return divided(_mean(outputs["cap/ended_length"]), _mean(outputs["cap/ended_wanted"]))
+def _ratio(
+    outputs: Statistics, above: str, below: str, weights: np.ndarray | int = 1
+) -> np.ndarray:
+    return divided(_mean(weights * outputs[above]), _mean(weights * outputs[below]))

@@ -11,7 +11,8 @@ import pandas as pd
 
 from lengthlab.corpus.tokeniser import Tokeniser
 from lengthlab.measures.interface import load_statistics
-from lengthlab.measures.looping import find_loop, loop_growth
+from lengthlab.measures.looping import loop_growth
+from lengthlab.measures.repeats import find_loop
 from lengthlab.report.figures import Figure, Lines, distinct_colours, in_rows
 from lengthlab.report.glossary import decoder_title
 from lengthlab.report.tables import Row, Table
