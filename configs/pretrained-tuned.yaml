@@ -63,6 +63,7 @@ studies:
     bucket_training: {max_steps: 500}
   untuned:
     kind: probe
+    lead: beam-4
     corpora: [captions]
     recipe: t5-small
     beams: [4]

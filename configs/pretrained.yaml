@@ -1,4 +1,5 @@
 # Probes of four pretrained models, as they are on the hub. To run one study, add `--config run=t5`.
+# Their findings are about beam 4, which is one search for all, and not each model's own settings.
 name: pretrained
 
 corpora:
@@ -46,6 +47,7 @@ recipes:
 studies:
   t5:
     kind: probe
+    lead: beam-4
     corpora: [ted-en-de, news-en-de]
     recipe: t5-small
     joins: [1, 2, 4, 16]
@@ -56,11 +58,13 @@ studies:
       split: {kind: beam, split: true}
   flan:
     kind: probe
+    lead: beam-4
     corpora: [ted-en-de, news-en-de]
     recipe: flan-t5-base
     joins: [1, 2, 16]
   repeat:
     kind: probe
+    lead: beam-4
     corpora: [news-repeated]
     recipe: smollm2
     joins: [1, 2, 4, 16]
@@ -68,6 +72,7 @@ studies:
     sample_limit: 20
   continue:
     kind: probe
+    lead: beam-4
     corpora: [news-continued]
     recipe: gpt2
     max_length: 100  # a base model seldom ends, so this is the length of most outputs

@@ -18,7 +18,7 @@ COMMANDS = {
     "status": "Show a run's jobs, and the time left.",
     "clean": "List or remove the folders that a run no longer needs.",
     "translate": "Translate standard input with a model.",
-    "probe": "Find where a model's output gets too short, too long or repetitive.",
+    "probe": "Find where a model's output gets too short, too long or repetitive, and why.",
     "analyze": "Measure the output of any toolkit.",
 }
 _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}

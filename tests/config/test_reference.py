@@ -2,7 +2,7 @@ import re
 
 from support.project import REPOSITORY
 
-from lengthlab.config import corpora, parts, recipes, run
+from lengthlab.config import corpora, generation, parts, recipes, run
 from lengthlab.corpus.views.registry import view
 from lengthlab.decoders.registry import decoder
 from lengthlab.measures.metrics import METRICS
@@ -11,7 +11,7 @@ from lengthlab.studies.kinds import STUDY_KINDS
 
 SECTIONS = [
     *(schema.Config, run.Plots, run.Resources, run.Demand, recipes.Recipe),
-    recipes.PretrainedRecipe,
+    *(recipes.PretrainedRecipe, generation.ServedRecipe),
     *(corpora.Corpus, corpora.Split, parts.Remote, *parts.PART_FORMATS.values()),
     *(design.settings_class for design in STUDY_KINDS.values()),
     *view.built_in.values(),
@@ -26,7 +26,8 @@ def words_in_code(text):
 
 def test_the_config_reference_has_every_key_and_no_other():
     keys = {key for section in SECTIONS for key in section.model_fields}
-    assert keys <= words_in_code(REFERENCE)
+    # Transformers' manual has the rarer keys of its GenerationConfig.
+    assert keys - {*generation.GenerationSettings.model_fields, "other"} <= words_in_code(REFERENCE)
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", REFERENCE, re.M))
     assert (
         {"merges", "beam"}

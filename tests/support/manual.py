@@ -50,7 +50,7 @@ def readme_config(with_cure=False):
 # A command is of the first kind whose pattern it has.
 _KINDS = {
     "install": r"^(make|pip) ",
-    "download a model": r"^lengthlab (probe|translate) [\w-]+/",
+    "download a model": r"^lengthlab (probe|translate) ([\w-]+/|.* --server )",
     "need a cluster": r"--profile profiles/slurm",
     "take long": r"^snakemake .*--configfile",
     "use the quick run": r"^snakemake |results/quick",

@@ -173,12 +173,14 @@ class Design(Generic[StudySettings]):
 
     @cached_property
     def setups(self) -> list[Key]:
-        """One key for each corpus and recipe: its least smoothing, first seed and main decoder."""
+        """One key for each corpus and recipe: its least smoothing, first seed and main beam."""
         setups: dict[tuple[str, str], Key] = {}
         for key, score in self.systems.items():  # They come in that order.
             if key.recipe in self.recipes:
-                main = self.main_decoder(score.decode.model)
-                setup = key._replace(view="full", decoder=main, join=1)
+                model = score.decode.model
+                has_beams = model.kind.gives_log_probs
+                decoder = self.study.main_beam if has_beams else self.main_decoder(model)
+                setup = key._replace(view="full", decoder=decoder, join=1)
                 setups.setdefault((key.corpus, key.recipe), setup)
         return list(setups.values())
 
