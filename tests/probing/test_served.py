@@ -143,6 +143,16 @@ def test_an_error_is_one_line_with_no_key_and_stops_the_asking(reply, message, m
     assert KEY not in str(raised.value) and len(server.bodies) <= 3
 
 
+def test_a_local_server_is_never_reached_through_a_proxy(monkeypatch):
+    with stand_in(asked) as server, stand_in(asked) as proxy:
+        for name in ("HTTP_PROXY", "http_proxy"):
+            monkeypatch.setenv(name, proxy.url.removesuffix("/v1"))
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        probed(config(server))
+    assert server.bodies and not proxy.bodies
+
+
 def test_a_server_that_is_down_is_named():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from datetime import timedelta
 from hashlib import sha256
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 from filelock import FileLock, Timeout
 from rich.console import Console
@@ -131,7 +133,7 @@ def _show_progress(process: subprocess.Popen[bytes], plan: Plan, steps: list[Art
     console, efforts = Console(stderr=True), list(map(_effort, steps))
     columns = ("Probing", BarColumn(), "{task.description}", TimeElapsedColumn())
     started = printed = time.monotonic()
-    tenths = 0
+    tenths, are_decodes = 0, [isinstance(step, Decode) for step in steps]
     with Progress(*columns, console=console, disable=not (console.is_terminal and steps)) as bars:
         bar = bars.add_task("", total=1)
         while steps and process.poll() is None:
@@ -140,9 +142,9 @@ def _show_progress(process: subprocess.Popen[bytes], plan: Plan, steps: list[Art
             now, shares = time.monotonic(), [_share_done(plan, step) for step in steps]
             if not all(fetched.is_finished for fetched in plan.fetched.values()):
                 started = now  # A download says nothing of the speed of the rest.
-            done = sum(map(float.__mul__, shares, efforts)) / sum(efforts)
+            done = float(np.average(shares, weights=efforts))
             news = f"{shares.count(1)} of {len(steps)} steps done"
-            if 0.1 <= done < 1:
+            if done < 1 and (done > 0.1 or any(compress(shares, are_decodes))):
                 news += f", about {timedelta(seconds=round((now - started) * (1 / done - 1)))} left"
             bars.update(bar, completed=done, description=news)
             is_due = int(10 * done) > tenths or now - printed > _LINE_SECONDS

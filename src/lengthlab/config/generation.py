@@ -101,12 +101,10 @@ class ServedRecipe(RecipeWithoutTraining, Prompting):
         return self
 
     @property
-    def is_private(self) -> bool:
-        """Whether no other machine can read a request on its way."""
-        address = urlsplit(self.url)
-        if address.scheme == "https" or address.hostname == "localhost":
-            return True
+    def is_local(self) -> bool:
+        """Whether the server is on this machine."""
+        host = urlsplit(self.url).hostname or ""
         try:
-            return ip_address(address.hostname or "").is_loopback
+            return host == "localhost" or ip_address(host).is_loopback
         except ValueError:
             return False

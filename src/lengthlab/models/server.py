@@ -45,16 +45,20 @@ class Server:
 
     def __init__(self, recipe: ServedRecipe) -> None:
         self.recipe, self._key = recipe, os.environ.get(KEY_VARIABLE, "").strip()
-        if self._key and not (recipe.is_private or recipe.plain_http):
+        is_private = recipe.is_local or recipe.url.lower().startswith("https:")
+        if self._key and not (is_private or recipe.plain_http):
             raise LengthlabError(
                 f"{KEY_VARIABLE} would travel unencrypted to {recipe.url}; use https, unset that "
                 "variable, or set `plain_http: true` in the recipe (--plain-http)"
             )
         if not (self._key.isascii() and self._key.isprintable()):
             raise LengthlabError(f"{KEY_VARIABLE} holds a character that no key has")
-        # The client insists on a key, and a local server takes any.
         self.client = openai.OpenAI(
-            base_url=recipe.url, api_key=self._key or "none", max_retries=_RETRIES
+            base_url=recipe.url,
+            api_key=self._key or "none",  # The client insists on one.
+            max_retries=_RETRIES,
+            # A request to this machine must not leave it through a proxy.
+            http_client=openai.DefaultHttpxClient(trust_env=not recipe.is_local),
         )
         # The fields that this server has refused, each with its name there, or None.
         self.renamed: dict[str, str | None] = {}
