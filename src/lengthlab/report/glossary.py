@@ -19,6 +19,10 @@ METRIC_TITLES = {
     "distinct": "Distinct samples",
     "empty": "Share empty",
     "capped": "Share cut off",
+    "looping": "Share looping",
+    "loop_start": "Mean start of a loop",
+    "reasoning_length": "Length of reasoning",
+    "reasoning_looping": "Share looping in reasoning",
     "proven": "Share proven",
     "search_errors": "Share of search errors",
     "kl": "KL divergence (nats)",
@@ -31,7 +35,12 @@ def decoder_title(name: str) -> str:
     kind, _, size = name.partition("-")
     if kind == "beam" and size.isdigit():
         return f"beam size {size}"
-    return {"sample": "sampling", "exact": "exact search"}.get(name, name)
+    return {"sample": "sampling", "exact": "exact search", "shipped": "as shipped"}.get(name, name)
+
+
+def settings_title(name: str) -> str:
+    """A decoder's title in a sentence, after "at" or "with"."""
+    return "the shipped settings" if name == "shipped" else decoder_title(name)
 
 
 def language_pair(test: TestSet) -> str:
@@ -106,6 +115,17 @@ _TERMS = [
         "n-gram",
         r"[\dn]-grams?",
         "n words in a row. Unique n-grams is the share of an output's n-grams that are not repeats",
+    ),
+    (
+        "loop",
+        r"loop(?:s|ing)?",
+        "a stretch that an output says again and again, exactly or with small changes. It starts "
+        "where the output first repeats itself",
+    ),
+    (
+        "reasoning",
+        r"reasoning",
+        "what a model marks as its thinking. Every other measure is of the answer alone",
     ),
     ("entropy", r"entropy", "how unsure the model is: minus the mean log-probability of samples"),
     (
