@@ -45,7 +45,7 @@ PLACES = ["church", "mill", "inn", "well", "bridge", "school", "gate", "wall", "
 def test_an_exact_loop_starts_at_its_second_turn(before, turn, copies, after):
     loop = find_loop((before + turn * copies + after).strip())
     end = len((before + turn * copies).strip())
-    assert loop == (len(before + turn), end, turn.strip())
+    assert loop == (len(before + turn), end, turn.strip(), 0)
 
 
 @pytest.mark.parametrize(

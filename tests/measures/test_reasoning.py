@@ -3,11 +3,12 @@ import pytest
 from lengthlab import analyze
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.reasoning import split_reasoning
-from lengthlab.decoders.outputs import Hypothesis, OutputChunk
+from lengthlab.decoders.outputs import Hypothesis, OutputChunk, write_outputs
 from lengthlab.decoders.sample import Sample
 from lengthlab.measures.interface import Sentence
 from lengthlab.measures.metrics import Measures, decode_statistics
 from lengthlab.models.codecs import ByteCodec
+from lengthlab.results.run import output_frames
 
 MEASURES = Measures()
 STUCK = "wait let me see " * 5
@@ -115,6 +116,18 @@ def test_without_reasoning_there_are_no_such_metrics(codec_class):
 def test_a_loop_in_capped_reasoning_is_not_a_lack_of_room():
     scores = scores_of([f"<think>{STUCK}", "<think>Two and"], "a long answer " * 20, capped=True)
     assert (scores["capped_loops"], scores["capped_lacking_room"]) == (0.5, 0.5)
+
+
+def test_a_table_of_outputs_has_reasoning_only_where_there_is_some(tmp_path):
+    def chunk_of(*texts):
+        outputs = [[Hypothesis(tuple(text.encode()), -1.0)] for text in texts]
+        return OutputChunk.of(list(enumerate(outputs)))
+
+    codec, path = ReasoningCodec(Tokenisation(source="en", target="en")), tmp_path / "outputs.npz"
+    write_outputs(path, [chunk_of("<think>Hm.</think>a", "b"), chunk_of("a", "b")])
+    reasoned, plain = output_frames(path, codec, [("source", "reference")] * 2, None)
+    assert reasoned[["text", "reasoning"]].to_numpy().tolist() == [["a", "Hm."], ["b", ""]]
+    assert "reasoning" not in plain
 
 
 def test_analyze_splits_outputs_and_references_alike():

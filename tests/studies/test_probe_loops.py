@@ -2,7 +2,7 @@
 
 import pytest
 from matplotlib.figure import Figure
-from models.test_kinds import config, echo, make  # noqa: F401
+from models.test_kinds import Copier, config, echo, make  # noqa: F401
 
 from lengthlab.pipeline.plan import Plan
 from lengthlab.studies.exhibits import study_figures, study_tables
@@ -42,6 +42,27 @@ def test_it_shows_where_loops_start_and_how_their_share_grows(exhibits_of):
     [[panel]], ax = figures["loops"].rows, Figure().subplots()
     panel(ax)
     assert ax.lines[0].get_xydata().tolist() == [[2, 2 / 12], [4, 2 / 12], [8, 3 / 12]]
+
+
+def test_it_lists_a_loop_of_line_breaks(exhibits_of, monkeypatch):
+    def start(self, sources):
+        written = [bytes(source).replace(b"!", b"\n" * 20) for source in sources]
+        self.left = [[*output, self.end_token] for output in written]
+        return self
+
+    monkeypatch.setattr(Copier, "start", start)
+    tables, _ = exhibits_of([SOUND[0], "the dog ran!", *SOUND[2:]])
+    listed = tables["examples-loops"][["sentence", "start", "repeats"]].to_numpy().tolist()
+    assert listed == [[2, 4, "(no text)"]]
+    assert tables["loops"][["looping", "loop_start"]].to_numpy().tolist() == [[1 / 12, 4]]
+
+
+def test_the_figures_need_the_statistics_that_they_read(config):  # noqa: F811
+    plan = Plan(config)
+    _, figures, _ = plan.summaries.values()
+    assert plan.scores and {score.path for score in plan.scores} <= {
+        need.path for need in figures.needs()
+    }
 
 
 def test_they_are_left_out_where_nothing_loops(exhibits_of):

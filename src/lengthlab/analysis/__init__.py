@@ -19,7 +19,6 @@ from lengthlab.config import tokenisation as bleu
 from lengthlab.config.tokenisation import doubt_about, language_code
 from lengthlab.corpus.letters import is_unspaced_script, lacks_spaces
 from lengthlab.corpus.lines import STANDARD_INPUT
-from lengthlab.corpus.reasoning import split_reasoning
 from lengthlab.errors import LengthlabError
 from lengthlab.measures.interface import select
 from lengthlab.measures.looping import loop_growth
@@ -70,8 +69,7 @@ def analyze(
     results: dict[str, dict[str, Any]] = {}
     first: dict[str, Resampled] = {}  # the first system's, for each slice
     for system in systems:
-        lines = list(map(split_reasoning, reader.outputs(system)))
-        measured = test.of_outputs(lines, samples)
+        measured = test.of_outputs(reader.outputs(system), samples)
         summaries = {}
         for name, rows in slices.items():
             summaries[name], resampled = summary(select(measured.statistics, rows), first.get(name))
@@ -80,7 +78,7 @@ def analyze(
         results[system.name] = {
             **summaries.pop("all"),
             "buckets": summaries,
-            **listed_lines(test, lines, measured),
+            **listed_lines(test, measured),
             "loop_growth": [{"length": length, "looping": share} for length, share in growth],
         }
 

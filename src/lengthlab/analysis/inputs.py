@@ -141,7 +141,7 @@ class Reader:
             raise LengthlabError(f"{self._counted_in} holds no text")
 
         self.references = [_answers(self._aligned(text, lines)) for text, lines in reference_lines]
-        self.sources = self._aligned(*source_lines[0]) if sources else None
+        self.sources = list(map(normalise, self._aligned(*source_lines[0]))) if sources else None
         self.source_name = sources[0].name if sources else None
         # The name and the lines of some text in the output's language.
         if references:
@@ -155,7 +155,7 @@ class Reader:
             )
 
     def outputs(self, system: Input) -> list[str]:
-        """A system's lines: `samples` in a row for each sentence."""
+        """A system's lines, with their white space: `samples` in a row for each sentence."""
         lines = self._first_lines if system is self._first else self._read(system, self.samples)
         multiple, rest = divmod(len(lines), self.count)
         advice = ""
@@ -166,7 +166,7 @@ class Reader:
         return self._aligned(system, lines, self.samples, advice)
 
     def _read(self, text: Input, samples: int = 1) -> list[str]:
-        """A text's normalised lines. What is doubtful about them joins the warnings."""
+        """A text's lines. What is doubtful about them joins the warnings."""
         limit = min(MAX_SENTENCES * samples, MAX_SAMPLED_LINES)
         lines = []
         for line in text.lines():
@@ -188,14 +188,14 @@ class Reader:
                     "other scores"
                 )
             self.warnings += [warning for warning in warnings if warning not in self.warnings]
-        return [normalise(line.text) for line in lines]
+        return [line.text for line in lines]
 
     def _aligned(
         self, text: Input, lines: list[str], samples: int = 1, advice: str = ""
     ) -> list[str]:
         """`samples` lines for each sentence. Only blank lines may follow those, and are dropped."""
         wanted = self.count * samples
-        if len(lines) >= wanted and not any(lines[wanted:]):
+        if len(lines) >= wanted and not any(map(str.strip, lines[wanted:])):
             return lines[:wanted]
         if samples > 1:
             advice = f" sentences, which need {wanted} lines for {samples} samples each{advice}"
@@ -210,10 +210,11 @@ class Reader:
 
 
 def _answers(lines: list[str]) -> list[str]:
-    return [split_reasoning(line).answer for line in lines]
+    return [split_reasoning(normalise(line)).answer for line in lines]
 
 
 def _count_sentences(text: Input, lines: list[str]) -> int:
     """The number of sentences. Blank lines at the end count in a list, but not in a file."""
-    last_with_text = max((number for number, line in enumerate(lines, 1) if line), default=0)
+    with_text = (number for number, line in enumerate(lines, 1) if line.strip())
+    last_with_text = max(with_text, default=0)
     return len(lines) if text.is_a_list and last_with_text else last_with_text

@@ -1,6 +1,7 @@
 """Measuring one system's outputs: its metrics with their intervals, and its worst outputs."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from sys import intern
 from typing import Any, NamedTuple
@@ -8,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lengthlab.config.tokenisation import Tokenisation
-from lengthlab.corpus.reasoning import Reasoned
+from lengthlab.corpus.lines import normalise
+from lengthlab.corpus.reasoning import Reasoned, split_reasoning
 from lengthlab.corpus.sequences import numbered, within
 from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.measures.blanks import blanks_in_lines
 from lengthlab.measures.interface import Outputs, Sentence, Statistics, size
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.repeats import Loop
@@ -29,6 +32,7 @@ Resampled = dict[str, np.ndarray]
 class Measured(NamedTuple):
     """One system's outputs, measured. Its lines are numbered from 0."""
 
+    lines: list[Reasoned]
     statistics: Statistics  # of each sentence
     lengths: np.ndarray  # of each line's answer
     loops: dict[int, Loop]
@@ -95,16 +99,19 @@ class TestSet:
         chunks = self._in_chunks(groups)
         return _stacked([MEASURES.statistics(chunk, of_references=True) for chunk in chunks])
 
-    def of_outputs(self, lines: list[Reasoned], samples: int) -> Measured:
+    def of_outputs(self, written: list[str], samples: int) -> Measured:
         """The statistics of each sentence, and the length and the loops of each line."""
+        lines = [split_reasoning(normalise(line)) for line in written]
         groups = [lines[start : start + samples] for start in range(0, len(lines), samples)]
         parts = []
         loops: dict[int, Loop] = {}
         reasoning_loops: dict[int, Loop] = {}
         lengths: list[int] = []
-        for outputs in self._in_chunks(groups):
-            parts.append(MEASURES.statistics(outputs))
+        for chunk in self._in_chunks(groups):
             first = len(lengths)
+            blanks = blanks_in_lines(written[first : first + len(chunk.draws)])
+            outputs = replace(chunk, blanks=blanks)
+            parts.append(MEASURES.statistics(outputs))
             loops |= {first + row: loop for row, loop in outputs.loops.items()}
             reasoning_loops |= {first + row: loop for row, loop in outputs.reasoning_loops.items()}
             lengths += outputs.word_ids.lengths.tolist()
@@ -112,7 +119,7 @@ class TestSet:
         if samples > 1:
             distinct = [len({line.answer for line in group}) for group in groups]
             statistics["distinct"] = np.array(distinct, float)
-        return Measured(statistics, np.array(lengths), loops, reasoning_loops)
+        return Measured(lines, statistics, np.array(lengths), loops, reasoning_loops)
 
     def _in_chunks(self, groups: list[list[Reasoned]]) -> Iterator[Outputs]:
         step = max(1, _CHUNK_LINES // max(map(len, groups)))
@@ -166,15 +173,16 @@ def summary(statistics: Statistics, first: Resampled | None) -> tuple[dict[str, 
     return result, resampled
 
 
-def listed_lines(test: TestSet, lines: list[Reasoned], measured: Measured) -> dict[str, Any]:
+def listed_lines(test: TestSet, measured: Measured) -> dict[str, Any]:
     """Every loop; and for each kind of failure, the worst lines first."""
+    lines = measured.lines
     samples = len(lines) // len(test.sentences)
     length, wanted = measured.lengths, test.wanted_lengths.repeat(samples)
     looped, reasoning_looped = np.zeros((2, len(lines)))  # characters
     for sizes, loops in ((looped, measured.loops), (reasoning_looped, measured.reasoning_loops)):
-        sizes[list(loops)] = [loop.end - loop.start for loop in loops.values()]
+        sizes[list(loops)] = [loop.size for loop in loops.values()]
     knows_length = bool(test.references or test.sources)
-    # A loop inside a word adds no words, but its output was not cut short.
+    # A loop inside a word, or of white space, adds no words, but its output was not cut short.
     is_short = (length > 0) & (length <= _SHORT_RATIO * wanted) & (looped == 0)
     is_long = knows_length & (wanted <= _SHORT_RATIO * length)
     severities = {

@@ -4,7 +4,7 @@ Slices, routed systems and the bootstrap therefore need no text.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, ClassVar, NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 
 from lengthlab.corpus.sequences import NumberedWords, Sequences, numbered
 from lengthlab.decoders.outputs import mean_over_draws
+from lengthlab.measures.blanks import BlankLoops
 from lengthlab.measures.repeats import Loop, find_loop, may_loop
 from lengthlab.plugins.components import Component
 
@@ -82,6 +83,8 @@ class Outputs:
     words_in: Callable[[str], list[str]] = str.split  # cuts any text as the outputs are cut
     # A row's reasoning, which is no part of its text and words. None if there can be none.
     reasoning: Callable[[int], str] | None = None
+    # By row, the loops that its text and its reasoning do not show.
+    blanks: Mapping[int, BlankLoops] = field(default_factory=dict)
 
     @classmethod
     def one_each(
@@ -113,7 +116,9 @@ class Outputs:
     @cached_property
     def loops(self) -> dict[int, Loop]:
         """The loop of each row that has one. Detokenising is slow, so most rows are spared it."""
-        return _loops(self.text, may_loop(self.word_ids, self._spellings()).tolist())
+        rows = may_loop(self.word_ids, self._spellings()).tolist()
+        blank = {row: loops.answer for row, loops in self.blanks.items() if loops.answer}
+        return _first_loops(self.text, rows, blank)
 
     def _spellings(self) -> Sequence[str]:
         """The word for each number. If the codec did not say, it is read from a row that has it."""
@@ -130,7 +135,10 @@ class Outputs:
     @cached_property
     def reasoning_loops(self) -> dict[int, Loop]:
         """The loop of each row that has one in its reasoning."""
-        return _loops(self.reasoning, range(len(self.draws))) if self.reasoning else {}
+        if not self.reasoning:
+            return {}
+        blank = {row: loops.reasoning for row, loops in self.blanks.items() if loops.reasoning}
+        return _first_loops(self.reasoning, range(len(self.draws)), blank)
 
     def mean_over_draws(self, values: np.ndarray) -> np.ndarray:
         """Each sentence's mean of a value that is given for each row."""
@@ -145,8 +153,15 @@ class Outputs:
         return sums / np.maximum(counts, 1), (counts > 0).astype(float)
 
 
-def _loops(text: Callable[[int], str], rows: Iterable[int]) -> dict[int, Loop]:
-    return {row: loop for row in rows if (loop := find_loop(text(row)))}
+def _first_loops(
+    text: Callable[[int], str], rows: Iterable[int], blank: dict[int, Loop]
+) -> dict[int, Loop]:
+    """The earlier of each row's blank loop and the loop in its text, in the order of the rows."""
+    loops = dict(blank)
+    for row in rows:
+        if loop := find_loop(text(row)):
+            loops[row] = min(loop, blank.get(row, loop))
+    return dict(sorted(loops.items()))
 
 
 class Metric(NamedTuple):

@@ -14,9 +14,10 @@ _LENGTHS = (*(2**power for power in range(1, 17)), np.inf)
 
 @measure
 class Looping(Measure):
-    """Exact and near repeats, of words or inside a word."""
+    """Exact and near repeats, of words or inside a word, and long runs of no text."""
 
     kind: Literal["looping"] = "looping"
+    code_version = 2
     needs_references = False
 
     def statistics(self, outputs: Outputs) -> Statistics:
@@ -31,7 +32,11 @@ class Looping(Measure):
         shares = outputs.draws[rows] / np.add.reduceat(outputs.draws, outputs.first_rows)[sentences]
         begun = np.zeros((len(outputs.sentences), len(_LENGTHS)))
         np.add.at(begun, sentences, shares[:, None] * (starts[:, None] <= _LENGTHS))
+        # A blank loop cannot be found again in the stored text, so its start is kept for lists.
+        blank_starts = np.zeros(len(outputs.draws))
+        blank_starts[rows] = starts * [bool(loop.blanks) for loop in outputs.loops.values()]
         return {
+            "loop/blank_start": blank_starts[outputs.first_rows],
             "loop/begun": begun,
             "loop/start": np.bincount(sentences, shares * starts, len(outputs.sentences)),
         }
@@ -40,7 +45,7 @@ class Looping(Measure):
         return {
             "looping": Metric(("loop/begun",), _share),
             "loop_start": Metric(
-                ("loop/start", "loop/begun"),
+                ("loop/start", "loop/begun", "loop/blank_start"),
                 lambda sums, _: divided(sums["loop/start"], sums["loop/begun"][:, -1]),
                 defined_for=lambda statistics: int(np.count_nonzero(statistics["loop/start"])),
             ),

@@ -6,9 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from lengthlab.corpus.reasoning import Reasoned
 from lengthlab.decoders.interface import Decoder
 from lengthlab.decoders.outputs import OutputChunk
 from lengthlab.errors import LengthlabError
+from lengthlab.measures.blanks import blanks_in_ids
 from lengthlab.measures.capped import CAP_METRICS, cap_statistics
 from lengthlab.measures.interface import (
     Measure,
@@ -19,6 +21,7 @@ from lengthlab.measures.interface import (
     select,
     size,
 )
+from lengthlab.measures.reasoning import may_reason
 from lengthlab.measures.registry import measure as measure_role
 from lengthlab.measures.repetition import ORDERS
 from lengthlab.models.interface import Codec
@@ -174,8 +177,10 @@ def decode_statistics(
     normalised: Callable[[str], str] = str,
 ) -> tuple[Statistics, list[str]]:
     """The decoder's and the measures' statistics, and each sentence's first output, in order."""
-    # Our own models never reason, and may have a million outputs.
-    may_reason = getattr(type(codec), "reasoning", Codec.reasoning) is not Codec.reasoning
+    reasons = may_reason(codec)
+
+    def read(ids: list[int]) -> Reasoned:
+        return Reasoned(codec.reasoning(ids) if reasons else "", codec.text(ids))
 
     def as_outputs(chunk: OutputChunk) -> Outputs:
         ids, first_rows = chunk.sequences, chunk.first_rows
@@ -190,7 +195,8 @@ def decode_statistics(
             bleu_tokeniser=bleu_tokeniser,
             normalised=normalised,
             words_in=codec.words_in,
-            reasoning=cache(lambda row: codec.reasoning(ids[row])) if may_reason else None,
+            reasoning=cache(lambda row: codec.reasoning(ids[row])) if reasons else None,
+            blanks=blanks_in_ids(ids, codec, read),
         )
 
     parts: list[Statistics] = []

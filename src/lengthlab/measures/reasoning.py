@@ -8,6 +8,12 @@ import numpy as np
 
 from lengthlab.measures.interface import Measure, Metric, Outputs, Statistics, divided
 from lengthlab.measures.registry import measure
+from lengthlab.models.interface import Codec
+
+
+def may_reason(codec: Codec) -> bool:
+    """Whether to ask it for reasoning. Our own models have none, and may have a million outputs."""
+    return getattr(type(codec), "reasoning", Codec.reasoning) is not Codec.reasoning
 
 
 @measure

@@ -50,9 +50,16 @@ class Loop(NamedTuple):
     start: int
     end: int
     stretch: str  # one turn of the loop
+    blanks: int = 0  # the length of a loop that writes no text, and so ends where it starts
+
+    @property
+    def size(self) -> int:
+        return self.blanks or self.end - self.start
 
     def start_word(self, text: str, words_in: Callable[[str], list[str]]) -> int:
         """The number of the text's word in which it starts, from 1."""
+        if self.blanks:
+            return len(words_in(text[: self.start])) + 1
         return len(words_in(text[: self.start + 1]))
 
 

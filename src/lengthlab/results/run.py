@@ -12,6 +12,7 @@ from lengthlab.config.base import unknown
 from lengthlab.corpus.pairs import TextPair, in_joins, read_pairs
 from lengthlab.decoders.outputs import read_outputs
 from lengthlab.errors import LengthlabError
+from lengthlab.measures.reasoning import may_reason
 from lengthlab.migration.stored import NEWER_COLUMNS
 from lengthlab.models.interface import Codec, Model
 from lengthlab.results.manifest import Manifest, StoredTest, System, as_list, differences, matching
@@ -80,7 +81,8 @@ class FinishedRun:
     def outputs(self, **filters: Any) -> pd.DataFrame:
         """A row for each distinct output of each system that passes the filters.
 
-        `slice` and `sentence`, which counts from 0, narrow the sentences.
+        `slice` and `sentence`, which counts from 0, narrow the sentences. The column `reasoning`
+        is there only if some output has any.
         """
         tables = [
             pd.concat(frames).sort_values("sentence", kind="stable")
@@ -90,7 +92,8 @@ class FinishedRun:
         if not tables:
             columns = matching(self._manifest, {})[0][1].columns
             return pd.DataFrame(columns=[*columns, *OUTPUT_COLUMNS])
-        return pd.concat(tables, ignore_index=True)
+        table = pd.concat(tables, ignore_index=True)
+        return table.fillna({"reasoning": ""})  # for the chunks that had none
 
     def iter_outputs(self, **filters: Any) -> Iterator[pd.DataFrame]:
         """The rows of `outputs`, about 20,000 at a time, for decodes too large for memory.
@@ -136,7 +139,7 @@ class FinishedRun:
             path = self._existing(decode.outputs)
             codec = files.output_codec(self.folder, trust_code)
             for frame in output_frames(path, codec, pairs, _both(decode.sentences, sentences)):
-                yield frame.assign(**system.columns)[[*system.columns, *OUTPUT_COLUMNS]]
+                yield frame.assign(**system.columns)[[*system.columns, *frame.columns]]
 
     def model(self, *, device: str = "cpu", trust_code: bool = False, **filters: Any) -> Model:
         """The one model that passes the filters.
@@ -184,4 +187,7 @@ def output_frames(
             chunk.capped,
             codec.word_ids(ids).lengths,
         )
-        yield pd.DataFrame(dict(zip(OUTPUT_COLUMNS, columns, strict=True)))
+        frame = pd.DataFrame(dict(zip(OUTPUT_COLUMNS, columns, strict=True)))
+        if may_reason(codec) and any(reasonings := [codec.reasoning(row) for row in ids]):
+            frame["reasoning"] = reasonings
+        yield frame

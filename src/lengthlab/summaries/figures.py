@@ -1,4 +1,4 @@
-"""The stage `draw_figures`: figures/, from scores.csv and the stories."""
+"""The stage `draw_figures`: figures/, from scores.csv, the statistics and the stories."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +27,8 @@ class Figures(Summary):
         return {**super().settings(), **self.plots.resolved()}
 
     def needs(self) -> list[Artifact]:
-        return [self.tables, *self.experiments.stories]
+        # A probe's figure of loops reads the scores' own statistics.
+        return [self.tables, *self.experiments.scores, *self.experiments.stories]
 
     def write(self, job: Job) -> None:
         from lengthlab.report import overview

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lengthlab.corpus.tokeniser import Tokeniser
+from lengthlab.measures.blanks import NO_TEXT
 from lengthlab.measures.interface import load_statistics
 from lengthlab.measures.looping import loop_growth
 from lengthlab.measures.repeats import find_loop
@@ -130,10 +131,16 @@ def _listed_loops(results: Results, key: Key) -> list[Row]:
     words_in = Tokeniser(settings, settings.target).counted_words
     texts = (results.design.systems[key].folder / "outputs.txt").read_text("utf-8").split("\n")
     rows: list[Row] = []
-    for index in np.flatnonzero(results.statistics[key]["loop/start"]).tolist():
-        # Among samples, the one that loops may not be the first.
-        if len(rows) < _LISTED and (loop := find_loop(texts[index])):
+    statistics = results.statistics[key]
+    for index in np.flatnonzero(statistics["loop/start"]).tolist():
+        if blank_start := int(statistics["loop/blank_start"][index]):
+            start, stretch = blank_start, NO_TEXT
+        elif loop := find_loop(texts[index]):
             start, stretch = loop.start_word(texts[index], words_in), loop.stretch
-            shown = {"sentence": index + 1, "start": start, "repeats": stretch[:_LONGEST_STRETCH]}
-            rows.append({**_system_columns(key), **shown})
+        else:  # Among samples, the one that loops may not be the first.
+            continue
+        shown = {"sentence": index + 1, "start": start, "repeats": stretch[:_LONGEST_STRETCH]}
+        rows.append({**_system_columns(key), **shown})
+        if len(rows) == _LISTED:
+            break
     return rows
