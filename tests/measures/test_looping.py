@@ -52,6 +52,7 @@ def test_an_exact_loop_starts_at_its_second_turn(before, turn, copies, after):
     "items",
     [
         [f"{number}. Luna" for number in range(1, 15)],
+        [f"{number}. {PLACES[number % 3]}" for number in range(1, 14)],
         [f"| {year} | 340 |" for year in range(2001, 2020)],
         [f"Step {number}: stir the flour in well." for number in (1, 2, 3, 5, 8, 9, 11, 15)],
         [f"The town also has a very old {place}." for place in PLACES],
@@ -75,6 +76,8 @@ def test_a_near_loop_is_found_within_its_first_turns(items):
         ", ".join(map(str, range(100))),
         "| Place | Open | |---|---| " + " ".join(f"| {place} | yes |" for place in PLACES),
         " ".join(f"self.{place} = kwargs.get('{place}', None)" for place in PLACES),
+        "1. A 2. A 3. A 4. A 5. C 6. B",
+        " ".join(f"INIT({number})," for number in range(30)),
         f"Contents {'=' * 79} Preface {'.' * 60} 3",
     ],
 )
@@ -82,13 +85,25 @@ def test_what_people_write_is_no_loop(text):
     assert find_loop(text) is None
 
 
+def test_a_loop_that_lasts_to_the_end_needs_less():
+    turn = "the old man walked down to the river at dawn, "
+    sentences = " ".join(f"The town also has a very old {place}." for place in PLACES[:7])
+    for text in (turn * 2 + "the old man wal", sentences):
+        assert find_loop(text) and not find_loop(f"{text} Then all of us went home to bed.")
+
+
 def has_exact_loop(words):
-    """By brute force: three turns with eight words repeated, or four with five."""
+    """By brute force: three turns with eight words repeated, or four with five.
+
+    Three words are enough of a third turn that is cut short by the end, or by the last word.
+    """
     for start, period in product(range(len(words)), range(1, len(words))):
         end = start + period
         while end < len(words) and words[end] == words[end - period]:
             end += 1
         repeated = end - start - period
+        if end >= len(words) - 1 and repeated >= max(period + 3, 8):
+            return True
         if repeated >= max(2 * period, 8) or repeated >= max(3 * period, 5):
             return True
     return False
@@ -99,7 +114,7 @@ def test_it_agrees_with_brute_force_on_short_prose():
     for _ in range(1_000):
         turn = draws.choices(PLACES, k=draws.randint(1, 5))
         words = (turn * 9)[: draws.randint(3, 17)]
-        words = [*draws.choices(PLACES, k=3), *words, *draws.choices(PLACES, k=3)]
+        words = [*draws.choices(PLACES, k=3), *words, *draws.choices(PLACES, k=draws.randint(0, 3))]
         verdicts.append(has_exact_loop(words))
         assert bool(find_loop(" ".join(words))) == verdicts[-1], words
     assert 0.2 < np.mean(verdicts) < 0.8

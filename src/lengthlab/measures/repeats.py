@@ -5,7 +5,7 @@ A very long word is cut into letters too, so the same rules find a loop inside i
 a loop repeats.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import eq
 from statistics import median_high
 from typing import NamedTuple
@@ -26,10 +26,12 @@ _UNIT = regex.compile(
     rf"|(?P<character>\p{{L}}{_MARKS})"
     rf"|(?P<symbol>\S{_MARKS})"
 )
+_ITEM = regex.compile(r"(?<!\S)\d{1,3}[.)](?!\S)")
 # With so many repeated n-grams of characters, a unit is cut into those, which are of this kind.
 _CUT = {"word": (18, "letter"), "number": (40, "digit"), "line": (400, "symbol")}
 _LAST_LINE = 100  # A line that ends the text is cut from this length, and one of dots always.
 _WORDS = {"word": 1.0, "character": 0.4, "letter": 0.25}  # what each kind counts for
+_NEAR_WORDS = {**_WORDS, "item": 1.0}  # An item of a list may be a single word.
 _FIRST_UNSPACED = "\u0e00"  # where Thai begins
 _ORDER = 3  # Repeats are found by n-grams of so many units.
 
@@ -39,9 +41,11 @@ _EXACT_REPEATS = 2
 _PROSE_WORDS, _FEWEST_WORDS, _PROSE_UNITS = 8, 5, 32
 _CODE_WORDS, _CODE_UNITS = 24, 48
 _CODE_REACH = 8  # units on each side
-_COUNTER_REPEATS = 9
+_COUNTER_REPEATS = 7
 _NEAR_WINDOW = 300  # units
-_NEAR_SCORE, _NEW_WORD_COST, _CODE_COST = 24, 2, 4
+# People repeat themselves and then go on, so a stretch that lasts to the text's end needs less.
+_NEAR_SCORE, _LAST_NEAR_SCORE = 32, 24
+_NEW_WORD_COST, _CODE_COST = 2, 4
 
 
 class Loop(NamedTuple):
@@ -71,7 +75,7 @@ class _Unit(NamedTuple):
 
     @property
     def shape(self) -> str:
-        """Its text, but the same for all numbers."""
+        """Its text, but the same for all numbers and items."""
         return "0" if self.kind == "number" else self.text
 
 
@@ -85,7 +89,7 @@ class _Span(NamedTuple):
 
 def find_loop(text: str) -> Loop | None:
     """The first loop in a text, even if the text later escapes from it."""
-    units = list(_units(text))
+    units = list(_with_items(_units(text), text))
     shapes = [unit.shape for unit in units]
     exact, alike = _periods([unit.text for unit in units]), _periods(shapes)
     if not any(alike):
@@ -119,6 +123,16 @@ def _units(text: str) -> Iterator[_Unit]:
             yield _Unit(match[0].lower(), kind, start, end)
 
 
+def _with_items(units: Iterable[_Unit], text: str) -> Iterator[_Unit]:
+    """The units, with the numbers of a list's items made alike, so that the items can repeat."""
+    last = 0
+    for unit in units:
+        is_item = False
+        if unit.kind == "number" and _ITEM.match(text, unit.start):
+            is_item, last = int(unit.text) in (1, last + 1), int(unit.text)
+        yield unit._replace(text="0", kind="item") if is_item else unit
+
+
 def _repeats_inside(unit: str, kind: str, ends_text: bool) -> bool:
     if kind == "line" and ends_text and (len(unit) >= _LAST_LINE or unit[0] == "."):
         return True
@@ -142,7 +156,7 @@ def _runs(
     """The stretches of at least so many turns, in which each unit follows from that a turn ago.
 
     No n-gram inside one stretch is tried again, and a stretch grows backwards by no more than it
-    grew forwards. So the time is linear.
+    grew forwards. So the time is linear. A turn that the text's end cuts short counts as whole.
     """
     end = 0
     for place, period in enumerate(periods):
@@ -154,7 +168,9 @@ def _runs(
         earliest = max(period, place - (end - place))
         while start > earliest and follows(units[start - 1 - period].text, units[start - 1].text):
             start -= 1
-        if end - start >= repeats * period:
+        # The cap may have cut the last word too.
+        is_cut_short = end >= len(units) - 1 and end - start >= (repeats - 1) * period + _ORDER
+        if is_cut_short or end - start >= repeats * period:
             yield _Span(start, end, slice(start - period, start))
 
 
@@ -182,7 +198,10 @@ def _counting_loop(units: list[_Unit], periods: list[int]) -> _Span | None:
         changes = [old.text != new.text for old, new in zip(turn, following, strict=False)]
         fixed = [unit.kind for unit, changed in zip(turn, changes, strict=True) if not changed]
         # Bare counting, as in 1, 2, 3, repeats nothing.
-        if any(changes) and {"number", *_WORDS} & set(fixed):
+        repeats_something = {"number", *_WORDS} & set(fixed)
+        # Code often counts. A bar is more likely a table's.
+        is_code = any(unit.kind == "code" and unit.text != "|" for unit in turn)
+        if any(changes) and repeats_something and not is_code:
             return span
     return None
 
@@ -207,16 +226,16 @@ def _near_loop(units: list[_Unit], periods: list[int]) -> _Span | None:
         if unit.kind == "code":
             score -= _CODE_COST
         elif not used:
-            score -= _NEW_WORD_COST * _WORDS.get(unit.kind, 0)
+            score -= _NEW_WORD_COST * _NEAR_WORDS.get(unit.kind, 0)
         elif used > 1:
-            score += _WORDS.get(unit.kind, 0)
+            score += _NEAR_WORDS.get(unit.kind, 0)
         if score > best:
             best, end = score, place + 1
         if score < 0 or not (score or used):
             if best >= _NEAR_SCORE:
                 break
             score, best, start = 0, 0, place + 1
-    if best < _NEAR_SCORE:
+    if best < (_LAST_NEAR_SCORE if len(units) - end <= _ORDER else _NEAR_SCORE):
         return None
     period = median_high(filter(None, periods[start:end]))
     return _Span(start, end, slice(start, min(start + period, end)))
