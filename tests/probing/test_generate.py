@@ -167,3 +167,19 @@ def test_plain_generate_with_the_advised_file_writes_what_the_advice_measured(tm
     after = {name: numbers["after"]["value"] for name, numbers in held_out["metrics"].items()}
     assert measured["length_ratio"] == pytest.approx(after["length_ratio"], abs=1e-4)
     assert measured["looping"] == after["looping"] == 0
+
+
+def test_a_model_whose_positions_change_with_the_length_is_not_padded(tmp_path):
+    factors = {"short_factor": [1.0] * 2, "long_factor": [9.0] * 2}
+    rope = {
+        "rope_type": "longrope",
+        "original_max_position_embeddings": 40,
+        "factor": 4.0,
+        **factors,
+    }
+    folder = save_tiny("llama", tmp_path, rope_parameters=rope | {"rope_theta": 1e4})
+    model = open_model(folder, chat=False)
+    lengths = model.codec.encode_sources(SOURCES).lengths
+    assert lengths.min() + 12 < 40 < lengths.max()
+    texts = [model.text(output.tokens) for output in ours(model, max_length=12)]
+    assert texts == theirs(folder, model, max_new_tokens=12)

@@ -38,7 +38,7 @@ _FAILURE = re.compile(
     r"^lengthlab: (.*(?: failed: | was killed).*)|^WorkflowError in file.*\n(.*)", re.MULTILINE
 )
 # Roughly how long a step takes, where greedy search over the whole test set takes 1.
-_EFFORT = {"advice": 2.0, "summaries": 0.6, "stories": 0.2}
+_EFFORT = {"advice": 3.0, "summaries": 0.6, "stories": 0.2}
 _LEAST_EFFORT, _EXACT_EFFORT = 0.05, 50
 _LINE_SECONDS = 60
 
@@ -146,6 +146,7 @@ def _show_progress(process: subprocess.Popen[bytes], plan: Plan, steps: list[Art
             news = f"{shares.count(1)} of {len(steps)} steps done"
             if done < 1 and (done > 0.1 or any(compress(shares, are_decodes))):
                 news += f", about {timedelta(seconds=round((now - started) * (1 / done - 1)))} left"
+            news += "".join(_trials(plan, steps))
             bars.update(bar, completed=done, description=news)
             is_due = int(10 * done) > tenths or now - printed > _LINE_SECONDS
             if is_due and not console.is_terminal:
@@ -159,6 +160,13 @@ def _share_done(plan: Plan, step: Artifact) -> float:
         return 1.0
     job = JobState.of(plan.state, step.folder)
     return min(0.99, float(job.read().get("share_done", 0))) if job.is_running else 0.0
+
+
+def _trials(plan: Plan, steps: list[Artifact]) -> Iterator[str]:
+    """What the advice is trying just now."""
+    for job in (JobState.of(plan.state, step.folder) for step in steps if step.stage == "advice"):
+        if job.is_running and (trial := job.read().get("progress")):
+            yield f"; {trial}"
 
 
 def _effort(step: Artifact) -> float:

@@ -15,6 +15,7 @@ from lengthlab.errors import LengthlabError
 from lengthlab.models.devices import Splitter
 from lengthlab.models.interface import Order, Written
 from lengthlab.models.pretrained.inputs import padded
+from lengthlab.models.pretrained.predictor import PretrainedPredictor
 
 # A batch runs until its last output ends, so on a CPU a larger one gains nothing.
 _MOST_ROWS = {"cpu": 32, "cuda": 256}
@@ -28,8 +29,14 @@ _UNBATCHED_KEYS = ("prompt_lookup_num_tokens", "assistant_early_exit", "use_mtp"
 class TransformersGenerator:
     """A pretrained predictor's network, with the generation config that it was shipped with."""
 
-    def __init__(self, predictor: Any) -> None:
+    def __init__(self, predictor: PretrainedPredictor) -> None:
         self.predictor, self.network, self.framing = predictor, predictor.network, predictor.framing
+        # An encoder-decoder starts with these. `generate` forces one token, and no more.
+        has_tag = (
+            self.framing.is_multilingual
+            or self.network.generation_config.forced_bos_token_id is not None
+        )
+        self.lead = self.framing.forced_tokens[: 1 + has_tag]
 
     def shipped(self) -> dict[str, Any]:
         settings: dict[str, Any] = self.network.generation_config.to_diff_dict()
@@ -48,18 +55,18 @@ class TransformersGenerator:
         # This one also counts the prompt, or the tokens that a decoder starts with.
         if framing.is_decoder_only:
             return np.asarray(shipped.max_length - sources.lengths)
-        return np.full(len(sources), shipped.max_length - len(framing.forced_tokens))
+        return np.full(len(sources), shipped.max_length - len(self.lead))
 
     @property
     def _forced_count(self) -> int:
         """How many tokens `generate` writes before an output begins."""
-        return len(self.framing.forced_tokens[1:])
+        return len(self.lead[1:])
 
     def _config(self, settings: Mapping[str, Any], cap: int | None) -> dict[str, Any]:
         """The shipped settings with these in their place, less those that then have no effect."""
         config = self.shipped()
         if self.framing.is_multilingual:  # As the users of such a model name the language.
-            start, *tags = self.framing.forced_tokens
+            start, *tags = self.lead
             config["decoder_start_token_id"] = start
             if tags:
                 config["forced_bos_token_id"] = tags[0]
@@ -108,12 +115,14 @@ class TransformersGenerator:
 
     def _batches(self, order: Order, config: Mapping[str, Any]) -> Iterator[np.ndarray]:
         lengths = order.sources.lengths
-        rows = self.predictor.capacity // (int(lengths.max()) + order.max_length)
-        rows = min(rows, _MOST_ROWS[self.predictor.device.type] * config.get("num_beams", 1))
-        size = max(1, rows // order.draws // config.get("num_beams", 1))
+        predictor, longest = self.predictor, int(lengths.max()) + order.max_length
+        fitting = min(predictor.capacity // longest, predictor.row_limit) // config.get(
+            "num_beams", 1
+        )
+        size = max(1, min(fitting, _MOST_ROWS[predictor.device.type]) // order.draws)
         if any(map(config.get, _UNBATCHED_KEYS)):
             size = 1
-        if self._can_pad(config):
+        if self._can_pad(config) and predictor.can_pool(longest):
             yield from in_chunks(np.argsort(lengths, kind="stable"), size)
         else:
             for length in np.unique(lengths):
@@ -133,7 +142,7 @@ class TransformersGenerator:
         ids, mask = padded(sources, self.predictor.device, left=framing.is_decoder_only)
         firsts = ids.new_tensor(sources.values[sources.offsets[:-1]])  # [sources]
         ids = ids.where(mask.bool(), firsts[:, None])  # [sources, longest]
-        lead = ids.size(1) if framing.is_decoder_only else len(framing.forced_tokens)
+        lead = ids.size(1) if framing.is_decoder_only else len(self.lead)
 
         # 2. Generate, until the recipe's stop string too.
         def have_stopped(so_far: Tensor, *_: Any, **__: Any) -> Tensor:

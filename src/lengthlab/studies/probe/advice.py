@@ -41,6 +41,7 @@ LEAST_FOR_ADVICE = 2 * LEAST_INPUTS
 _MOST_CHRF_LOST, _MOST_EMPTIED = 0.5, 0.05
 # Without references, outputs that take this much of their text from the input are copying it.
 _COPYING = 0.5
+_TRIALS_AHEAD = 3  # a guess for the time left, as nobody knows which remedy will work
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,8 +173,13 @@ class _Bench:
             return select(load_statistics(Path(self.shipped.path)), rows)
         file = self.folder / f"{fingerprint_of([self.join, remedy, rows.tolist()])}.npz"
         if not file.exists():
-            message = "trying %s on %d inputs"
-            logger.info(message, remedy.title, len(rows), extra={"console": True})
+            done = len(list(self.folder.glob("*.npz")))
+            shown = {
+                "console": True,
+                "seconds_left": None,
+                "share_done": done / (done + _TRIALS_AHEAD),
+            }
+            logger.info("trying %s on %d inputs", remedy.title, len(rows), extra=shown)
             with replacing(file) as scratch, scratch.open("wb") as opened:
                 save_statistics(opened, self._decoded(remedy, rows))
         return load_statistics(file)
