@@ -17,7 +17,6 @@ from support.hub import local_hub
 from support.pretrained import save_tiny
 from support.project import FRESH, lengthlab_command
 from support.slurm import wait_for
-from support.warm import warm_python
 
 import lengthlab
 from lengthlab.corpus.generated import generated_pairs
@@ -36,16 +35,14 @@ WORD_SALAD = [word for _, target in generated_pairs(200, 9) for word in target.s
 class Probe:
     def __init__(self, folder, hub, env):
         self.folder, self.hub, self.env = folder, hub, env
-        # These are read at import, so the warm Python must start with them.
-        self.python = warm_python(**{key: env[key] for key in ("HF_ENDPOINT", "HF_HOME")})
         self.results = folder / "my out/results/probe"
         for name, lines in zip(("my.de", "my.en"), zip(*PAIRS, strict=True), strict=True):
             (folder / name).write_text("\n".join(lines) + "\n")
 
-    def command(self, *more, model="lab/model", out="my out", python=None):
+    def command(self, *more, model="lab/model", out="my out"):
         options = ["--src", "my.de", "--src-lang", "de", "--lang", "en", "--out", out]
         options += ["--max-length", "8", *more]
-        return lengthlab_command("probe", model, *options, python=python or self.python)
+        return lengthlab_command("probe", model, *options, python=FRESH)
 
     def run(self, *more, **options):
         command = self.command(*more, **options)
@@ -54,7 +51,8 @@ class Probe:
         )
 
     def usual(self):
-        return self.run("--ref", "my.en", "--join", "2", "--join", "4", "--prompt", "a: {source}")
+        joins = ["--join", "2", "--join", "4", "--full-grid", "--samples", "10", "--exact"]
+        return self.run("--ref", "my.en", *joins, "--prompt", "a: {source}")
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +166,7 @@ def with_a_job_running(probe, out):
             children = running.children(recursive=True)
             return any("job.py" in " ".join(child.cmdline()) for child in children)
 
-    command = probe.command(model="tiny", out=out, python=FRESH)
+    command = probe.command(model="tiny", out=out)
     with psutil.Popen(command, cwd=probe.folder, stderr=subprocess.PIPE, text=True) as running:
         wait_for(has_a_job)
         yield running, running.children(recursive=True)
@@ -207,7 +205,12 @@ def test_without_references_length_is_measured_against_the_source(probe):
     assert "BLEU" not in printed and "Set `prompt`" in printed
     run = lengthlab.load(probe.folder / "no references/results/probe")
     assert not {"bleu", "chrf", "accuracy"} & set(run.scores["metric"])
-    assert "reference" not in set(run.scores["decoder"])
+    on_joins = where(run.scores, join=2)["decoder"]
+    assert (
+        set(on_joins)
+        == {"shipped", "sample", "split"}
+        == set(run.scores["decoder"]) - {"beam-1", "beam-4"}
+    )
     scores = where(run.scores, decoder="beam-1", join=1, slice="all").set_index("metric")["value"]
     source_words = np.mean([len(source.split()) for source, _ in PAIRS])
     assert scores["length_ratio"] == pytest.approx(scores["length"] / source_words)
@@ -237,7 +240,7 @@ def planted(probe, beam, split=(1, 1, 1), noise=0.02, capped=0.0):
     with results_of(probe) as results, patch(f"{findings.__module__}.off_task", lambda *_: None):
         for key, statistics in results.statistics.items():
             statistics["cap/reached"] = statistics["capped"] = 0 * statistics["length"]
-            if shares := {"beam-4": beam, "split": split}.get(key.decoder):
+            if shares := {"shipped": beam, "split": split}.get(key.decoder):
                 words, share = statistics["reference_words"], shares[(1, 2, 4).index(key.join)]
                 statistics["length"] = words * generator.normal(share, noise, len(words))
                 is_capped = np.full(len(words), capped * (key.join == 2))
@@ -318,7 +321,7 @@ def test_bleu_after_splitting_is_not_offered_as_a_gain_over_single_sentences(pro
 def test_only_a_model_that_does_its_task_gets_findings(probe, tmp_path, written, cause):
     copy = SimpleNamespace(folder=tmp_path)
     shutil.copytree(probe.folder / "my out", tmp_path / "my out")
-    for path in tmp_path.glob("my out/results/probe/scores/*/beam-*/outputs.txt"):
+    for path in tmp_path.glob("my out/results/probe/scores/*/*/outputs.txt"):
         path.write_text("".join(f"{written(row)}\n" for row in range(len(PAIRS))))
     with results_of(copy) as results:
         for statistics in results.statistics.values():

@@ -89,7 +89,7 @@ def run_workflow(folder: Path, plan: Plan, cores: int) -> None:
         left = [step for step in steps if not step.is_finished]
         try:
             python = sys.executable
-            if left and sys.platform == "linux":  # macOS's own libraries do not survive a fork.
+            if left:
                 warm = warm_python(_imports(plan), os.environ, Path(".snakemake"), group)
                 python = stack.enter_context(warm)
             process = subprocess.Popen(

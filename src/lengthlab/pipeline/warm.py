@@ -68,6 +68,10 @@ def warm_python(
         stand_in = folder / "python"
         stand_in.write_text(f'#!/bin/sh\nexec {shlex.join(client)} "$@"\n', encoding="utf-8")
         stand_in.chmod(0o755)
+        # Some disks run no programs, and macOS's own libraries do not survive a fork.
+        if sys.platform != "linux" or not os.access(stand_in, os.X_OK):
+            yield sys.executable
+            return
         with subprocess.Popen(
             [sys.executable, "-P", __file__, *modules],
             cwd=folder,
