@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 import socket
@@ -33,6 +34,33 @@ def test_it_retries_a_failing_server(tmp_path):
     with serving(lambda _: (next(statuses), BODY)) as address:
         fetch(Remote(url=f"{address}/f", checksum=CHECKSUM), tmp_path / "f", None)
     assert (tmp_path / "f").read_bytes() == BODY
+
+
+PACKED = gzip.compress(BODY)
+
+
+@pytest.mark.parametrize(
+    ("name", "sent", "stored"),
+    [("f.gz", PACKED, PACKED), ("f.tgz", gzip.compress(PACKED), PACKED), ("f.txt", PACKED, BODY)],
+    ids=["mislabelled", "packed twice", "packed for the way"],
+)
+def test_a_file_sent_with_a_gzip_encoding_is_stored_as_published(tmp_path, name, sent, stored):
+    with serving(lambda _: (200, sent, {"Content-Encoding": "gzip"})) as address:
+        checksum = f"sha256:{hashlib.sha256(stored).hexdigest()}"
+        fetch(Remote(url=f"{address}/{name}", checksum=checksum), tmp_path / name, None)
+    assert (tmp_path / name).read_bytes() == stored
+
+
+@pytest.mark.parametrize("order", ["AB", "BA"])
+def test_the_reference_does_not_depend_on_the_order_in_sacrebleu(tmp_path, monkeypatch, order):
+    for name in ("src", "ref-A", "ref-B"):
+        (tmp_path / name).write_text(f"{name}\n")
+    dataset, references = DATASETS["wmt21/AB"], [f"{tmp_path}/ref-{name}" for name in order]
+    monkeypatch.setattr(dataset, "_rawdir", str(tmp_path))
+    monkeypatch.setattr(dataset, "get_source_file", lambda _: tmp_path / "src")
+    monkeypatch.setattr(dataset, "get_reference_files", lambda _: references)
+    fetch_test_set("wmt21/AB", "en-cs", tmp_path / "pairs")
+    assert (tmp_path / "pairs").read_text() == "src\tref-A\n"
 
 
 def test_a_wrong_checksum(tmp_path):

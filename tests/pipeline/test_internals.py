@@ -30,6 +30,20 @@ def test_a_torch_with_none_of_them(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("architecture", "dtype"),
+    [
+        *((name, torch.float32) for name in ("gfx803", "gfx906:sramecc+:xnack-", "gfx1030")),
+        *((name, torch.bfloat16) for name in ("gfx908", "gfx90a:xnack-", "gfx942", "gfx1100")),
+    ],
+)
+def test_an_amd_card_trains_in_bfloat16_only_if_it_has_it(monkeypatch, architecture, dtype):
+    card = SimpleNamespace(gcnArchName=architecture)
+    monkeypatch.setattr(torch.version, "hip", "6.4")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+    assert compute_dtype(Recipe(), torch.device("cuda")) == dtype
+
+
+@pytest.mark.parametrize(
     ("pattern", "home"),
     [
         (r"\btorch(\.\w+)*\._[a-z]", "torch_internals.py"),

@@ -1,5 +1,6 @@
 """Fetch a remote file or a sacreBLEU test set."""
 
+import gzip
 import os
 import shutil
 from functools import partial
@@ -14,8 +15,10 @@ from lengthlab.config.parts import Remote
 from lengthlab.corpus.lines import aligned, file_lines, normalise
 from lengthlab.corpus.pairs import write_pairs
 from lengthlab.errors import LengthlabError
+from lengthlab.storage import replacing
 
 RETRIES = 2
+_GZIP_START = b"\x1f\x8b"
 
 
 def fetch(remote: Remote, destination: Path, copy: Path | None) -> None:
@@ -24,7 +27,7 @@ def fetch(remote: Remote, destination: Path, copy: Path | None) -> None:
         _verify(copy, remote, str(copy))
         shutil.copyfile(copy, destination)
         return
-    name, login, url = destination.name, _login(remote), remote.url
+    name, login, url = destination.name, login_for(remote), remote.url
     needs_https = login and url.lower().startswith("http:") and not remote.plain_http
     if needs_https:
         url = "https:" + url.partition(":")[2]
@@ -63,11 +66,27 @@ def _download(login: tuple[str, str] | None, url: str, path: str, _: object) -> 
     auth = login or (lambda request: request)
     with _Session() as session, session.get(url, auth=auth, timeout=60, stream=True) as response:
         response.raise_for_status()
+        # Some servers call a .gz file's own packing an encoding, which requests would undo.
+        is_gzip = urlsplit(url).path.lower().endswith((".gz", ".tgz"))
+        keeps_packing = is_gzip and "gzip" in response.headers.get("Content-Encoding", "").lower()
+        if keeps_packing:
+            del response.raw.headers["Content-Encoding"]
         with Path(path).open("wb") as file:
             file.writelines(response.iter_content(2**20))
+    if keeps_packing:
+        _undo_second_packing(Path(path))
 
 
-def _login(remote: Remote) -> tuple[str, str] | None:
+def _undo_second_packing(path: Path) -> None:
+    """Other servers do pack a .gz file once more."""
+    with gzip.open(path) as inner:
+        if inner.peek(2).startswith(_GZIP_START):
+            with replacing(path) as scratch, scratch.open("wb") as file:
+                shutil.copyfileobj(inner, file)
+
+
+def login_for(remote: Remote) -> tuple[str, str] | None:
+    """The user and password from the environment, if the file needs them."""
     if remote.login is None:
         return None
     user, password = f"{remote.login}_USER", f"{remote.login}_PASSWORD"
@@ -86,8 +105,8 @@ def _verify(path: Path, remote: Remote, origin: str) -> None:
             )
 
 
-def fetch_test_set(name: str, languages: str, destination: Path) -> None:
-    """Write one of sacreBLEU's test sets as pairs, with its first reference."""
+def known_test_set(name: str, languages: str) -> Any:
+    """sacreBLEU's description of a test set. It needs no network."""
     from sacrebleu.dataset import DATASETS
 
     if name not in DATASETS or languages not in DATASETS[name].langpairs:
@@ -95,10 +114,17 @@ def fetch_test_set(name: str, languages: str, destination: Path) -> None:
         raise LengthlabError(
             f"sacreBLEU has no test set {name!r} for {languages}; allowed: {', '.join(allowed)}"
         )
-    _forget_bad_downloads(DATASETS[name])
+    return DATASETS[name]
+
+
+def fetch_test_set(name: str, languages: str, destination: Path) -> None:
+    """Write one of sacreBLEU's test sets as pairs, with the reference whose name comes first."""
+    dataset = known_test_set(name, languages)
+    _forget_bad_downloads(dataset)
     try:
-        source = Path(DATASETS[name].get_source_file(languages))
-        reference = Path(DATASETS[name].get_reference_files(languages)[0])
+        source = Path(dataset.get_source_file(languages))
+        # sacreBLEU's own order changes with Python's hash seed.
+        reference = Path(min(dataset.get_reference_files(languages)))
     # sacreBLEU exits on a wrong checksum or certificate.
     except (OSError, SystemExit) as error:
         raise LengthlabError(

@@ -1,5 +1,7 @@
 """The gradient of a loss on one batch."""
 
+import re
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,12 +13,19 @@ from lengthlab.models.torch_internals import cpu_has_bfloat16
 from lengthlab.models.trainable import Trainable, with_mask
 from lengthlab.training.losses.interface import Batch, Loss
 
+# The architectures before CDNA (gfx908) and RDNA 3 (gfx1100).
+_AMD_WITHOUT_BFLOAT16 = re.compile(r"gfx([678]\w\w|90[02469c]|10\w\w)\b")
+
 
 def compute_dtype(recipe: CommonRecipe, device: torch.device) -> torch.dtype:
     """What training multiplies in. `auto` is bfloat16 on hardware that has it natively."""
     if recipe.precision != "auto":
         return torch.bfloat16 if recipe.precision == "bfloat16" else torch.float32
-    if device.type == "cuda":
+    if device.type == "cuda" and torch.version.hip:  # There, torch says yes for every card.
+        native = not _AMD_WITHOUT_BFLOAT16.match(
+            torch.cuda.get_device_properties(device).gcnArchName
+        )
+    elif device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = cpu_has_bfloat16()
