@@ -25,7 +25,7 @@ def test_status_counts_the_jobs_and_their_time(project):
     lines = [line.split() for line in lengthlab_says(project, "status").splitlines()]
     assert lines[0] == ["results/mine", "done", "running", "failed", "left"]
     assert ["models", "1", "0", "0", "2"] in lines
-    assert lines[-1][5].startswith("2:00:")
+    assert lines[-1][4:7] == ["about", "2.0", "hours"]
 
     job = JobState.of(project.results / ".state", description.parent.relative_to(project.folder))
     with job.lock:

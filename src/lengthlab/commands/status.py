@@ -1,22 +1,21 @@
 """`lengthlab status`: what is done, running, failed and left."""
 
-import time
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
-from datetime import timedelta
-from statistics import mean
+import math
+from collections import Counter, deque
+from collections.abc import Iterator
+
+import numpy as np
 
 from lengthlab.commands.configs import read_config
 from lengthlab.commands.options import ConfigFiles
 from lengthlab.errors import printable
 from lengthlab.pipeline.job_state import JobState
 from lengthlab.pipeline.plan import Plan
-from lengthlab.pipeline.reuse import find_reusable
+from lengthlab.pipeline.time_left import time_left
 from lengthlab.stages.decode import Decode, DecodeShard
 from lengthlab.stages.score import Score
 from lengthlab.stages.story import Story
 from lengthlab.stages.train import TrainedModel
-from lengthlab.storage import read_json
 from lengthlab.store.artifact import Artifact
 from lengthlab.summaries.summary import Summary
 
@@ -30,16 +29,19 @@ _ROWS = {
     "advice": "advice",
     "summaries": "tables, figures, report",
 }
+_CURVES = {"train_loss": "loss", "dev_perplexity": "dev perplexity", "dev_bleu": "dev BLEU"}
+_BARS = "▁▂▃▄▅▆▇█"
+_CURVE_WIDTH = 24
 
 
 def command(configfile: ConfigFiles = None) -> None:
-    """Show what is done, running, failed and left in a run, and the time left."""
+    """Show what is done, running, failed and left in a run, its curves and the hours left."""
     for line in status(Plan(read_config(configfile or []))):
         print(printable(line))
 
 
 def status(plan: Plan) -> Iterator[str]:
-    """The lines to print: a table of counts, each running or failed job, and the time left."""
+    """The lines to print: a table of counts, each job that has begun, and the time left."""
     jobs = {artifact: _job(plan, artifact) for artifact in _wanted(plan)}
     states = {artifact: _state(artifact, job) for artifact, job in jobs.items()}
     counts = Counter(
@@ -56,10 +58,14 @@ def status(plan: Plan) -> Iterator[str]:
             yield f"{line}: {progress}" if progress else line
         elif states[artifact] == "failed":
             yield f"Failed: {job.read().get('failure')}"
+        elif isinstance(artifact, TrainedModel) and artifact.checkpoint.exists():
+            yield f"To resume: {artifact.stage}/{artifact.name}"
+        if isinstance(artifact, TrainedModel):
+            yield from _curves(artifact)
     if set(states.values()) == {"done"}:
         yield "Nothing is left to do."
     else:
-        yield from _time_left(plan, list(states.values()).count("running"))
+        yield from _time_left(plan)
 
 
 def _wanted(plan: Plan) -> list[Artifact]:
@@ -91,47 +97,47 @@ def _state(artifact: Artifact, job: JobState) -> str:
     return "failed" if job.read() else "left"
 
 
-def _time_left(plan: Plan, running: int) -> Iterator[str]:
-    """The time left: a running job's own estimate, or else the mean of similar finished jobs."""
-    reusable = find_reusable(plan)
-    costly: Sequence[TrainedModel | Decode] = [*plan.models, *plan.decodes]
-    taken = defaultdict(list)
-    for artifact in costly:
-        if artifact.is_finished and (seconds := _seconds(artifact)) is not None:
-            taken[_kind(artifact)].append(seconds)
-    estimates, unknown = [], 0
-    for artifact in costly:
-        if artifact.is_done or str(artifact.folder) in reusable:
+def _curves(model: TrainedModel) -> Iterator[str]:
+    """A line for the loss and one for the dev score, as of the model's last checkpoint."""
+    progress = model.saved_progress()
+    if progress is None:
+        return
+    dev = "dev_perplexity" if model.recipe.dev_metric == "perplexity" else "dev_bleu"
+    for column in ("train_loss", dev):
+        values = {point["step"]: point[column] for point in progress.curve if column in point}
+        if not values:
             continue
-        job = JobState.of(plan.state, artifact.folder)
-        if job.is_running and (ends := job.read().get("ends")):
-            estimates.append(max(0, ends - time.time()))
-        elif _kind(artifact) in taken:
-            estimates.append(mean(taken[_kind(artifact)]))
-        else:
-            unknown += 1
-    if estimates:
-        total = sum(estimates)
-        at_once = f", or {_clock(total / running)} with {running} at once" if running > 1 else ""
-        yield f"Training and decoding left: about {_clock(total)} of one job's time{at_once}."
-    if unknown:
-        yield f"No time is known for {unknown:,} models and decodes: none like them has finished."
+        first, last = min(values), max(values)
+        heights = list(values.values())
+        if column != "dev_bleu":  # The first steep fall would flatten all the rest.
+            heights = [math.log(max(height, 1e-9)) for height in heights]
+        line = f"  {_CURVES[column]:15}{_sparkline(heights):{_CURVE_WIDTH}}  "
+        line += f"{values[first]:.2f} to {values[last]:.2f} at update {last:,}"
+        if column == dev and progress.best_step in values.keys() - {last}:
+            line += f", best {values[progress.best_step]:.2f} at {progress.best_step:,}"
+        yield line
 
 
-def _kind(artifact: TrainedModel | Decode) -> tuple[object, ...]:
-    """A key that is the same for jobs that take about as long."""
-    if isinstance(artifact, TrainedModel):
-        return artifact.corpus.name, artifact.recipe_name
-    model, test = artifact.model, artifact.test
-    return model.corpus.name, model.recipe_name, artifact.decoder_name, test.name, test.join
+def _sparkline(values: list[float]) -> str:
+    """Such as ▁▃▆█. A long series is averaged in equal stretches."""
+    means = [part.mean() for part in np.array_split(values, min(len(values), _CURVE_WIDTH))]
+    low, span = min(means), (max(means) - min(means)) or 1
+    return "".join(_BARS[round((mean - low) / span * (len(_BARS) - 1))] for mean in means)
 
 
-def _seconds(artifact: TrainedModel | Decode) -> float | None:
-    """How long the job took. None for a gap, which trained or decoded nothing."""
-    if isinstance(artifact, TrainedModel):
-        return read_json(artifact.folder / "model.json").get("training", {}).get("seconds")
-    return read_json(artifact.folder / "decode.json").get("seconds")
+def _time_left(plan: Plan) -> Iterator[str]:
+    left = time_left(plan)
+    if left.seconds:
+        line = f"Training and decoding left: about {_hours(sum(left.seconds))} of one job's time"
+        if left.running > 1:
+            line += f", or {_hours(left.on_the_clock)} with {left.running} at once"
+        yield f"{line}."
+    if left.unknown:
+        yield f"No time is known yet for {left.unknown:,} models and decodes."
 
 
-def _clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
+def _hours(seconds: float) -> str:
+    if seconds >= 3_600:
+        return f"{seconds / 3_600:,.1f} hours"
+    minutes = math.ceil(seconds / 60)
+    return "a minute" if minutes <= 1 else f"{minutes} minutes"

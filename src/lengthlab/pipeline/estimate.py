@@ -20,6 +20,8 @@ from lengthlab.migration.implied import implied_values
 from lengthlab.pipeline.plan import Plan
 from lengthlab.stages.corpus import CorpusPlan
 from lengthlab.stages.decode import Decode
+from lengthlab.stages.fetch import Fetched
+from lengthlab.stages.prepare import TrainingArrays
 from lengthlab.stages.read import Prepared, Text
 from lengthlab.stages.train import TrainedModel
 from lengthlab.storage import read_json
@@ -45,13 +47,13 @@ def describe(plan: Plan, reusable: Collection[str] = ()) -> str:
     disk = {
         "corpora": sum(_corpus_bytes(plan, corpus) for corpus in plan.trained_corpora),
         "models": sum(map(_model_bytes, plan.models)),
-        "decodes": sum(_BYTES_AN_OUTPUT * _outputs(decode) for decode in decodes),
+        "decodes": sum(bytes_on_disk(plan, decode) for decode in decodes),
     }
-    sizes = ", ".join(f"{name} {_size(size)}" for name, size in disk.items())
+    sizes = ", ".join(f"{name} {size_in_words(size)}" for name, size in disk.items())
     first_line = (
         f"Plan for {plan.root}: {_count(plan.models, 'models', reusable)}, "
         f"{_count(decodes, 'decodes', reusable)}; "
-        f"roughly {_size(sum(disk.values()))} on disk ({sizes})"
+        f"roughly {size_in_words(sum(disk.values()))} on disk ({sizes})"
     )
     if plan.fetched:
         first_line += ", and a copy of each pretrained or fine-tuned model"
@@ -116,20 +118,57 @@ def _count(artifacts: Sequence[Artifact], title: str, reusable: Collection[str])
     return f"{len(artifacts):,} {title} ({len(missing) - copies:,} to do{to_copy})"
 
 
-def _size(size: float) -> str:
+def size_in_words(size: float) -> str:
+    """Bytes, as in `1.5 GB`."""
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
-def _model_bytes(model: TrainedModel) -> int:
-    """Four bytes for each weight, and as many for each of Adam's two moments."""
+def bytes_on_disk(plan: Plan, artifact: Artifact) -> int:
+    """A rough size. A corpus's training arrays stand for all of its stages."""
+    if isinstance(artifact, Decode):
+        return _BYTES_AN_OUTPUT * _outputs(artifact)
+    if isinstance(artifact, TrainedModel):
+        return _model_bytes(artifact) + _pretrained_bytes(artifact.fetched)
+    if isinstance(artifact, TrainingArrays):
+        return round(_corpus_bytes(plan, plan.corpora[artifact.corpus.name]))
+    return _pretrained_bytes(artifact) if isinstance(artifact, Fetched) else 0
+
+
+def checkpoint_bytes(model: TrainedModel) -> int:
+    """The weights, the best weights so far, and Adam's two moments."""
+    return 4 * (_weight_bytes(model) + _pretrained_bytes(model.fetched))
+
+
+def _pretrained_bytes(fetched: Fetched | None) -> int:
+    """Of a model on the hub, nothing is known until it is fetched."""
+    if fetched is None or not (fetched.is_finished or fetched.digest):
+        return 0
+    folder = fetched.folder if fetched.is_finished else Path(fetched.recipe.pretrained).expanduser()
+    sizes = (
+        sum(file.stat().st_size for file in folder.glob(weights))
+        for weights in ("*.safetensors", "*.bin")
+    )
+    return next(filter(None, sizes), 0)
+
+
+def _weight_bytes(model: TrainedModel) -> int:
     pieces = model.corpus.settings.merges + _ALPHABET
-    return model.kind.parameters(model.recipe, pieces) * (12 if model.stores_optimiser else 4)
+    return 4 * model.kind.parameters(model.recipe, pieces)
+
+
+def _model_bytes(model: TrainedModel) -> int:
+    """The weights, and perhaps Adam's two moments."""
+    return _weight_bytes(model) * (3 if model.stores_optimiser else 1)
 
 
 def _outputs(decode: Decode) -> int:
-    decoder, sentences = decode.decoder, _pairs(decode.model.corpus, decode.test.split)
-    sentences = ceil(sentences / decode.test.join)
-    return decoder.outputs_per_sentence * min(sentences, decoder.limit or sentences)
+    return decode.decoder.outputs_per_sentence * sentence_count(decode)
+
+
+def sentence_count(decode: Decode) -> int:
+    """Roughly how many inputs it decodes."""
+    sentences = ceil(_pairs(decode.model.corpus, decode.test.split) / decode.test.join)
+    return min(sentences, decode.decoder.limit or sentences)
 
 
 def _corpus_bytes(plan: Plan, corpus: CorpusPlan) -> float:

@@ -4,7 +4,6 @@ A plan is made with no GPU and no network, so neither `precision: auto` nor the 
 on the hub can be in a fingerprint. New work follows the work that the run already has.
 """
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +13,7 @@ from lengthlab.pipeline.plan import Plan
 from lengthlab.stages.decode import Decode
 from lengthlab.stages.fetch import Fetched
 from lengthlab.stages.train import StoredModel, TrainedModel, training_record
-from lengthlab.storage import read_json, read_record, safetensors_metadata
+from lengthlab.storage import read_json, read_record
 from lengthlab.store.artifact import finished_folders
 
 
@@ -76,9 +75,8 @@ def _trained_precision(folder: Path) -> str | None:
 
 
 def _checkpoint_precision(model: TrainedModel) -> str | None:
-    state = json.loads(safetensors_metadata(model.checkpoint).get("state", "{}"))
-    platforms = state.get("platforms")
-    return platforms[-1]["precision"] if platforms else None
+    progress = model.saved_progress()
+    return progress.platforms[-1]["precision"] if progress and progress.platforms else None
 
 
 def revision_in_use(plan: Plan, fetched: Fetched) -> str | None:

@@ -36,11 +36,12 @@ from lengthlab.stages.fetch import WarmStart
 from lengthlab.stages.models import PlannedModel
 from lengthlab.stages.prepare import TrainingArrays
 from lengthlab.stages.view import ViewArrays
-from lengthlab.storage import read_json, read_record, write_json
+from lengthlab.storage import parse_json, read_json, read_record, safetensors_metadata, write_json
 from lengthlab.store.artifact import Artifact, Job
 from lengthlab.store.digests import content_digest, fingerprint_of
 from lengthlab.training.losses.interface import Loss
 from lengthlab.training.losses.registry import loss as loss_role
+from lengthlab.training.schedule import Progress, stop_reason
 
 if TYPE_CHECKING:
     from lengthlab.training.checkpoint import Checkpoint
@@ -147,7 +148,6 @@ class TrainedModel(Artifact, PlannedModel):
     def write(self, job: Job) -> None:
         """With no pair to train on, the folder only records a gap."""
         from lengthlab.training.checkpoint import OPTIMISER_FILE, Checkpoint, save_optimiser
-        from lengthlab.training.schedule import stop_reason
         from lengthlab.training.trainer import Trainer, warn_of_long_pair
 
         if not len(Encoded.open(self.data.folder)):
@@ -247,6 +247,15 @@ class TrainedModel(Artifact, PlannedModel):
     @property
     def checkpoint(self) -> Path:
         return self.resume_folder / "checkpoint.safetensors"
+
+    def saved_progress(self) -> Progress | None:
+        """Where its checkpoint stands, read with no torch. None if it has no readable one."""
+        try:
+            state = parse_json(safetensors_metadata(self.checkpoint)["state"], self.checkpoint)
+            del state["fingerprint"]
+            return Progress.from_stored(state)
+        except (KeyError, TypeError, LengthlabError):
+            return None
 
     # What later stages read of it.
 

@@ -1,7 +1,7 @@
 """Stored training state: a checkpoint to resume from, and an optimiser for a later run to use."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,6 @@ from lengthlab.training.schedule import Progress
 
 Weights = dict[str, Tensor]
 OPTIMISER_FILE = "optimiser.safetensors"
-_DEV_SCORES_KEY = "merits"  # their name in the stored format
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,7 @@ class Checkpoint:
         tensors = _moments_of(model, optimiser)
         tensors |= {f"model/{name}": weight.cpu() for name, weight in model.state_dict().items()}
         tensors |= {f"best/{name}": weight.cpu() for name, weight in best.items()}
-        state = {"format": FORMAT_VERSION, "fingerprint": self.fingerprint, **asdict(progress)}
-        state[_DEV_SCORES_KEY] = state.pop("dev_scores")
+        state = {"format": FORMAT_VERSION, "fingerprint": self.fingerprint, **progress.stored()}
         metadata = {
             "state": json.dumps(state),
             "sha256": _checksum(tensors),
@@ -80,7 +78,7 @@ class Checkpoint:
         model.load_state_dict(_take_group(tensors, "model/"))
         best = _take_group(tensors, "best/")
         _set_moments(model, optimiser, tensors)  # the rest
-        return best, Progress(dev_scores=state.pop(_DEV_SCORES_KEY), **state)
+        return best, Progress.from_stored(state)
 
 
 def _moments_of(model: Trainable, optimiser: Optimizer) -> Weights:

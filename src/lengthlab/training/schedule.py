@@ -1,9 +1,11 @@
 """Where a run stands, and from that its learning rate and when it stops."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lengthlab.config.recipes import CommonRecipe
+
+_DEV_SCORES_KEY = "merits"  # their name in the stored format
 
 
 @dataclass
@@ -26,10 +28,21 @@ class Progress:
     # A run may resume on other hardware, so each change is kept with its first update.
     platforms: list[dict[str, Any]] = field(default_factory=list)
 
+    def stored(self) -> dict[str, Any]:
+        """Its fields, as a checkpoint names them."""
+        state = asdict(self)
+        state[_DEV_SCORES_KEY] = state.pop("dev_scores")
+        return state
 
-def share_done(recipe: CommonRecipe, progress: Progress, epoch_batches: int) -> float:
+    @classmethod
+    def from_stored(cls, state: dict[str, Any]) -> "Progress":
+        fields = dict(state)
+        return cls(dev_scores=fields.pop(_DEV_SCORES_KEY), **fields)
+
+
+def share_done(recipe: CommonRecipe, progress: Progress, epoch_batches: float) -> float:
     """The share used of the tightest fixed limit; 0 when there is none."""
-    limits = [recipe.max_steps]
+    limits: list[float | None] = [recipe.max_steps]
     if recipe.max_checks:
         limits.append(recipe.max_checks * (recipe.check_every or epoch_batches))
     shares = [progress.step / limit for limit in limits if limit]
