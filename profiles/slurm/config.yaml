@@ -8,13 +8,13 @@ local-cores: 2
 retries: 3
 keep-going: true
 latency-wait: 60
-# The default, sacct, hangs on a cluster without an accounting database. With one, prefer sacct:
-# squeue forgets a job five minutes after its end, and such a job is submitted once more.
-slurm-status-command: squeue
+# On a cluster with no accounting database, this spares you sacct's complaints.
+# slurm-status-command: squeue
 
 default-resources:
   # slurm_account: my-account
   # slurm_partition: cpu
+  # clusters: north
   mem_mb: 4000
   runtime: 240
 
@@ -22,6 +22,7 @@ default-resources:
 set-resources:
   train:
     # slurm_partition: gpu
+    # gpu_model: a100
     slurm_extra: "'--signal=USR1@120'"
   # decode:
   #   slurm_partition: gpu

@@ -1,11 +1,13 @@
 import atexit
 import sys
+from functools import partial
 
 import lengthlab
 from lengthlab.errors import printable
 from lengthlab.pipeline import slurm
 from lengthlab.pipeline import snakemake_internals as internals
 from lengthlab.pipeline.estimate import describe
+from lengthlab.pipeline.missing import lacks
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
 from lengthlab.pipeline.warm import JOB_VARIABLES
 
@@ -14,7 +16,7 @@ from lengthlab.pipeline.warm import JOB_VARIABLES
 def start_run():
     # A job on a cluster reads these files again, and must not see later edits to the config.
     if not internals.is_main_process(workflow):
-        slurm.outlive_the_warning()
+        slurm.adapt_job()
         return Run.current()
     gpus, files = internals.gpu_limit(workflow), internals.config_files(workflow)
     started = Run.new(config, gpus, files, internals.is_dry_run(workflow))
@@ -22,11 +24,27 @@ def start_run():
     atexit.register(lambda: started.end(workdir, outcome.is_success))
     if internals.wants_findings(workflow):
         logger.addFilter(outcome)
-    slurm.fail_lost_jobs()
+    logger.addFilter(internals.BeforeJobs(workflow, say_what_is_missing))
+    slurm.adapt_submitter(started.plan)
     if started.gpus:
         internals.set_gpu_slots(workflow, started.gpus * started.plan.config.jobs_per_gpu)
     print(printable(describe(started.plan, started.reusable)), file=sys.stderr)
     return started
+
+
+def say_what_is_missing(outputs):
+    found = lacks(RUN, outputs, internals.jobs_use_this_python(workflow))
+    is_dry = internals.is_dry_run(workflow)
+    if not is_dry and (fatal := [lack.text for lack in found if lack.is_fatal]):
+        # A WorkflowError from here would show the logger's frames.
+        lines = (f"lengthlab: starting the run failed: {text}" for text in fatal)
+        sys.exit(printable("\n".join(lines)))
+    if found:
+        say = partial(print, printable("\n".join(map(str, found))), file=sys.stderr)
+        if is_dry:  # Its list of jobs would push this off the screen.
+            atexit.register(say)
+        else:
+            say()
 
 
 try:

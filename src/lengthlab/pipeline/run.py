@@ -197,9 +197,13 @@ class Run:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def nearest_existing(folder: Path) -> Path:
+    """The folder, or else the one in which it would be made."""
+    return next(path for path in (folder, *folder.parents) if path.exists())
+
+
 def _is_writable(folder: Path) -> bool:
-    """Whether it can be written in, or else made."""
-    return os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)
+    return os.access(nearest_existing(folder), os.W_OK)
 
 
 def own_folders(plan: Plan) -> list[Path]:

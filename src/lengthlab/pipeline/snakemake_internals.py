@@ -6,6 +6,7 @@ Only this file reads or sets attributes of Snakemake's `workflow` object.
 import logging
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,30 @@ class Outcome(logging.Filter):
             self.is_success = vars(record)["done"] == vars(record)["total"]
         elif str(record.msg).startswith("Nothing to be done"):
             self.is_success = True
+        return True
+
+
+def jobs_use_this_python(workflow: Any) -> bool:
+    """False under --sdm conda, where jobs have other packages."""
+    return not workflow.deployment_settings.deployment_method
+
+
+class BeforeJobs(logging.Filter):
+    """A filter for Snakemake's logger that hides nothing, and calls `check` before any job starts.
+
+    `check` gets the files that the jobs are to make, which depend on the targets and options.
+    `onstart` would not do: a dry run skips it, and the user's own would replace it.
+    """
+
+    def __init__(self, workflow: Any, check: Callable[[set[str]], None]) -> None:
+        super().__init__()
+        self.workflow, self.check, self.is_due = workflow, check, True
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if self.is_due and getattr(record, "event", None) == "run_info" and not self.workflow.touch:
+            self.is_due = False
+            jobs = self.workflow.dag.needrun_jobs()
+            self.check({str(path) for job in jobs for path in job.output})
         return True
 
 

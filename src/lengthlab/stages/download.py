@@ -41,6 +41,11 @@ class Download(Artifact):
         return f"{'.'.join(self.origin).replace('/', '-')}.tsv"
 
     @property
+    def title(self) -> str:
+        """Its name for a reader."""
+        return self.file_name if isinstance(self.origin, Remote) else self.origin[0]
+
+    @property
     def file(self) -> Path:
         return self.folder / self.file_name
 
@@ -56,14 +61,25 @@ class Download(Artifact):
         from lengthlab.corpus.download import fetch, fetch_test_set
 
         destination = job.output / self.file_name
-        if not isinstance(self.origin, Remote):
+        if isinstance(self.origin, Remote):
+            fetch(self.origin, destination, self.copy_in(job.settings.mirror))
+        else:
             fetch_test_set(*self.origin, destination)
-            return
-        copy = None
-        # All runs share this folder, so a mirror's file may enter only if it can be checked.
-        if self.origin.checksum and job.settings.mirror:
-            copy = mirrored_file(self.origin, Path(job.settings.mirror).expanduser())
-        fetch(self.origin, destination, copy)
+
+    def require_obtainable(self) -> None:
+        """Raise what its job would, as far as that can be known with no network."""
+        from lengthlab.corpus.download import known_test_set, login_for
+
+        if isinstance(self.origin, Remote):
+            login_for(self.origin)
+        else:
+            known_test_set(*self.origin)
+
+    def copy_in(self, mirror: str | None) -> Path | None:
+        """The mirror's file. All runs share this folder, so only one with a checksum may enter."""
+        if mirror and isinstance(self.origin, Remote) and self.origin.checksum:
+            return mirrored_file(self.origin, Path(mirror).expanduser())
+        return None
 
 
 @dataclass(frozen=True)
