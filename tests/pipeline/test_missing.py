@@ -65,7 +65,7 @@ def test_a_dry_run_names_a_login_and_only_a_run_that_needs_it_stops(
     assert not requests_for_locked_text
 
     dev = planned(project).plan.corpora["talks"].text["dev"]
-    assert "login" not in project.run(dev.path)
+    assert fault not in project.run(dev.path)
     assert dev.is_finished
 
 
