@@ -22,3 +22,7 @@ class LengthlabError(Exception):
 
     def __str__(self) -> str:
         return printable(super().__str__())
+
+
+class RefusedError(LengthlabError):
+    """A model would not take a request as it was. It may take one with other settings."""

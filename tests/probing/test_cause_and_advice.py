@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from support.probing import asked, probe_config, probed, stand_in
+from support.probing import asked, completion, probe_config, probed, stand_in
 
 from lengthlab.pipeline.estimate import request_notes
 from lengthlab.pipeline.plan import Plan
@@ -94,7 +94,7 @@ def test_the_mildest_remedy_is_chosen_on_one_half_and_reported_on_the_other():
     advice = done.advice
     assert [trial["result"] for trial in advice["tried"]] == ["the fault stays", "chosen"]
     assert advice["verdict"] == "remedy"
-    assert advice["request"] == {"max_tokens": 300, "frequency_penalty": 0.3}
+    assert advice["request"] == {"frequency_penalty": 0.3}
     rejected = {asked(body) for body in done.bodies if body.get("frequency_penalty") == 0.1}
     assert rejected == set(LINES[:40:2])
     [held_out] = advice["held_out"]
@@ -110,7 +110,7 @@ def test_a_remedy_that_fails_on_the_held_out_half_is_not_called_one():
 
     done = run(model, advise=True)
     assert done.advice["verdict"] == "partial remedy"
-    assert "the output still repeats itself" in done.findings[-1].evidence
+    assert "even with it, the output repeats itself" in done.findings[-1].evidence
 
 
 def test_a_remedy_that_costs_quality_is_passed_over():
@@ -158,7 +158,7 @@ def test_dropped_sentences_are_cured_by_splitting_and_by_nothing_more(references
 
     advice = run(also_loops, LINES, references, joins=[1, 4, 16], advise=True).advice
     assert (advice["verdict"], advice["split"]) == ("remedy", True)
-    assert advice["request"] == {"max_tokens": 300}
+    assert advice["request"] == {}
     assert [(results["join"], results["inputs"]) for results in advice["held_out"]] == [
         (1, 40),
         (4, 10),
@@ -174,3 +174,36 @@ def test_no_sentence_is_in_both_halves_at_any_join():
     for singles, joins in zip(of_singles, of_joins, strict=True):
         assert {3 * row + place for row in joins for place in range(3)} <= set(singles)
     assert sorted([*of_singles[0], *of_singles[1]]) == list(range(len(LINES)))
+
+
+def test_a_loop_to_the_cap_is_not_excused_by_an_input_that_repeats():
+    findings = run(stuck, LISTS[:40], references=False, samples=1).findings
+    assert findings[0].headline == "The cause is the model: the output repeats itself."
+
+
+def test_answers_that_a_filter_ended_are_not_blamed_on_the_model():
+    def filtered(body):
+        return completion("", "content_filter") if asked(body) in LINES[:16] else asked(body)
+
+    assert run(filtered, samples=1).findings[0].headline.startswith("The cause is the server:")
+
+
+def test_reasoning_that_the_template_opened_and_the_cap_cut_off_is_no_answer():
+    def reasons(body):
+        thought = " ".join(LINES[40:] if asked(body) in LINES[:16] else LINES[-1:])
+        return f"{thought}</think> {asked(body)}"
+
+    done = run(reasons)
+    assert done.outputs["shipped"] == [""] * 16 + LINES[16:40]
+    assert done.findings[0].headline == "The cause is the cap: the output is cut off."
+    assert "300 tokens, is the probe's own" in done.findings[0].evidence
+
+
+def test_a_trial_that_the_server_refuses_is_passed_over():
+    def small_context(body):
+        return (400, {"error": {"message": "too long"}}) if body["max_tokens"] > 4 else asked(body)
+
+    advice = run(small_context, references=False, max_length=4, advise=True).advice
+    results = [trial["result"] for trial in advice["tried"]]
+    # With no references, splitting is not tried: nothing would show what it does to the task.
+    assert results == [*["the model refuses it"] * 3, "none ends it"]

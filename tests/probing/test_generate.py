@@ -183,3 +183,26 @@ def test_a_model_whose_positions_change_with_the_length_is_not_padded(tmp_path):
     assert lengths.min() + 12 < 40 < lengths.max()
     texts = [model.text(output.tokens) for output in ours(model, max_length=12)]
     assert texts == theirs(folder, model, max_new_tokens=12)
+
+
+def test_the_advised_cap_never_passes_the_models_positions(tmp_path):
+    folder = save_tiny("gpt2", tmp_path / "model", n_positions=96)
+    sources = [source[:30] for source, _ in generated_pairs(20, 1)]
+    run = probed(probe_config({"pretrained": str(folder)}, sources, beams=1, advise=True))
+    assert run.advice["generate"]["max_length"] == 96
+    shutil.copy(run.advice_folder / "generation_config.json", folder)
+    assert all(theirs(folder, open_model(folder), sources[:2], min_length=96))
+
+
+def test_an_end_of_turn_that_the_generation_config_lacks_is_the_cause_and_is_advised(tmp_path):
+    folder = save_tiny("llama", tmp_path / "model")
+    network = hf.AutoModelForCausalLM.from_pretrained(folder)
+    network.lm_head.weight.data[2] *= 4  # <|end|>
+    network.save_pretrained(folder)
+    sources = [source for source, _ in generated_pairs(20, 1)]
+    recipe = {"pretrained": str(folder), "max_length": 40}
+    run = probed(probe_config(recipe, sources, beams=1, advise=True))
+    assert "the search, which ignores an end token" in run.findings[0].headline
+    assert run.advice["generate"]["eos_token_id"] == [0, 2]
+    capped = run.advice["held_out"][0]["metrics"]["capped"]
+    assert capped["before"]["value"] > 0.5 > capped["after"]["value"]

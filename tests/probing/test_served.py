@@ -86,15 +86,20 @@ def test_requests_run_at_once():
         assert probed(config(server, recipe={"concurrency": 6})).outputs["shipped"] == LINES
 
 
-def test_the_count_given_beforehand_is_the_count_of_requests():
+def test_the_count_given_beforehand_holds_and_no_later_run_asks_the_same_again():
     split = {"split": {"kind": "generate", "split": True}}
     with stand_in(asked) as server:
         study = config(server, joins=[1, 5], samples=2, sample_limit=4, remedies=split)
         [note] = request_notes(Plan(study))
         assert not server.bodies
         probed(study)
-    assert f"at most {len(server.bodies)} requests" in note
-    assert not list(request_notes(Plan(study)))
+        # Single and joined inputs for two decoders, the samples of both, and the split sentences.
+        assert f"at most {2 * (12 + 3) + (4 * 2 + 3) + 2 * 24} requests" in note
+        assert len(server.bodies) == 89 - 24  # Joined or not, the sentences are the same.
+        assert not list(request_notes(Plan(study)))
+        server.bodies.clear()
+        probed(config(server, [*LINES, "One more."]))
+    assert [asked(body) for body in server.bodies] == ["One more."] * 2
 
 
 def test_it_waits_out_a_rate_limit():
@@ -125,7 +130,10 @@ def test_fields_that_a_server_refuses_are_sent_in_its_own_form():
     [
         ((401, {"error": {"message": f"Incorrect key: {KEY}"}}), "401 .check OPENAI_API_KEY"),
         ((404, {"error": {"message": "no model m"}}), "check the model's name.*no model m"),
-        ((400, {"error": {"message": "context is 512"}}), "answered 400: context is 512"),
+        (
+            (400, {"error": {"message": "context is 512"}}),
+            "400: context is 512 .for the input 'Line 0",
+        ),
         ((429, {"error": {"code": "insufficient_quota"}}, {"retry-after-ms": 1}), "429"),
         ((200, {"choices": []}), "gave no completion"),
         ((200, f"<html>{KEY}</html>"), "gave no completion"),
@@ -248,7 +256,7 @@ def test_the_command_goes_on_after_a_kill_asks_nothing_twice_and_stores_no_key(m
     assert {headers["Authorization"] for headers in server.headers} == {f"Bearer {KEY}"}
 
     assert done.stdout.splitlines()[1].startswith("- No fault of the cap, the search or the model")
-    assert json.loads(Path("probe/advice.json").read_text())["request"] == {"max_tokens": 300}
+    assert json.loads(Path("probe/advice.json").read_text())["verdict"] == "not needed"
     assert (
         list(lengthlab.load("probe/results/probe").outputs(decoder="shipped")["text"]) == LINES * 2
     )

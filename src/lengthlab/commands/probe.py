@@ -158,6 +158,8 @@ def _test_set(
         path and str(path.expanduser().absolute()) for path in (src, ref, chats)
     )
     if talks and not (source or reference):
+        if not Path(talks).is_file():
+            raise LengthlabError(f"{chats}: no such file")
         has_references = not no_references and ends_with_answers(Path(talks))
         return {"chats": talks, "references": has_references}
     if talks or not source or no_references:
@@ -182,11 +184,10 @@ def _probe(config: dict[str, Any], out: Path, cores: int) -> None:
         if edges := _edges_for(design):
             config["studies"][NAME]["edges"] = edges
             plan = Plan(config)
-    ours = _deployed_before(out, will_replace=design.study.advise)
+    if design.advice:
+        _require_no_edited_advice(out)
     write_project(out, config)
     with only_probe_in(out):
-        for file in ours:  # They were for other inputs or settings, or will be written again.
-            file.unlink()
         with chdir(out):
             for note in request_notes(plan):
                 print(note, file=sys.stderr)
@@ -194,7 +195,13 @@ def _probe(config: dict[str, Any], out: Path, cores: int) -> None:
 
     results = out / RESULTS / NAME
     lines = [f"Report: {results / 'report.html'}"]
+    if not design.advice and (out / ADVICE_FILE).exists():
+        lines.insert(
+            0, f"{out / ADVICE_FILE} is from an earlier run; --advise brings it up to date."
+        )
     for advice in design.advice.values():
+        for name in _DEPLOYED_FILES:
+            (out / name).unlink(missing_ok=True)
         files = (out / advice.folder / name for name in _DEPLOYED_FILES)
         copies = [shutil.copyfile(file, out / file.name) for file in files if file.exists()]
         lines.insert(0, f"Advice: {' and '.join(map(str, copies))}")
@@ -213,16 +220,12 @@ def _edges_for(design: ProbeDesign) -> list[int]:
     return sorted({max(1, int(edge)) for edge in quartiles})
 
 
-def _deployed_before(out: Path, will_replace: bool) -> list[Path]:
-    """The files that an earlier --advise left in the folder, and that nobody has edited."""
-    ours = []
+def _require_no_edited_advice(out: Path) -> None:
+    """The only files ever replaced are the unchanged copies that an earlier --advise left."""
     for file in filter(Path.exists, (out / name for name in _DEPLOYED_FILES)):
         originals = (out / RESULTS / NAME).glob(f"advice/*/{file.name}")
-        if file.read_bytes() in map(Path.read_bytes, originals):
-            ours.append(file)
-        elif will_replace:
+        if file.read_bytes() not in map(Path.read_bytes, originals):
             raise LengthlabError(
                 f"{file} was written or edited by hand, and is left as it is; "
                 "move it, or choose another --out"
             )
-    return ours

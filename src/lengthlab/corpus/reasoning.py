@@ -124,3 +124,9 @@ def open_block(prompt: str) -> tuple[str, str]:
         if prompt.rstrip().lower().endswith(opening):
             return opening, closing
     return "", ""
+
+
+def starts_inside_block(text: str) -> bool:
+    """Whether a text closes a block that it never opened, so that its prompt must have."""
+    reasoning = split_reasoning(text).reasoning
+    return bool(reasoning) and text.lstrip().startswith(reasoning[:_CONTEXT])

@@ -33,7 +33,7 @@ SIGNS = [
     Sign("markup", rf"(?i)^\s*<(?:{_MARKUP})\b",
          f"{_KEEP}, or read a corpus with `sgml` or `iwslt`", refuse_over=0.02),
     Sign("JSON", r'^\s*(?:[\[\]{}],?\s*$|\[?\s*\{\s*"|\["|"\w+"\s*:\s*["\d\[{])|^\s+".*",$',
-         f"{_KEEP}, or read a corpus with `jsonl`", refuse_over=0.5),
+         f"{_KEEP}, or read it with `jsonl` or `chats` (--chats)", refuse_over=0.5),
     Sign("printed from Python", r"^\s*(?:\[?\{'\w+': |\['.*'\],?$)",
          "print just the sentences", refuse_over=0.5),
     Sign("fairseq's log", r"^[STHDPW]-\d+\t|^[HD]-\d+ +-?\d+\.\d",

@@ -80,6 +80,8 @@ class Generate(Splitting, GenerationSettings):
         settled = super().settled_on(task)
         if (shipped := self.shipped_caps(task)) is not None:
             task.notes.update(max_length=int(shipped.max()), has_shipped_cap=True)
+        if (room := task.model.codec.room(task.sources)) is not None:
+            task.notes["least_room"] = max(1, int(room.min()))
         return settled
 
     def caps(self, task: DecodeTask) -> np.ndarray:
@@ -98,7 +100,7 @@ class Generate(Splitting, GenerationSettings):
             self.count,
             self.max_length,
             task.notes,
-            task.resume_folder,
+            task.answers_folder,
         )
         for index, written in self._generator(task).generate(order):
             # The same text may have ended once and been cut off once. Both count.

@@ -57,7 +57,7 @@ class DecodeTask:
     # Each source's number in the whole test set, if these are only some of it.
     places: np.ndarray | None = None
     has_written_cap: bool = True  # False if max_length is only our default
-    resume_folder: Path | None = None  # for what a decoder saves within a block
+    answers_folder: Path | None = None  # where a served model's answers are kept
 
     def place(self, index: int) -> int:
         """A source's number in the whole test set. It seeds the source's draws."""

@@ -119,7 +119,7 @@ class Order(NamedTuple):
     draws: int  # how many outputs for each source
     max_length: int
     notes: dict[str, Any]  # What is put here goes into decode.json.
-    resume_folder: Path | None = None
+    answers_folder: Path | None = None
 
 
 # An output's tokens, and whether the cap cut it off.
@@ -138,8 +138,13 @@ class Generator(Protocol):
     def shipped_caps(self, sources: Sequences) -> np.ndarray | None:
         """For each source, the most tokens that those settings allow, if they set a cap."""
 
-    def export(self, settings: Mapping[str, Any], cap: int | None, folder: Path) -> dict[str, Any]:
-        """Write any file that deploys these settings, and return them as a call's arguments."""
+    def export(
+        self, settings: Mapping[str, Any], cap: int | None, room: int | None, folder: Path
+    ) -> dict[str, Any]:
+        """Write any file that deploys these settings, and return them as a call's arguments.
+
+        `room` is the least that the tested inputs left of the model's positions.
+        """
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import openai
 
 from lengthlab.config.generation import ServedRecipe
-from lengthlab.errors import LengthlabError
+from lengthlab.errors import LengthlabError, RefusedError
 from lengthlab.storage import read_json, write_json
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 # The client waits as long as a server asks, or else up to 8 s, so the second is over four minutes.
 _RETRIES, _RETRIES_WHEN_BUSY = 2, 40
-_BUSY_STATUSES = (429, 503, 529)
+_BUSY_STATUSES, _REFUSED_STATUSES = (429, 503, 529), (400, 413, 422)
 _ENDED, _CAPPED = ("stop", "eos", "eos_token", "stop_sequence", "end_turn"), ("length",)
 # The model did not choose these ends, and asking again would give the same.
 _STOPPED_OTHERWISE = ("content_filter", "tool_calls", "function_call")
@@ -74,7 +74,7 @@ class Server:
         has_failed = Event()
 
         def answer(name: str) -> Answer | None:
-            file = folder / "answers" / f"{name}.json" if folder else None
+            file = folder / f"{name}.json" if folder else None
             if file and file.exists():
                 return Answer(**read_json(file))
             if has_failed.is_set():
@@ -104,7 +104,15 @@ class Server:
         except openai.APIStatusError as error:
             said = error.body.get("message", error.body) if type(error.body) is dict else error.body
             hint = _hint(error.status_code)
-            raise self._fault(f"answered {error.status_code}{hint}", said) from None
+            fault = self._fault(f"answered {error.status_code}{hint}", said)
+            if error.status_code in _REFUSED_STATUSES:
+                asked = (
+                    request["messages"][-1]["content"]
+                    if "messages" in request
+                    else request["prompt"]
+                )
+                raise RefusedError(f"{fault} (for the input {asked[:40]!r})") from None
+            raise fault from None
         except openai.APIConnectionError as error:
             raise self._fault("does not answer", error.__cause__ or error) from None
         except json.JSONDecodeError:
@@ -122,7 +130,7 @@ class Server:
                 return json.loads(client.post(path, body=body, cast_to=str))
             except openai.APIStatusError as error:
                 is_busy = error.status_code in _BUSY_STATUSES and error.code != "insufficient_quota"
-                is_refused = error.status_code in (400, 422)
+                is_refused = error.status_code in _REFUSED_STATUSES
                 if is_busy and client is self.client:
                     client = client.with_options(max_retries=_RETRIES_WHEN_BUSY)
                 elif (

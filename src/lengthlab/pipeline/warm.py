@@ -82,12 +82,9 @@ def warm_python(
             process_group=process_group,
         ) as server:
             assert server.stdout
-            said = b""
-            while not said.endswith(b"ready\n"):
-                if not (line := server.stdout.readline()):
-                    raise OSError(f"Python cannot import what the jobs need: {said.decode()}")
-                said = line
-            yield str(stand_in)
+            # If it fails, as on a disk with no sockets, each job starts afresh.
+            is_ready = any(line.endswith(b"ready\n") for line in server.stdout)
+            yield str(stand_in) if is_ready else sys.executable
 
 
 def _serve() -> socket.socket:

@@ -36,7 +36,7 @@ from lengthlab.store.digests import fingerprint_of
 
 logger = logging.getLogger(__name__)
 _REPORT_SECONDS = 30
-_COUNTED_NOTES = ("answers_stopped_otherwise",)  # Each block has its own count of these.
+_COUNTED_NOTES = ("answers_stopped_otherwise", "outputs_past_their_end")  # in each block
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +175,7 @@ class Decode(Artifact):
             language=corpus.settings.languages[0],
             join=self.test.join,
             has_written_cap=not self.fits_cap,
-            resume_folder=self.resume_folder,
+            answers_folder=self.root / "answers" / f"{self.model.name}_{self.model.fingerprint}",
         )
 
     def fitted_to(self, codec: Codec) -> Decoder:

@@ -229,7 +229,7 @@ def missing_prompts(results: Results) -> Iterator[str]:
         if is_as_it_was and lacks_prompt(score.decode):
             yield (
                 f"{_model(key)}: this model takes its task from a prompt, "
-                "and was given the source alone. Set `prompt`."
+                "and was given the source alone. Set `prompt` (--prompt)."
             )
 
 
@@ -253,6 +253,7 @@ def unsuited_inputs(results: Results) -> Iterator[str]:
         "references_with_unknown": (
             "have references with text that it cannot write, which lowers its scores"
         ),
+        "outputs_past_their_end": "got an end token that its generation config lacks, and ran on",
         "answers_stopped_otherwise": "had their answers ended by a filter or a call to a tool",
     }
     for key, score in design.systems.items():

@@ -195,7 +195,8 @@ def described_tests(design: Design[Any]) -> str:
     for test in design.tests.values():
         languages = "" if test.corpus.settings.is_generated else f" ({language_pair(test)})"
         title = "a generated language" if test.title == "generated language" else test.title
-        described.append(f"{sum(1 for _ in test.pairs()):,} test sentences of {title}{languages}")
+        inputs = "inputs" if test.text.definition.has_whole_inputs else "test sentences"
+        described.append(f"{sum(1 for _ in test.pairs()):,} {inputs} of {title}{languages}")
     return listed(described)
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from lengthlab.config.generation import ServedRecipe
 from lengthlab.config.recipes import SOURCE_SLOT
 from lengthlab.corpus.chats import prompted
 from lengthlab.corpus.lines import normalise
-from lengthlab.corpus.reasoning import split_reasoning
+from lengthlab.corpus.reasoning import split_reasoning, starts_inside_block
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.views.interface import View
 from lengthlab.errors import LengthlabError
@@ -24,6 +24,9 @@ from lengthlab.lazy import torch
 from lengthlab.models.codecs import ByteCodec
 from lengthlab.models.interface import Order, Written
 from lengthlab.models.opening import ModelKind
+
+if TYPE_CHECKING:
+    from lengthlab.models.server import Answer
 
 # The request's fields for each setting. llama.cpp and vLLM have two names for one of them.
 _FIELDS = {
@@ -153,7 +156,7 @@ class ServedGenerator:
         return None
 
     def _fields(self, settings: Mapping[str, Any], cap: int | None) -> dict[str, Any]:
-        fields: dict[str, Any] = {"max_tokens": cap}
+        fields: dict[str, Any] = {"max_tokens": cap} if cap else {}
         if "do_sample" in settings:
             fields["temperature"] = int(settings["do_sample"])
         for key, names in _FIELDS.items():
@@ -163,7 +166,9 @@ class ServedGenerator:
             fields["stop"] = [self.recipe.stop, *fields.get("stop", [])]
         return fields | settings.get("request", {})
 
-    def export(self, settings: Mapping[str, Any], cap: int | None, folder: Path) -> dict[str, Any]:
+    def export(
+        self, settings: Mapping[str, Any], cap: int | None, room: int | None, folder: Path
+    ) -> dict[str, Any]:
         return {"request": self._fields(settings, cap)}
 
     def generate(self, order: Order) -> Iterator[tuple[int, list[Written]]]:
@@ -180,10 +185,29 @@ class ServedGenerator:
 
         drawn: list[dict[int, Written]] = [{} for _ in order.seeds]
         order.notes.setdefault("answers_stopped_otherwise", 0)
-        for number, answer in Server(self.recipe).answers(requests, order.resume_folder):
+        answers = Server(self.recipe).answers(requests, order.answers_folder)
+        for number, answer in _with_reasoning_told_apart(answers):
             index, draw = divmod(number, order.draws)
             text = f"<think>{answer.reasoning}</think>" if answer.reasoning else ""
             drawn[index][draw] = tuple(_ids(text + answer.text)), answer.is_capped
             order.notes["answers_stopped_otherwise"] += answer.is_stopped_otherwise
             if len(drawn[index]) == order.draws:
                 yield index, [drawn[index][draw] for draw in range(order.draws)]
+
+
+def _with_reasoning_told_apart(
+    answers: Iterable[tuple[int, Answer]],
+) -> Iterator[tuple[int, Answer]]:
+    """If the server's template opens the reasoning, an answer that is cut off in it has no mark.
+
+    Only the other answers can show that, so those with no mark that were cut off come last.
+    """
+    unmarked, is_opened = [], False
+    for number, answer in answers:
+        is_opened |= starts_inside_block(answer.text)
+        if answer.is_capped and not (answer.reasoning or split_reasoning(answer.text).reasoning):
+            unmarked.append((number, answer))
+        else:
+            yield number, answer
+    for number, answer in unmarked:
+        yield number, answer._replace(text="", reasoning=answer.text) if is_opened else answer

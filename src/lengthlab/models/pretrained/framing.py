@@ -157,10 +157,15 @@ class Framing:
     @cached_property
     def end_tokens(self) -> list[int]:
         """Every id that ends an output. The first stands for them all."""
-        tokens = [*self._end_of_turn(), *self.special_ids("eos_token_id"), *self._stop_tokens]
+        tokens = [*self.own_end_tokens, *self._stop_tokens]
         if not tokens:
             raise LengthlabError("this model names no end token; give the recipe a `stop` string")
         return list(dict.fromkeys(tokens))
+
+    @property
+    def own_end_tokens(self) -> list[int]:
+        """Those with which the model itself means to end."""
+        return [*self._end_of_turn(), *self.special_ids("eos_token_id")]
 
     def _end_of_turn(self) -> list[int]:
         """The special token that the chat template puts after an answer."""

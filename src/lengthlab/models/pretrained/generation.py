@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from transformers import GenerationConfig, StoppingCriteriaList
 
 from lengthlab.corpus.sequences import Sequences, in_chunks
-from lengthlab.errors import LengthlabError
+from lengthlab.errors import LengthlabError, RefusedError
 from lengthlab.models.devices import Splitter
 from lengthlab.models.interface import Order, Written
 from lengthlab.models.pretrained.inputs import padded
@@ -87,8 +88,15 @@ class TransformersGenerator:
             )
         return {key: value for key, value in config.items() if key not in idle}
 
-    def export(self, settings: Mapping[str, Any], cap: int | None, folder: Path) -> dict[str, Any]:
+    def export(
+        self, settings: Mapping[str, Any], cap: int | None, room: int | None, folder: Path
+    ) -> dict[str, Any]:
         config = self._config(settings, cap)
+        positions = self.framing.positions
+        if cap and positions and cap > (room or cap):
+            # Past its positions `generate` fails. This cap counts the prompt, and so suits any.
+            del config["max_new_tokens"]
+            config["max_length"] = positions
         GenerationConfig(**config).save_pretrained(folder)
         changed = {key: value for key, value in config.items() if value != self.shipped().get(key)}
         return {"generate": changed}
@@ -108,17 +116,23 @@ class TransformersGenerator:
                 written += self._generate_batch(order.sources.take(part), config)
             return written
 
+        # A fine-tuned chat model often ships without the token that ends its turn.
+        ignored_ends = set(self.framing.own_end_tokens) - set(ends)
+        order.notes["all_end_tokens"] = [*ends, *sorted(ignored_ends)]
+        order.notes.setdefault("outputs_past_their_end", 0)
         splitter = Splitter()
         for batch in self._batches(order, config):
             written = splitter.run(partial(in_parts, batch), len(batch))
+            order.notes["outputs_past_their_end"] += sum(
+                not ignored_ends.isdisjoint(tokens) for tokens, _ in chain.from_iterable(written)
+            )
             yield from zip(batch.tolist(), written, strict=True)
 
     def _batches(self, order: Order, config: Mapping[str, Any]) -> Iterator[np.ndarray]:
         lengths = order.sources.lengths
         predictor, longest = self.predictor, int(lengths.max()) + order.max_length
-        fitting = min(predictor.capacity // longest, predictor.row_limit) // config.get(
-            "num_beams", 1
-        )
+        rows = min(predictor.capacity // longest, predictor.row_limit)
+        fitting = rows // config.get("num_beams", 1)
         size = max(1, min(fitting, _MOST_ROWS[predictor.device.type]) // order.draws)
         if any(map(config.get, _UNBATCHED_KEYS)):
             size = 1
@@ -158,7 +172,7 @@ class TransformersGenerator:
                     **config,
                 )  # [sources * count, lead + new tokens]
         except ValueError as error:
-            raise LengthlabError(f"generate refuses these settings: {error}") from error
+            raise RefusedError(f"generate refuses these settings: {error}") from error
 
         # 3. Cut each row at its end.
         cap = config["max_new_tokens"] - self._forced_count

@@ -3,45 +3,34 @@
 It chooses on one half of the inputs, and reports on the other. docs/method.md gives the rules.
 """
 
-import logging
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lengthlab.decoders.generate import Generate
-from lengthlab.decoders.outputs import in_output_chunks
-from lengthlab.measures.interface import Statistics, load_statistics, save_statistics, select, size
-from lengthlab.models.interface import Model
+from lengthlab.errors import RefusedError
+from lengthlab.measures.interface import Statistics, load_statistics, size
 from lengthlab.results.intervals import LEAST_INPUTS, interval
 from lengthlab.stages.decode import Decode
 from lengthlab.stages.devices import device_for
 from lengthlab.stages.score import Score
-from lengthlab.storage import read_json, replacing, write_json
+from lengthlab.storage import write_json
 from lengthlab.store.artifact import Artifact, Job
-from lengthlab.store.digests import fingerprint_of
 from lengthlab.studies.probe.faults import (
     CUT_OFF,
     REPEATS,
     WHAT_HAPPENS,
-    Sign,
-    Yardstick,
-    faults_in,
     repeated_4grams,
     resampled,
 )
-from lengthlab.studies.probe.remedies import Remedy, bans_repeats, most_remedies, remedies
-
-logger = logging.getLogger(__name__)
+from lengthlab.studies.probe.remedies import Remedies, Remedy
+from lengthlab.studies.probe.trials import Bench, Outcome
 
 ADVICE_FILE = "advice.json"
 LEAST_FOR_ADVICE = 2 * LEAST_INPUTS
+_CHOSEN = "chosen"
 _MOST_CHRF_LOST, _MOST_EMPTIED = 0.5, 0.05
-# Without references, outputs that take this much of their text from the input are copying it.
-_COPYING = 0.5
-_TRIALS_AHEAD = 3  # a guess for the time left, as nobody knows which remedy will work
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +83,7 @@ class Advice(Artifact):
 
     def most_requests(self, parts: np.ndarray) -> int:
         """How many outputs it asks for at most, if each sentence splits into so many parts."""
-        trials, requests = most_remedies(is_served=True), 0
+        trials, requests = Remedies(is_served=True).most(), 0
         for score, choosing, held_out in self.halves(len(parts)):
             join = score.decode.test.join
             of_inputs = np.add.reduceat(parts, np.arange(0, len(parts), join))
@@ -107,165 +96,71 @@ class Advice(Artifact):
         with device_for(job, self.uses_gpu) as device:
             model = self.decode.open_model(str(device))
             count = size(load_statistics(Path(self.shipped[0].path)))
-            benches: list[_Bench] = []
+            benches: list[Bench] = []
             for score, choosing, held_out in self.halves(count):
                 singles = benches[0] if benches else None
                 # With no right length, a join shows nothing more.
                 if not singles or singles.yardstick.should_end:
                     benches.append(
-                        _Bench(score, model, choosing, held_out, self.resume_folder, singles)
+                        Bench(score, model, choosing, held_out, self.resume_folder, singles)
                     )
-            advice = _advise(benches, model, job.output)
+            advice = _advise(benches, job.output)
         write_json(job.output / self.main_file, advice)
 
 
-class _Outcome(NamedTuple):
-    """What one remedy gives on one half of one join's inputs."""
-
-    statistics: Statistics
-    signs: list[Sign]
-
-    @property
-    def faults(self) -> list[str]:
-        return faults_in(self.signs)
-
-
-@dataclass(frozen=True, eq=False)
-class _Bench:
-    """Tries remedies on the inputs of one join."""
-
-    shipped: Score
-    model: Model
-    choosing: np.ndarray
-    held_out: np.ndarray
-    folder: Path  # Each trial is saved here, so that a killed job goes on from it.
-    singles: "_Bench | None"  # of the same sentences, if these are joined
-
-    @property
-    def join(self) -> int:
-        return self.shipped.decode.test.join
-
-    @property
-    def all_inputs(self) -> list["_Bench"]:
-        """Itself, and any other inputs that its remedy will be used on."""
-        return [self, self.singles] if self.singles else [self]
-
-    @cached_property
-    def yardstick(self) -> Yardstick:
-        return Yardstick.of(self.shipped)
-
-    @cached_property
-    def notes(self) -> dict[str, Any]:
-        return read_json(self.shipped.decode.folder / "decode.json")
-
-    def outcome(self, remedy: Remedy, is_held_out: bool = False) -> _Outcome:
-        """What a remedy gives on one half of the inputs."""
-        rows = self.held_out if is_held_out else self.choosing
-        singles = self.singles.outcome(remedy, is_held_out).statistics if self.singles else None
-        statistics, right_ratio = (
-            self._statistics(remedy, rows),
-            self.yardstick.right_ratio(singles),
-        )
-        return _Outcome(statistics, self.yardstick.signs(statistics, rows, right_ratio))
-
-    def _statistics(self, remedy: Remedy, rows: np.ndarray) -> Statistics:
-        if remedy == Remedy():
-            return select(load_statistics(Path(self.shipped.path)), rows)
-        file = self.folder / f"{fingerprint_of([self.join, remedy, rows.tolist()])}.npz"
-        if not file.exists():
-            done = len(list(self.folder.glob("*.npz")))
-            shown = {
-                "console": True,
-                "seconds_left": None,
-                "share_done": done / (done + _TRIALS_AHEAD),
-            }
-            logger.info("trying %s on %d inputs", remedy.title, len(rows), extra=shown)
-            with replacing(file) as scratch, scratch.open("wb") as opened:
-                save_statistics(opened, self._decoded(remedy, rows))
-        return load_statistics(file)
-
-    def _decoded(self, remedy: Remedy, rows: np.ndarray) -> Statistics:
-        decode = self.shipped.decode
-        kept = {"max_length": decode.decoder.max_length, "split": remedy.split}
-        decode = replace(decode, decoder=Generate.model_validate(remedy.settings | kept))
-        task = replace(decode.task(self.model), resume_folder=self.folder)
-        decoder = decode.fitted_to(self.model.codec).settled_on(task)
-        if remedy.cap:
-            decoder = decoder.model_copy(update={"max_length": remedy.cap})
-            task = replace(task, has_written_cap=True)
-        chunks = in_output_chunks(decoder.decode_block(task.take(rows)))
-        statistics, _ = self.shipped.measure(chunks, self.model.codec, rows)
-        return statistics
-
-    def right_answer_repeats(self) -> bool:
-        """Whether a ban on repeats would ban the right answer, as it counts a prompt's text too."""
-        if self.yardstick.repeats_itself(self.choosing):
-            return True
-        if self.yardstick.has_references:  # Then a loss of quality shows the harm.
-            return False
-        texts = (self.shipped.folder / "outputs.txt").read_text(encoding="utf-8").split("\n")
-        sources = [source for source, _ in self.shipped.decode.test.pairs()]
-        copied = [_share_copied(texts[row], sources[row]) for row in self.choosing]
-        return bool(np.mean(copied) > _COPYING)
-
-
-def _share_copied(output: str, source: str, letters: int = 16) -> float:
-    """The share of an output's stretches of so many letters that its source holds too."""
-    stretches = [output[start : start + letters] for start in range(0, len(output), letters)]
-    return sum(stretch in source for stretch in stretches) / max(1, len(stretches))
-
-
-def _advise(benches: list[_Bench], model: Model, folder: Path) -> dict[str, Any]:
+def _advise(benches: list[Bench], folder: Path) -> dict[str, Any]:
     """The content of advice.json. It also writes the files that deploy the settings."""
-    assert model.generator
     tried: list[dict[str, Any]] = []
     remedy = Remedy()
+    if benches and benches[0].notes.get("outputs_past_their_end"):  # This needs no trial.
+        remedy = Remedy({"eos_token_id": benches[0].notes["all_end_tokens"]})
     for bench in benches:
         remedy = _chosen(bench, remedy, tried)
     held_out = [_before_and_after(bench, remedy) for bench in benches]
-
-    cap = remedy.cap
-    if benches and not cap:
-        notes = benches[0 if remedy.split else -1].notes  # the cap that these results came from
-        cap = None if notes.get("has_shipped_cap") else notes["max_length"]
     return {
         "verdict": _verdict(remedy, tried, held_out),
         "remedy": remedy.title,
         "split": remedy.split,
-        **(model.generator.export(remedy.settings, cap, folder) if benches else {}),
+        **(_exported(benches[0 if remedy.split else -1], remedy, folder) if benches else {}),
         "held_out": held_out,
         "tried": tried,
     }
 
 
-def _chosen(bench: _Bench, remedy: Remedy, tried: list[dict[str, Any]]) -> Remedy:
+def _exported(longest: Bench, remedy: Remedy, folder: Path) -> dict[str, Any]:
+    """`longest` has the longest inputs that the model is to be given."""
+    assert longest.model.generator
+    notes, cap = longest.notes, remedy.cap
+    # With no cap at all a server writes on, but `generate` stops after 20 tokens.
+    if not (cap or longest.remedies.is_served or notes.get("has_shipped_cap")):
+        cap = notes["max_length"]
+    return longest.model.generator.export(remedy.settings, cap, notes.get("least_room"), folder)
+
+
+def _chosen(bench: Bench, remedy: Remedy, tried: list[dict[str, Any]]) -> Remedy:
     """The remedy so far, and for each fault that it leaves, the mildest addition that ends it."""
-    assert bench.model.generator
-    shipped, cap = bench.model.generator.shipped(), bench.notes["max_length"]
-    is_served = bench.shipped.decode.model.kind.sends_requests
-    spares_repeats = bench.right_answer_repeats()
     treated: list[str] = []
     # The greatest fault comes first, as its remedy may end the others too.
     while faults := [fault for fault in bench.outcome(remedy).faults if fault not in treated]:
-        fault, trial = faults[0], {"join": bench.join, "fault": faults[0]}
+        fault = faults[0]
         treated.append(fault)
-        for stronger in remedies(fault, remedy, shipped, cap, is_served):
-            if spares_repeats and bans_repeats(stronger):
-                continue
-            objection = _objection(bench, fault, remedy, stronger)
-            values = _values(bench.outcome(stronger).statistics)
-            tried.append(
-                trial | {"remedy": stronger.title, "result": objection or "chosen"} | values
-            )
-            if not objection:
+        for stronger in bench.remedies.for_fault(fault, remedy):
+            trial = {"join": bench.join, "fault": fault, "remedy": stronger.title}
+            try:
+                trial["result"] = _objection(bench, fault, remedy, stronger) or _CHOSEN
+                trial |= _values(bench.outcome(stronger).statistics)
+            except RefusedError:  # as for a cap that is past a server's context
+                trial["result"] = "the model refuses it"
+            tried.append(trial)
+            if trial["result"] == _CHOSEN:
                 remedy = stronger
                 break
         else:
-            tried.append(trial | {"result": "none ends it"})
+            tried.append({"join": bench.join, "fault": fault, "result": "none ends it"})
     return remedy
 
 
-def _objection(bench: _Bench, fault: str, so_far: Remedy, stronger: Remedy) -> str | None:
+def _objection(bench: Bench, fault: str, so_far: Remedy, stronger: Remedy) -> str | None:
     """Why a remedy is not to be taken for this fault, if it is not."""
     after = bench.outcome(stronger)
     if fault in after.faults:
@@ -278,7 +173,7 @@ def _objection(bench: _Bench, fault: str, so_far: Remedy, stronger: Remedy) -> s
     return next(filter(None, harms), None)
 
 
-def _harm(before: _Outcome, after: _Outcome) -> str | None:
+def _harm(before: Outcome, after: Outcome) -> str | None:
     # A loop hides whether its output would have had the right length, or room enough.
     excused = {sign.fault for sign in before.signs if np.isnan(sign.values[0])}
     if after.statistics["capped"].sum() <= before.statistics["capped"].sum():
@@ -292,7 +187,7 @@ def _harm(before: _Outcome, after: _Outcome) -> str | None:
     return "more outputs are empty" if emptied > _MOST_EMPTIED else None
 
 
-def _before_and_after(bench: _Bench, remedy: Remedy) -> dict[str, Any]:
+def _before_and_after(bench: Bench, remedy: Remedy) -> dict[str, Any]:
     """The results on the inputs that chose nothing."""
     before, after = (bench.outcome(change, is_held_out=True) for change in (Remedy(), remedy))
     old, new = _metrics(before.statistics), _metrics(after.statistics)

@@ -47,12 +47,13 @@ def advice_finding(artifact: Advice) -> Finding:
             sentences.append(f"{where}, {_changes(results['metrics'], faults or treated)}.")
             where = "There"
         if left := [WHAT_HAPPENS[fault] for fault in results["faults_after"]]:
-            sentences.append(f"{where}, the output {'still ' * is_change}{listed(left)}.")
+            when = "even with it, " if is_change else ""
+            sentences.append(f"{where}, {when}the output {listed(left)}.")
         elif not is_change:
             sentences.append(f"{where}, there is no fault.")
     if is_change and not artifact.decode.test.has_references:
         sentences.append("With no references, its effect on quality is not measured.")
-    if "request" in advice:
+    if is_change and advice.get("request"):
         sentences.append(f"The request's fields are {json.dumps(advice['request'])}.")
     return Finding(_HEADLINES[advice["verdict"]].format(**advice), " ".join(sentences))
 

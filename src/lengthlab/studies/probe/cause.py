@@ -7,7 +7,7 @@ then the search brings it out. If the samples have it too, no search will remove
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,17 +15,22 @@ from lengthlab.measures.interface import select, size
 from lengthlab.report.glossary import listed, settings_title
 from lengthlab.results.intervals import LEAST_INPUTS, interval
 from lengthlab.results.scores import Key
+from lengthlab.stages.decode import Decode
+from lengthlab.storage import read_json
 from lengthlab.studies.findings import Finding, shown
 from lengthlab.studies.probe.design import SLICE_PREFIX
 from lengthlab.studies.probe.faults import (
     CUT_OFF,
+    SHORT,
     TOLERANCE,
     WHAT_HAPPENS,
     Sign,
     Yardstick,
+    greatest_first,
 )
 from lengthlab.studies.results import Results
 
+_SHOWN_IF_SOUND = ("loops", "cap")
 _SHARE_LEFT = 0.25  # A decoder that leaves no more of a fault than this is free of it.
 
 
@@ -58,9 +63,8 @@ def causes(results: Results, key: Key) -> list[Finding]:
     found: dict[str, tuple[Inputs, Sign]] = {}
     tested = list(_inputs_by_length(results, key))
     for inputs in tested:
-        for sign in inputs.signs(key.decoder, results.sentences(inputs.key)):
-            if sign.is_present:
-                found.setdefault(sign.fault, (inputs, sign))
+        for sign in greatest_first(inputs.signs(key.decoder, results.sentences(inputs.key))):
+            found.setdefault(sign.fault, (inputs, sign))
     ranked = sorted(found.values(), key=lambda shown_by: -shown_by[1].values[0])
     return [_cause(inputs, sign) for inputs, sign in ranked] or [_no_fault(tested[0])]
 
@@ -93,8 +97,20 @@ def _inputs_by_length(results: Results, key: Key) -> Iterator[Inputs]:
 def _cause(inputs: Inputs, sign: Sign) -> Finding:
     fault = f"the output {WHAT_HAPPENS[sign.fault]}{inputs.title}"
     evidence = f"{_with(inputs.key.decoder)}, {sign.wording.format(shown(sign.values[None]))}."
+    decode = inputs.results.design.systems[inputs.key].decode
+    notes = read_json(decode.folder / "decode.json")
+    if sign.fault != SHORT and (count := notes.get("outputs_past_their_end")):
+        return Finding(
+            f"The cause is the search, which ignores an end token: {fault}.",
+            f"{evidence} {count:,} outputs ran on past it, as the model's generation config lacks "
+            f"it. Its `eos_token_id` should be {notes['all_end_tokens']}.",
+        )
+    stopped = notes.get("answers_stopped_otherwise", 0) / len(inputs.rows)
+    if sign.fault == SHORT and stopped >= sign.values[0] / 2:
+        why = f"A filter or a call to a tool ended {notes['answers_stopped_otherwise']:,} answers."
+        return Finding(f"The cause is the server: {fault}.", f"{evidence} {why}")
     if sign.fault == CUT_OFF:
-        return Finding(f"The cause is the cap: {fault}.", f"{evidence} Raise `max_length`.")
+        return Finding(f"The cause is the cap: {fault}.", f"{evidence} {_which_cap(decode, notes)}")
 
     names = ["sample", *inputs.results.design.study.beam_decoders()]
     rivals = {name: rival for name in names if (rival := _rival(inputs, sign, name))}
@@ -106,6 +122,20 @@ def _cause(inputs: Inputs, sign: Sign) -> Finding:
         return Finding(f"The cause is the search or the model: {fault}.", f"{evidence} {advice}")
     cause = "the model" if samples.has_it else "the search or the model"
     return Finding(f"The cause is {cause}: {fault}.", f"{evidence} {samples.evidence}")
+
+
+def _which_cap(decode: Decode, notes: dict[str, Any]) -> str:
+    cap = notes["max_length"]
+    if notes.get("least_room", cap) < cap:
+        return f"The model's positions leave some inputs only {notes['least_room']:,} tokens."
+    if not decode.fits_cap:
+        return f"That cap, of {cap:,} tokens, follows from your `max_length` (--max-length)."
+    if notes.get("has_shipped_cap"):
+        return f"That cap, of up to {cap:,} tokens, is in the model's generation config."
+    return (
+        f"That cap, of {cap:,} tokens, is the probe's own. If you deploy with another, give it as "
+        "`max_length` (--max-length)."
+    )
 
 
 class _Rival(NamedTuple):
@@ -135,12 +165,15 @@ def _rival(inputs: Inputs, sign: Sign, decoder: str) -> _Rival | None:
 
 
 def _no_fault(singles: Inputs) -> Finding:
-    yardstick, clear = singles.yardstick, ["has next to no loops"]
-    if yardstick.should_end:
-        clear.append("is seldom cut off")
-    if yardstick.has_references:
-        clear.append(f"is not clearly over {TOLERANCE:.0%} off its length")
-    evidence = f"{_with(singles.key.decoder)}, the output {listed(clear)}."
+    signs = singles.signs(singles.key.decoder, len(singles.rows))
+    shares = [
+        sign.wording.format(f"{max(0, sign.values[0]):.1%}")
+        for sign in signs
+        if sign.name in _SHOWN_IF_SOUND
+    ]
+    evidence = f"{_with(singles.key.decoder)}, {listed(shares)}."
+    if singles.yardstick.has_references:
+        evidence += f" The length is not clearly off by over {TOLERANCE:.0%}."
     return Finding("No fault of the cap, the search or the model was found.", evidence)
 
 

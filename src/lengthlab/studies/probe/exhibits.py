@@ -51,13 +51,13 @@ def figures(design: ProbeDesign, scores: pd.DataFrame) -> Iterator[Figure]:
     )
     yield Figure(
         "by-beam-size",
-        f"Beam size, on single sentences. {how_to_read}",
+        f"Beam size, on inputs that are not joined. {how_to_read}",
         _panel_rows(design, scores, _by_beam_size, "Beam size"),
         can_lead=True,
     )
     yield Figure(
         "by-source-length",
-        f"Single sentences, by their length. {how_to_read}",
+        f"Inputs that are not joined, by their length. {how_to_read}",
         _panel_rows(design, scores, _by_source_length, "Source {unit}"),
         can_lead=True,
     )

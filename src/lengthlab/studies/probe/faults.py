@@ -84,7 +84,8 @@ class Yardstick:
         loops, repeats, beyond = loop_shares(outputs), repeated_4grams(outputs), ""
         if self.repeats_itself(rows):
             natural = select(self.natural, rows)
-            loops = np.maximum(0, loops - loop_shares(natural))
+            # No right answer loops until it is cut off.
+            loops = np.maximum(outputs["cap/loops"], loops - loop_shares(natural))
             repeats -= repeated_4grams(natural)
             beyond = f", beyond those of the {'references' if self.has_references else 'inputs'}"
         signs = [
@@ -115,10 +116,9 @@ class Yardstick:
         return np.maximum(going_on * is_short, outputs["cap/lacks_room"])
 
 
-def faults_in(signs: list[Sign]) -> list[str]:
-    """The faults that these signs show, the greatest first."""
-    present = sorted((sign for sign in signs if sign.is_present), key=lambda sign: -sign.values[0])
-    return list(dict.fromkeys(sign.fault for sign in present))
+def greatest_first(signs: list[Sign]) -> list[Sign]:
+    """The signs that are present."""
+    return sorted((sign for sign in signs if sign.is_present), key=lambda sign: -sign.values[0])
 
 
 def resampled(statistics: Statistics, metric: str) -> np.ndarray:

@@ -67,6 +67,11 @@ class ProbeEvidence(Evidence[ProbeDesign]):
         return "inputs" if self.test.text.definition.has_whole_inputs else "sentences"
 
     @property
+    def has_yardstick(self) -> bool:
+        """Whether a length ratio says anything. An answer need not be as long as its question."""
+        return self.test.has_references or self.inputs == "sentences"
+
+    @property
     def yardstick(self) -> str:
         """Whose length the output's is divided by."""
         return "references'" if self.test.has_references else "sources'"
@@ -123,9 +128,9 @@ def findings(results: Results) -> Iterator[tuple[str, Finding]]:
             stated = state(study, FINDINGS, spare=[endings, mean_length])
             if results.sentences(key) >= LEAST_INPUTS:
                 stated = [*causes(results, key), *stated]
+            if key in design.advice:
+                stated.append(advice_finding(design.advice[key]))
             yield from ((title, finding) for finding in stated)
-        if key in design.advice:
-            yield title, advice_finding(design.advice[key])
 
 
 def _single_sentences(study: ProbeEvidence) -> Statement:
@@ -300,6 +305,7 @@ def _beam_size(study: ProbeEvidence) -> Statement:
 
 
 def _samples_and_mode(study: ProbeEvidence) -> Statement:
+    require(study.has_yardstick)
     return as_one(possible(study, [_samples, _mode]))
 
 
@@ -356,10 +362,8 @@ def _reasoning(study: ProbeEvidence) -> Statement:
 
 
 def _length_and_reasoning(study: ProbeEvidence) -> Statement:
-    # A chat's answer has no reason to be as long as its question.
-    has_yardstick = study.test.has_references or study.inputs == "sentences"
     return as_one(
-        possible(study, [_single_sentences if has_yardstick else mean_length, _reasoning])
+        possible(study, [_single_sentences if study.has_yardstick else mean_length, _reasoning])
     )
 
 

@@ -1,6 +1,7 @@
 """The remedies that the advice tries for each fault, from the mildest to the strongest."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lengthlab.decoders.interface import LONGEST_OUTPUT
@@ -10,6 +11,10 @@ _GREEDY = {"do_sample": False}
 _COOL = {"do_sample": True, "temperature": 0.7, "top_p": 0.9}
 _WARM = {"do_sample": True, "temperature": 1.0, "top_p": 0.95}
 _ONE_BEAM = {"num_beams": 1}
+_NO_BANS = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "encoder_no_repeat_ngram_size": 0}
+_NO_LEAST_LENGTH = {"min_length": 0, "min_new_tokens": 0}
+# What Transformers does where a model's own settings are silent.
+_UNSET = _GREEDY | _ONE_BEAM | _NO_BANS | _NO_LEAST_LENGTH
 
 # A ban on long n-grams changes only an output that repeats. A penalty changes any, and sampling
 # gives up the same answer each time.
@@ -24,8 +29,12 @@ _LOCAL: dict[str, list[dict[str, Any]]] = {
         _WARM | _ONE_BEAM,
         {"repetition_penalty": 1.3, "no_repeat_ngram_size": 3},
     ],
-    SHORT: [_GREEDY | _ONE_BEAM, _GREEDY | {"num_beams": 4, "length_penalty": 2.0}],
-    LONG: [_GREEDY | _ONE_BEAM, _GREEDY | {"num_beams": 4, "length_penalty": 0.0}],
+    SHORT: [_NO_BANS, _GREEDY | _ONE_BEAM, _GREEDY | {"num_beams": 4, "length_penalty": 2.0}],
+    LONG: [
+        _NO_LEAST_LENGTH,
+        _GREEDY | _ONE_BEAM,
+        _GREEDY | {"num_beams": 4, "length_penalty": 0.0},
+    ],
 }
 # Only the fields that every server takes.
 _SERVED: dict[str, list[dict[str, Any]]] = {
@@ -40,11 +49,7 @@ _SERVED: dict[str, list[dict[str, Any]]] = {
     SHORT: [_GREEDY],
     LONG: [_GREEDY],
 }
-_CAP_FACTORS = (2, 4, 8)
-# What Transformers does where a model's own settings are silent.
-_NO_BANS = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "encoder_no_repeat_ngram_size": 0}
-_NO_LEAST_LENGTH = {"min_length": 0, "min_new_tokens": 0}
-_UNSET = _GREEDY | _ONE_BEAM | _NO_BANS | _NO_LEAST_LENGTH
+_CAP_FACTORS, _REASONING_CAP_FACTOR = [2, 4, 8], 32
 
 
 class Remedy(NamedTuple):
@@ -64,24 +69,41 @@ class Remedy(NamedTuple):
         return ", ".join(parts) or "no change"
 
 
-def remedies(
-    fault: str, so_far: Remedy, shipped: Mapping[str, Any], cap: int, is_served: bool
-) -> Iterator[Remedy]:
-    """`so_far` with each further change that may end the fault. `cap` is the one as shipped."""
-    if fault == CUT_OFF:
-        higher = (min(factor * (so_far.cap or cap), LONGEST_OUTPUT) for factor in _CAP_FACTORS)
-        yield from (so_far._replace(cap=cap) for cap in dict.fromkeys(higher))
-    else:
-        # A server's own settings are unknown, so nothing can be left out as one of them.
-        in_force = ({} if is_served else _UNSET | dict(shipped)) | so_far.settings
-        changes = (_SERVED if is_served else _LOCAL)[fault]
-        if fault != REPEATS and not is_served:  # The model's own settings may be the cause.
-            changes = [_NO_BANS if fault == SHORT else _NO_LEAST_LENGTH, *changes]
+@dataclass(frozen=True)
+class Remedies:
+    """Those that suit one model and task."""
+
+    is_served: bool
+    shipped: Mapping[str, Any] = field(default_factory=dict)
+    cap: int = 1  # as shipped
+    reasons: bool = True  # Reasoning can need far more room than an answer.
+    may_ban: bool = True
+    may_split: bool = True
+
+    def for_fault(self, fault: str, so_far: Remedy) -> Iterator[Remedy]:
+        """`so_far` with each further change that may end the fault."""
+        if fault == CUT_OFF:
+            factors = [*_CAP_FACTORS, _REASONING_CAP_FACTOR] if self.reasons else _CAP_FACTORS
+            higher = (min(factor * (so_far.cap or self.cap), LONGEST_OUTPUT) for factor in factors)
+            yield from (so_far._replace(cap=cap) for cap in dict.fromkeys(higher))
+        else:
+            yield from self._with_settings(fault, so_far)
+        if self.may_split and fault != LONG and not so_far.split:
+            yield so_far._replace(split=True)
+
+    def _with_settings(self, fault: str, so_far: Remedy) -> Iterator[Remedy]:
+        if self.is_served:  # Its own settings are unknown.
+            changes, in_force = _SERVED[fault], so_far.settings
+        else:
+            changes, in_force = _LOCAL[fault], _UNSET | dict(self.shipped) | so_far.settings
         for change in changes:
-            if new := {key: value for key, value in change.items() if in_force.get(key) != value}:
+            new = {key: value for key, value in change.items() if in_force.get(key) != value}
+            if new and (self.may_ban or not _bans_repeats(new)):
                 yield so_far._replace(settings=_in_effect(so_far.settings | new, new))
-    if fault != LONG and not so_far.split:
-        yield so_far._replace(split=True)
+
+    def most(self) -> int:
+        """The most that are tried on one set of inputs, and one for what was chosen on another."""
+        return 1 + sum(len(list(self.for_fault(fault, Remedy()))) for fault in FAULTS)
 
 
 def _in_effect(settings: dict[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,12 +116,7 @@ def _in_effect(settings: dict[str, Any], new: Mapping[str, Any]) -> dict[str, An
     return {key: value for key, value in settings.items() if key not in idle}
 
 
-def bans_repeats(remedy: Remedy) -> bool:
-    """Whether it forbids or penalises text for having been written before."""
+def _bans_repeats(settings: Mapping[str, Any]) -> bool:
+    """Whether they forbid or penalise text for having been written before."""
     neutral = _NO_BANS | {"frequency_penalty": 0}
-    return any(remedy.settings.get(key, value) != value for key, value in neutral.items())
-
-
-def most_remedies(is_served: bool) -> int:
-    """The most that are tried on one set of inputs, and one for what was chosen on another."""
-    return 1 + sum(len(list(remedies(fault, Remedy(), {}, 1, is_served))) for fault in FAULTS)
+    return any(settings.get(key, value) != value for key, value in neutral.items())
