@@ -276,7 +276,7 @@ def test_a_clear_fall_of_about_the_tolerance_is_not_called_unclear(probe):
 
 
 def test_a_collapse_is_shown_even_with_too_few_inputs_to_judge_it(probe, monkeypatch):
-    for module in ("diagnosis", "findings"):
+    for module in ("diagnosis", "long_inputs"):
         monkeypatch.setattr(f"lengthlab.studies.probe.{module}.LEAST_INPUTS", 20)
     text = planted(probe, (1, 1, 0.2), noise=0)
     assert "is 0.20 at n = 4, but there are too few inputs to judge that: it takes 80 " in text
