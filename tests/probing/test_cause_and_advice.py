@@ -120,7 +120,9 @@ def test_a_remedy_that_costs_quality_is_passed_over():
         return loops_unless_sampled_or_penalised(body | {"max_tokens": 30})[:200]
 
     advice = run(model, advise=True).advice
-    assert [trial["result"] for trial in advice["tried"]] == [*["quality falls"] * 3, "chosen"]
+    assert [trial["result"] for trial in advice["tried"] if "frequency" in trial["remedy"]] == [
+        "quality falls"
+    ] * 3
     assert advice["request"]["temperature"] == 0.7
 
 

@@ -39,7 +39,13 @@ def test_each_decoder_sends_its_own_fields_and_the_shipped_one_sends_none():
         common,
         common | {"temperature": 0},
         common | {"temperature": 1, "top_p": 1},
-        common | {"repetition_penalty": 1.2, "repeat_penalty": 1.2, "dry_base": 2},
+        common
+        | {
+            "repetition_penalty": 1.2,
+            "repeat_penalty": 1.2,
+            "repeat_last_n": 10_000,
+            "dry_base": 2,
+        },
     ]
 
 

@@ -35,6 +35,7 @@ _FIELDS = {
     "repetition_penalty": ["repetition_penalty", "repeat_penalty"],
     "stop_strings": ["stop"],
 }
+_PENALISED_TOKENS = 10_000
 _OUR_FIELDS = {"model", "messages", "prompt", "n", "stream", "max_tokens", "max_completion_tokens"}
 # The server's tokens are unknown, but caps are set from counts of ids. So an id holds as many bytes
 # as a token seldom falls short of.
@@ -162,6 +163,8 @@ class ServedGenerator:
         for key, names in _FIELDS.items():
             if key in settings:
                 fields |= dict.fromkeys(names, settings[key])
+        if "repetition_penalty" in settings:  # Otherwise llama.cpp looks back only 64 tokens.
+            fields["repeat_last_n"] = _PENALISED_TOKENS
         if self.recipe.stop:
             fields["stop"] = [self.recipe.stop, *fields.get("stop", [])]
         return fields | settings.get("request", {})

@@ -36,12 +36,14 @@ _LOCAL: dict[str, list[dict[str, Any]]] = {
         _GREEDY | {"num_beams": 4, "length_penalty": 0.0},
     ],
 }
-# Only the fields that every server takes.
+# Only some servers take a repetition penalty. Any other refuses it, or shows no change.
 _SERVED: dict[str, list[dict[str, Any]]] = {
     REPEATS: [
         {"frequency_penalty": 0.1},
         {"frequency_penalty": 0.3},
+        {"repetition_penalty": 1.1},
         {"frequency_penalty": 0.6},
+        {"repetition_penalty": 1.2},
         _COOL,
         _WARM,
         {"frequency_penalty": 1.0},
