@@ -40,7 +40,7 @@ def run(model, sources=LINES[:40], references=True, **study):
         config = probe_config(recipe, sources, sources if references else None, **study)
         [note] = request_notes(Plan(config))
         done = probed(config)
-    assert len(server.bodies) <= sum(map(int, re.findall(r"\d+", note.replace(",", ""))))
+    assert len(server.bodies) <= int(re.findall(r"\d+", note.replace(",", ""))[0])
     done.bodies = server.bodies
     return done
 

@@ -1,6 +1,7 @@
 """A served model, against a stand-in for a server and its errors."""
 
 import json
+import re
 import socket
 import subprocess
 from collections import Counter
@@ -253,7 +254,8 @@ def test_the_command_goes_on_after_a_kill_asks_nothing_twice_and_stores_no_key(m
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
             wait_for(lambda: len(server.bodies) > 7)
             first.kill()
-            assert "will get at most 72 requests, and at most" in first.stderr.readline()
+            total, for_advice = map(int, re.findall(r"\d+", first.stderr.readline()))
+            assert total - for_advice == 3 * 24
         is_killed.set()
         done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -91,9 +91,10 @@ def request_notes(plan: Plan, reusable: Collection[str] = ()) -> Iterator[str]:
             outputs = int(parts.sum()) if decode.decoder.splits_sources else len(inputs)
             requests[recipe] += outputs * decode.decoder.outputs_per_sentence
     for recipe in sorted({*requests, *for_advice}):
-        count = f"{'roughly' if recipe in unread else 'at most'} {requests[recipe]:,} requests"
+        total = requests[recipe] + for_advice[recipe]
+        count = f"{'roughly' if recipe in unread else 'at most'} {total:,} requests"
         if for_advice[recipe]:
-            count += f", and at most {for_advice[recipe]:,} more for the advice"
+            count += f", of which up to {for_advice[recipe]:,} are for the advice"
         yield f"The server of {recipe} will get {count}. What it has answered is not asked again."
 
 
