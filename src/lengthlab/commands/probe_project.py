@@ -92,8 +92,11 @@ def run_workflow(folder: Path, plan: Plan, cores: int) -> None:
             if left:
                 warm = warm_python(_imports(plan), os.environ, Path(".snakemake"), group)
                 python = stack.enter_context(warm)
+            # The longest decode starts first, or the other cores would end by waiting for it.
+            longest = max(plan.decodes, key=_effort).path
+            options = ["--cores", str(cores), "--nolock", "--prioritize", longest]
             process = subprocess.Popen(
-                [python, "-m", "snakemake", "--cores", str(cores), "--nolock"],
+                [python, "-m", "snakemake", *options],
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=subprocess.STDOUT,
