@@ -173,6 +173,7 @@ def test_a_remedy_is_set_beside_the_beam_of_its_own_seed():
 )
 def test_the_smallest_study_still_has_three(study, monkeypatch):
     monkeypatch.setattr("lengthlab.studies.probe.findings.off_task", lambda *_: None)
+    monkeypatch.setattr("lengthlab.studies.probe.findings.causes", lambda *_: [])
     assert 3 <= len(stated(study, lambda *_: {}, BUCKET_SLICES)) <= 6
     [(headline, _)] = stated(study, lambda *_: {}, sentences=9)
     assert headline == "Nothing can be concluded."

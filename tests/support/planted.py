@@ -42,7 +42,7 @@ def planted_results(study, world, slices=("all",), sentences=60, noise=0.02):
         return {name: values[:limit] for name, values in planted.items()}
 
     results = Results.__new__(Results)
-    results.design, results.measures = design, Measures()
+    results.design, results.measures, results.gaps = design, Measures(), {}
     owners = np.repeat(slices, sentences)
     masks = {"all": owners == owners, **{name: owners == name for name in slices}}
     results.slices = dict.fromkeys(design.tests, masks)

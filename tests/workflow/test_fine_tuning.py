@@ -94,6 +94,7 @@ def test_translate_takes_a_pretrained_folder_and_a_prompt(project):
 def test_the_probe_command_takes_a_model_that_we_trained(project, tmp_path):
     files = ["--src", "my data/test.source", "--ref", "my data/test.target", "--out", tmp_path]
     options = ["--src-lang", "de", "--lang", "en", "--join", "2", "--max-length", "12"]
+    options.append("--full-grid")
     command = lengthlab_command("probe", model_folder(project, "full_tiny"), *files, *options)
     subprocess.run(command, cwd=project.folder, check=True)
     chosen = {"decoder": "beam-1", "slice": "all", "metric": "log_prob"}

@@ -80,7 +80,10 @@ def _of_pretrained(run: Run, fetched: Fetched, in_this_python: bool) -> Iterator
     if fetched.digest:  # The plan has read its folder.
         return
 
-    from huggingface_hub import constants, try_to_load_from_cache
+    try:
+        from huggingface_hub import constants, try_to_load_from_cache
+    except ImportError:  # Planning must work where only the jobs' environment has it.
+        return
 
     name = fetched.recipe.pretrained
     revision = run.revisions.get(fetched.name) or fetched.recipe.revision
