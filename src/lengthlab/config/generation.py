@@ -15,6 +15,7 @@ from lengthlab.config.recipes import BeamSize, Prompting, RecipeWithoutTraining
 AboveZero = Annotated[float, Field(gt=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Strings = Annotated[list[str], BeforeValidator(lambda text: [text] if type(text) is str else text)]
+KEY_VARIABLE = "OPENAI_API_KEY"
 REQUEST_KEYS = {"frequency_penalty", "presence_penalty", "request"}
 # These are passed on unchecked. The keys for what `generate` returns beside its text are left out.
 OTHER_GENERATION_KEYS = (

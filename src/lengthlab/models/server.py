@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import openai
 
-from lengthlab.config.generation import ServedRecipe
+from lengthlab.config.generation import KEY_VARIABLE, ServedRecipe
 from lengthlab.errors import LengthlabError, RefusedError
 from lengthlab.storage import read_json, write_json
 
-KEY_VARIABLE = "OPENAI_API_KEY"
 # The client waits as long as a server asks, or else up to 8 s, so the second is over four minutes.
 _RETRIES, _RETRIES_WHEN_BUSY = 2, 40
 _BUSY_STATUSES, _REFUSED_STATUSES = (429, 503, 529), (400, 413, 422)

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lengthlab.config.generation import ServedRecipe
+from lengthlab.config.generation import KEY_VARIABLE, ServedRecipe
 from lengthlab.errors import LengthlabError
 from lengthlab.models.pretrained.files import require_extra
 from lengthlab.pipeline.estimate import bytes_on_disk, checkpoint_bytes, size_in_words
@@ -116,8 +116,8 @@ def _of_server(recipe: object) -> Iterator[Lack]:
     """A server on https nearly always wants a key, but only it can say."""
     if not (isinstance(recipe, ServedRecipe) and recipe.url.startswith("https:")):
         return
-    if not os.environ.get("OPENAI_API_KEY"):
-        yield Lack(f"warning: OPENAI_API_KEY is not set, and {recipe.url} may need it.")
+    if not os.environ.get(KEY_VARIABLE):
+        yield Lack(f"warning: {KEY_VARIABLE} is not set, and {recipe.url} may need it.")
 
 
 def _of_disks(run: Run, to_do: list[Artifact]) -> Iterator[Lack]:

@@ -13,7 +13,6 @@ from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.reuse import find_reusable
 from lengthlab.stages.decode import Decode, DecodeShard
 from lengthlab.stages.train import TrainedModel, training_record
-from lengthlab.storage import read_json
 from lengthlab.training.schedule import share_done
 
 Costly = TrainedModel | Decode
@@ -115,7 +114,7 @@ def _seconds(artifact: Costly) -> float | None:
         return None
     if isinstance(artifact, TrainedModel):
         return training_record(artifact.folder).get("seconds")
-    return read_json(artifact.folder / "decode.json").get("seconds")
+    return artifact.notes().get("seconds")
 
 
 def _stopped_early(model: TrainedModel) -> bool:

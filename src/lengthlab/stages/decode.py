@@ -126,6 +126,10 @@ class Decode(Artifact):
         write_outputs(job.output / self.main_file, chain.from_iterable(map(read_outputs, blocks)))
         write_json(job.output / "decode.json", notes)
 
+    def notes(self) -> dict[str, Any]:
+        """What its job wrote into decode.json."""
+        return read_json(self.folder / "decode.json")
+
     def facts(self) -> dict[str, Any]:
         return self.model.made_from()
 

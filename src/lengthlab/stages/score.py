@@ -79,6 +79,10 @@ class Score(Artifact):
             write_text(job.output / "outputs.txt", "".join(f"{text}\n" for text in texts))
         save_statistics(job.output / self.main_file, statistics)
 
+    def texts(self) -> list[str]:
+        """Each input's first output, once its job has run."""
+        return (self.folder / "outputs.txt").read_text(encoding="utf-8").split("\n")[:-1]
+
     def measure(
         self, chunks: Iterable[OutputChunk], codec: Codec, rows: np.ndarray | None = None
     ) -> tuple[Statistics, list[str]]:

@@ -237,7 +237,7 @@ def lacks_prompt(decode: Decode) -> bool:
     """Whether the model needs to be told its task, and was not. A chat tells it."""
     parts = decode.test.text.definition.parts
     is_told = all(isinstance(part, ChatsPart) for part in parts)
-    return not is_told and bool(read_json(decode.folder / "decode.json").get("lacks_prompt"))
+    return not is_told and bool(decode.notes().get("lacks_prompt"))
 
 
 def unsuited_inputs(results: Results) -> Iterator[str]:
@@ -259,7 +259,7 @@ def unsuited_inputs(results: Results) -> Iterator[str]:
     for key, score in design.systems.items():
         model = score.decode.model
         if model.kind.has_own_tokens and key.decoder == design.main_decoder(model):
-            notes = read_json(score.decode.folder / "decode.json")
+            notes = score.decode.notes()
             inputs = "inputs" if key.join == 1 else f"inputs of {key.join} sentences"
             for name, outcome in outcomes.items():
                 is_repeat = key.join > 1 and name.endswith("_unknown")  # Joins hold the same text.

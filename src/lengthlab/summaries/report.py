@@ -102,7 +102,7 @@ class Report(Summary):
             "decodes": {
                 decode.name: {
                     "decoder": decode.decoder.model_dump(mode="json"),
-                    **read_json(decode.folder / "decode.json"),
+                    **decode.notes(),
                 }
                 for decode in run.decodes
             },

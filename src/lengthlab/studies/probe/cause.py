@@ -16,7 +16,6 @@ from lengthlab.report.glossary import listed, settings_title
 from lengthlab.results.intervals import LEAST_INPUTS, interval
 from lengthlab.results.scores import Key
 from lengthlab.stages.decode import Decode
-from lengthlab.storage import read_json
 from lengthlab.studies.findings import Finding, shown
 from lengthlab.studies.probe.design import SLICE_PREFIX
 from lengthlab.studies.probe.faults import (
@@ -98,7 +97,7 @@ def _cause(inputs: Inputs, sign: Sign) -> Finding:
     fault = f"the output {WHAT_HAPPENS[sign.fault]}{inputs.title}"
     evidence = f"{_with(inputs.key.decoder)}, {sign.wording.format(shown(sign.values[None]))}."
     decode = inputs.results.design.systems[inputs.key].decode
-    notes = read_json(decode.folder / "decode.json")
+    notes = decode.notes()
     if sign.fault != SHORT and (count := notes.get("outputs_past_their_end")):
         return Finding(
             f"The cause is the search, which ignores an end token: {fault}.",
@@ -113,7 +112,11 @@ def _cause(inputs: Inputs, sign: Sign) -> Finding:
         return Finding(f"The cause is the cap: {fault}.", f"{evidence} {_which_cap(decode, notes)}")
 
     names = ["sample", *inputs.results.design.study.beam_decoders()]
-    rivals = {name: rival for name in names if (rival := _rival(inputs, sign, name))}
+    rivals = {
+        name: rival
+        for name in names
+        if name != inputs.key.decoder and (rival := _rival(inputs, sign, name))
+    }
     for rival in rivals.values():
         if rival.is_free_of_it:
             return Finding(f"The cause is the search: {fault}.", f"{evidence} {rival.evidence}")
@@ -154,7 +157,7 @@ def _rival(inputs: Inputs, sign: Sign, decoder: str) -> _Rival | None:
         return next((other for other in alike if np.isfinite(other.values[0])), None)
 
     theirs, ours = sign_of(decoder), sign_of(inputs.key.decoder)
-    if decoder == inputs.key.decoder or not (theirs and ours):
+    if not (theirs and ours):
         return None
     is_mostly_gone = theirs.values[0] <= max(sign.limit, ours.values[0] * _SHARE_LEFT)
     return _Rival(

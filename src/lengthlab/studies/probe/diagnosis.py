@@ -16,7 +16,6 @@ from lengthlab.results.intervals import (
 )
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Part
-from lengthlab.storage import read_json
 from lengthlab.studies.caveats import lacks_prompt
 from lengthlab.studies.probe.design import SHIPPED, mean_source_words
 from lengthlab.studies.probe.faults import TOLERANCE
@@ -42,7 +41,7 @@ def off_task(results: Results, key: Key) -> str | None:
     if narrowest != key and not _symptom(results, narrowest):
         return None
     decode = results.design.systems[key].decode
-    notes = read_json(decode.folder / "decode.json")
+    notes = decode.notes()
     if key in results.design.trained:
         advice = "It may need more training."
     elif notes.get("references_with_unknown", 0) > notes["sentences"] / 2:
@@ -76,8 +75,7 @@ def _symptom(results: Results, key: Key) -> str | None:
 
     pairs = list(islice(test.pairs(), _SENTENCES))
     sources, references = [source for source, _ in pairs], [target for _, target in pairs]
-    lines = (score.folder / "outputs.txt").read_text(encoding="utf-8").split("\n")
-    outputs = lines[: len(sources)]
+    outputs = score.texts()[: len(sources)]
     like_sources = _chrf(outputs, sources)
     if not test.has_references:
         if is_translation and like_sources >= _CLEARLY_ALIKE:

@@ -11,7 +11,6 @@ from lengthlab.measures.metrics import Measures
 from lengthlab.results.intervals import interval, resampling_weights
 from lengthlab.stages.corpus import TestSet
 from lengthlab.stages.score import Score
-from lengthlab.storage import read_json
 
 TOLERANCE = 0.1  # A length is wrong if it is off by more than this share.
 _LIMITS = {"loops": 0.02, "reasoning": 0.02, "4-grams": 0.05, "cap": 0.02}
@@ -60,7 +59,7 @@ class Yardstick:
                 for sentence in sentences
             ]
         outputs = Outputs.references(sentences, test.corpus.settings.languages[1])
-        continues = read_json(score.decode.folder / "decode.json").get("continues_text", False)
+        continues = score.decode.notes().get("continues_text", False)
         natural = Measures().statistics(outputs, of_references=True)
         return cls(natural, test.has_references, test.has_references or not continues)
 

@@ -129,7 +129,7 @@ def _doubling_axis(ax: Axes) -> None:
 def _listed_loops(results: Results, key: Key) -> list[Row]:
     settings = results.design.tests[key.corpus].corpus.settings
     words_in = Tokeniser(settings, settings.target).counted_words
-    texts = (results.design.systems[key].folder / "outputs.txt").read_text("utf-8").split("\n")
+    texts = results.design.systems[key].texts()
     rows: list[Row] = []
     statistics = results.statistics[key]
     for index in np.flatnonzero(statistics["loop/start"]).tolist():

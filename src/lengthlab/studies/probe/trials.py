@@ -13,7 +13,7 @@ from lengthlab.decoders.outputs import in_output_chunks
 from lengthlab.measures.interface import Statistics, load_statistics, save_statistics, select
 from lengthlab.models.interface import Model
 from lengthlab.stages.score import Score
-from lengthlab.storage import read_json, replacing
+from lengthlab.storage import replacing
 from lengthlab.store.digests import fingerprint_of
 from lengthlab.studies.probe.faults import (
     Sign,
@@ -67,7 +67,7 @@ class Bench:
 
     @cached_property
     def notes(self) -> dict[str, Any]:
-        return read_json(self.shipped.decode.folder / "decode.json")
+        return self.shipped.decode.notes()
 
     def outcome(self, remedy: Remedy, is_held_out: bool = False) -> Outcome:
         """What a remedy gives on one half of the inputs."""
@@ -126,7 +126,7 @@ class Bench:
             return True
         if self.yardstick.has_references:  # Then a loss of quality shows the harm.
             return False
-        texts = (self.shipped.folder / "outputs.txt").read_text(encoding="utf-8").split("\n")
+        texts = self.shipped.texts()
         sources = [source for source, _ in self.shipped.decode.test.pairs()]
         copied = [_share_copied(texts[row], sources[row]) for row in self.choosing]
         return bool(np.mean(copied) > _COPYING)
