@@ -16,7 +16,7 @@ LONGEST = [
     "workflow/test_gpu_check.py",
     "workflow/test_lowest_versions.py",
     "pretrained/test_against_transformers.py",
-    "training/test_compiled.py",
+    "training/test_padded.py",
     "manual/test_examples.py",
     "release/test_project.py",
     "workflow/test_languages.py",

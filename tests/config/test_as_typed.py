@@ -65,7 +65,7 @@ def test_a_number_that_yaml_misreads_is_refused_with_its_line(tmp_path, section,
 
 
 def test_what_has_one_meaning_is_accepted(tmp_path):
-    recipe = "max_steps: 10_000, layers: 2.0, clip_norm: 1.000, compile: no, warmup_steps: 05"
+    recipe = "max_steps: 10_000, layers: 2.0, clip_norm: 1.000, countdown: no, warmup_steps: 05"
     plan = planned(tmp_path, recipe=recipe, corpus="source: no, drop_copies: yes")
     read = plan.config.recipe("r")
     assert (read.max_steps, read.layers, read.clip_norm, read.warmup_steps) == (10_000, 2, 1, 5)

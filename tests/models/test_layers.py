@@ -1,6 +1,5 @@
 import cmath
 
-import numpy as np
 import pytest
 import torch
 from support.models import tiny_model
@@ -60,5 +59,5 @@ def test_each_position_scheme_follows_its_papers_formula(positions):
             mixed[i, head] = torch.stack(scores).softmax(0) @ torch.stack(seen)
     places = torch.arange(length)
     context = Context(places, places - places[:, None], visible=None)
-    ours = attention(states[None], Layout(np.array([length]), heads), context)[0]
+    ours = attention(states[None], Layout(1, length, heads), context)[0]
     torch.testing.assert_close(ours, attention.output(mixed.flatten(1)), atol=1e-5, rtol=0)

@@ -29,7 +29,9 @@ def test_a_seed_gives_the_gradient_of_the_padded_batch(base, positions, monkeypa
     rates = {"dropout": 0.2, "ff_dropout": 0.2, "attention_dropout": 0.2, "word_dropout": 0.1}
     model, pairs = partial(tiny_model, base, positions=positions, **rates), random_pairs(90)
     gradient, rows = gradient_and_rows(model(), pairs)
-    monkeypatch.setattr(network, "Layout", lambda lengths, heads, _: Layout(lengths, heads, True))
+    monkeypatch.setattr(
+        network, "Layout", lambda *sizes_and_lengths: Layout(*sizes_and_lengths[:3])
+    )
     expected, padded_rows = gradient_and_rows(model(), pairs)
     torch.testing.assert_close(gradient, expected, atol=1e-5, rtol=1e-4)
     tokens = len(pairs.source.values) + len(pairs)
@@ -37,7 +39,7 @@ def test_a_seed_gives_the_gradient_of_the_padded_batch(base, positions, monkeypa
 
 
 def test_the_gradients_of_its_moves_match_finite_differences():
-    layout = Layout(np.array([1, 40, 2]), heads=2)
+    layout = Layout(3, 40, heads=2, lengths=np.array([1, 40, 2]))
 
     def through_the_rectangle(tokens):
         return layout.tokens_of(layout.rectangle(tokens).cumsum(1))

@@ -1,11 +1,13 @@
 """A CUDA device made of CPU tensors. It refuses what a card refuses, and counts waits for it."""
 
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+
+from support.pretend_graph import PretendGraph, capturing, tensors_in
 
 CARD = torch.device("cuda", 0)
 ON_CARD = {"device": CARD, "is_cuda": True, "is_cpu": False}
@@ -29,26 +31,48 @@ def put_on_card(result):
     return result
 
 
-def tensors_in(*values):
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+def grouped(lists, with_indices=False, group=torch._C._group_tensors_by_device_and_dtype):
+    """Clipping and Adam ask C++ where their tensors are, which would say the CPU."""
+    groups = group(lists, with_indices).items()
+    return {(members[0][0][0].device, dtype): members for (_, dtype), members in groups}
 
 
 class PretendCuda(TorchFunctionMode):
     def __init__(self, monkeypatch, memory=16 * 2**30):
         super().__init__()
         self.waits = 0
+        stream = SimpleNamespace(wait_stream=lambda _: None)
+        generator = SimpleNamespace(clone_state=lambda: None, graphsafe_set_state=lambda _: None)
         stand_ins = {
             "get_device_properties": lambda _: SimpleNamespace(total_memory=memory, uuid="pretend"),
             "get_device_name": lambda _: "pretend card",
             "is_bf16_supported": lambda including_emulation=True: False,
             "manual_seed": lambda _: None,
             "synchronize": self._wait,
+            "memory_reserved": lambda _: 0,
+            "default_generators": [generator],
+            "Stream": lambda _: stream,
+            "current_stream": lambda _: stream,
+            "stream": nullcontext,
+            "graph_pool_handle": lambda: None,
+            "CUDAGraph": PretendGraph,
+            "graph": self._capturing,
         }
         for name, function in stand_ins.items():
             monkeypatch.setattr(torch.cuda, name, function)
+        monkeypatch.setattr(torch._C, "_group_tensors_by_device_and_dtype", grouped)
 
     def _wait(self, *_):
         self.waits += 1
+
+    @contextmanager
+    def _capturing(self, graph, pool, stream):
+        self._wait()  # as torch does, before it starts
+        waits = self.waits
+        with capturing(graph):
+            yield
+        if self.waits > waits:
+            raise RuntimeError("the host waited for the card during a capture")
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), function.__name__

@@ -7,48 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.models import BASES, NO_DROPOUT, random_pairs, tiny_model
+from support.models import BASES, NO_DROPOUT
+from support.training import DATA, assert_same_weights, interrupted, trainer
 
 from lengthlab import LengthlabError
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.training import trainer as trainer_module
-from lengthlab.training.checkpoint import Checkpoint, save_optimiser
-from lengthlab.training.losses.registry import loss as loss_role
-from lengthlab.training.trainer import Trainer, rows_within, warn_of_long_pair
-
-DATA, DEV = random_pairs(40), random_pairs(5, seed=7)
-SHORT = {"layers": 1, "batch_tokens": 60, "max_steps": 20, "check_every": 2, "learning_rate": 0.02}
-
-
-def trainer(folder, base="without-tears", fingerprint="a", device="cpu", **changes):
-    model = tiny_model(base, **{**SHORT, "warmup_steps": 3, **changes}).to(device)
-    checkpoint = Checkpoint(folder / "checkpoint", fingerprint, math.inf)
-    # A dev score that peaks early and then falls exercises the plateau and the kept weights.
-    loss = loss_role.parse(model.recipe.loss)
-    made = Trainer(model, loss, DATA, DEV, lambda _: -abs(made.progress.step - 6), 1, checkpoint)
-    return made
-
-
-def interrupted(made, step):
-    """Signal it during that update."""
-    update = made.update
-
-    def signalled(*arguments):
-        update(*arguments)
-        if made.progress.step == step:
-            made.interrupt.set()
-
-    made.update = signalled
-    with pytest.raises(LengthlabError, match=f"interrupted at update {step};"):
-        made.run()
-    return made
-
-
-def assert_same_weights(first, second, tolerance=0):
-    torch.testing.assert_close(
-        first.model.state_dict(), second.model.state_dict(), atol=tolerance, rtol=0
-    )
+from lengthlab.training import updater
+from lengthlab.training.checkpoint import save_optimiser
+from lengthlab.training.trainer import rows_within, warn_of_long_pair
 
 
 @pytest.mark.parametrize(
@@ -181,7 +148,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
 
 
 def test_running_out_of_memory_midway_gives_the_same_gradient(tmp_path, monkeypatch):
-    def limited(model, loss, batch, dtype, parts, real=trainer_module.set_gradient):
+    def limited(model, loss, batch, dtype, parts, real=updater.set_gradient):
         total = real(model, loss, batch, dtype, parts)
         if parts < 4:
             raise torch.OutOfMemoryError
@@ -189,9 +156,9 @@ def test_running_out_of_memory_midway_gives_the_same_gradient(tmp_path, monkeypa
 
     roomy, cramped = (trainer(tmp_path, **NO_DROPOUT) for _ in range(2))
     roomy.update(DATA, 0.01)
-    monkeypatch.setattr(trainer_module, "set_gradient", limited)
+    monkeypatch.setattr(updater, "set_gradient", limited)
     cramped.update(DATA, 0.01)
-    assert cramped.splitter.parts == 4
+    assert cramped.updater.splitter.parts == 4
     torch.testing.assert_close(
         *([p.grad for p in made.model.parameters()] for made in (roomy, cramped))
     )

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from lengthlab.config.base import Count, Positive, Settings, Share, unknown
 from lengthlab.config.tokenisation import Language
+from lengthlab.migration.implied import RETIRED_RECIPE_KEYS
 
 DevMetric = Literal["bleu", "sacrebleu", "perplexity"]
 BeamSize = Annotated[int, Field(ge=1, le=1_000)]
@@ -146,7 +147,8 @@ class CommonRecipe(Settings):
 
     @classmethod
     def stored(cls, settings: Mapping[str, Any]) -> Self:
-        recipe = super().stored(settings)
+        current = {key: settings[key] for key in settings if key not in RETIRED_RECIPE_KEYS}
+        recipe = super().stored(current)
         # A model's record does not say what its user wrote, so a built-in cap counts as a default.
         if recipe.max_length in _BUILT_IN_CAPS:
             recipe.model_fields_set.discard("max_length")
@@ -184,8 +186,15 @@ class Recipe(CommonRecipe, Architecture):
     ff_dropout: Share = 0.3
     word_dropout: Share = 0.1
     countdown_noise: int = Field(2, ge=0, le=1_000)
-    compile: bool = False
     start_from: str | None = Field(None, min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_retired_key(cls, data: Any) -> Any:
+        for key, reason in RETIRED_RECIPE_KEYS.items():
+            if isinstance(data, Mapping) and key in data:
+                raise ValueError(f"{key} is no longer a setting, as {reason}; delete that key")
+        return data
 
     @field_validator("base")
     @classmethod

@@ -50,7 +50,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     },
     "Recipe": {
         "dropout": 0.3, "attention_dropout": 0.3, "ff_dropout": 0.3, "word_dropout": 0.1,
-        "countdown_noise": 2, "compile": False, "start_from": None,
+        "countdown_noise": 2, "start_from": None,
     },
     "Prompting": {
         "prompt": None, "chat": None, "stop": None, "source_tag": None, "target_tag": None,
@@ -72,6 +72,8 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     "Exact": {"start_beam": 4, "budget": 20_000},
 }
 # fmt: on
+# What stored recipes may hold, though it is gone, and why. None changed more than the rounding.
+RETIRED_RECIPE_KEYS = {"compile": "the trainer now compiles where that pays"}
 # The built-in measures that every score holds, though its fingerprint does not name them.
 IMPLIED_MEASURES = ("length", "quality", "repetition")
 

@@ -32,3 +32,12 @@ def packed_linear(rows: Tensor, packed: Tensor, bias: Tensor | None, relu: bool)
     activation = "relu" if relu else "none"
     product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, packed, bias, activation, [], "")
     return product
+
+
+def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
+    """Copy each source into its target, which may have another type, in a few kernels for all."""
+    if hasattr(torch, "_foreach_copy_"):
+        torch._foreach_copy_(targets, sources)
+        return
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source)

@@ -21,6 +21,7 @@ from lengthlab.corpus.spacing import Spacing
 from lengthlab.corpus.views.interface import View
 from lengthlab.errors import LengthlabError
 from lengthlab.lazy import torch
+from lengthlab.migration.implied import RETIRED_RECIPE_KEYS
 from lengthlab.models.devices import card_share, once_it_fits
 from lengthlab.models.opening import (
     ModelFiles,
@@ -156,7 +157,8 @@ class TrainedModel(Artifact, PlannedModel):
             return
 
         recipe = self.recipe
-        checkpoint = Checkpoint(self.checkpoint, self.fingerprint, job.settings.checkpoint_seconds)
+        fingerprint = self.resume_folder.name.rpartition("_")[2]
+        checkpoint = Checkpoint(self.checkpoint, fingerprint, job.settings.checkpoint_seconds)
         torch.default_generator.manual_seed(self.seed)
         trainee = self._trainee(checkpoint)
         dev = DevSet(self.corpus, trainee.dev_sources)
@@ -192,6 +194,8 @@ class TrainedModel(Artifact, PlannedModel):
                 "parameters": sum(weight.numel() for weight in trainee.network.parameters()),
                 **trainer.platform(),
                 "platforms": progress.platforms,
+                "method": trainer.updater.method,
+                "fallback": trainer.updater.fallback,
             }
             if recipe.max_pieces:
                 record["pairs_over_max_pieces"] = trainer.pairs_left_out
@@ -243,6 +247,23 @@ class TrainedModel(Artifact, PlannedModel):
             message = "Training in %s like the run's other models, though this hardware prefers %s"
             logger.info(message, settled, preferred, extra={"console": True})
         return getattr(torch, settled)
+
+    @cached_property
+    def resume_folder(self) -> Path:
+        """Its own, unless it was begun under the former setting `compile: true`."""
+        folder = super().resume_folder
+        if folder.parent.exists() and not folder.exists():
+            former = folder.with_name(f"{self.label}_{self._fingerprint_if_compiled()}")
+            if former.exists():
+                return former
+        return folder
+
+    def _fingerprint_if_compiled(self) -> str:
+        settings = self.settings()
+        settings["recipe"]["compile"] = True
+        if self.parent:
+            settings["parent"] = self.parent._fingerprint_if_compiled()
+        return fingerprint_of([self.stage, self.version, settings])
 
     @property
     def checkpoint(self) -> Path:
@@ -304,7 +325,7 @@ class TrainedModel(Artifact, PlannedModel):
             if not self.parent._trains_as(settings["parent"], stored):
                 return False
             settings = {**settings, "parent": self.parent.fingerprint}
-        unused = self.recipe.unused_in_training
+        unused = self.recipe.unused_in_training | set(RETIRED_RECIPE_KEYS)
         stopped_by = training_record(stored[fingerprint].folders[0]).get("stopped_by")
         if stopped_by in ("max_steps", "max_epochs"):
             # Its early stops never came, so it equals a model that has none.

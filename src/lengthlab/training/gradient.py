@@ -1,10 +1,11 @@
-"""The gradient of a loss on one batch."""
+"""The plain update: the gradient of a loss on one batch, and the optimiser's step."""
 
 import re
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from lengthlab.config.recipes import CommonRecipe
 from lengthlab.corpus.encoded import Encoded
@@ -48,6 +49,30 @@ def set_gradient(
     scale = 1 / target_tokens(pairs)
     totals = [loss.backward(_forward(model, part, dtype), scale) for part in in_parts(pairs, parts)]
     return torch.stack(totals).sum()
+
+
+def new_optimiser(model: Trainable) -> Optimizer:
+    """Adam, as the model's recipe sets it."""
+    recipe = model.recipe
+    return torch.optim.AdamW(
+        model.parameters(), betas=recipe.adam_betas, weight_decay=recipe.weight_decay, fused=True
+    )
+
+
+def optimiser_step(optimiser: Optimizer, clip_norm: float, rate: float | Tensor) -> None:
+    """Clip the gradient, unless `clip_norm` is 0, and step along it."""
+    [group] = optimiser.param_groups
+    if clip_norm:
+        torch.nn.utils.clip_grad_norm_(group["params"], clip_norm, foreach=True)
+    group["lr"] = rate
+    is_first = not any(optimiser.state.values())
+    try:
+        optimiser.step()
+    except torch.OutOfMemoryError:
+        # Adam makes its moments before it changes a weight, so its first step can be tried again.
+        if is_first:
+            optimiser.state.clear()
+        raise
 
 
 def in_parts(pairs: Encoded, parts: int) -> list[Encoded]:

@@ -51,6 +51,13 @@ def share_done(recipe: CommonRecipe, progress: Progress, epoch_batches: float) -
     return max(shares, default=0.0)
 
 
+def expected_updates(recipe: CommonRecipe, epoch_batches: int) -> int:
+    """The updates that the tightest fixed limit allows, or else the least that patience does."""
+    if share_of_one := share_done(recipe, Progress(step=1, batch=1), epoch_batches):
+        return round(1 / share_of_one)
+    return ((recipe.patience or 0) + 1) * (recipe.check_every or epoch_batches)
+
+
 def _plateau_rate(recipe: CommonRecipe, dev_scores: list[float]) -> float:
     """The rate falls at each dev score that is worse than all of the few before it."""
     window, falls = recipe.plateau_checks, 0

@@ -15,13 +15,13 @@ import torch
 from lengthlab.corpus.batches import epoch_batches, pair_sizes, sorted_batches
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.errors import LengthlabError
-from lengthlab.models.devices import Splitter, once_it_fits
+from lengthlab.models.devices import once_it_fits
 from lengthlab.models.trainable import Trainable
-from lengthlab.plugins.seeding import seed_global_generators
 from lengthlab.training.checkpoint import Checkpoint, load_optimiser
-from lengthlab.training.gradient import compute_dtype, in_parts, set_gradient, target_tokens
+from lengthlab.training.gradient import compute_dtype, in_parts, new_optimiser, target_tokens
 from lengthlab.training.losses.interface import Loss
 from lengthlab.training.schedule import Progress, learning_rate, share_done, stop_reason
+from lengthlab.training.updater import Updater
 
 logger = logging.getLogger(__name__)
 
@@ -49,21 +49,16 @@ class Trainer:
     ) -> None:
         self.model, self.recipe, self.seed = model, model.recipe, seed
         self.data, self.dev, self.dev_bleu = data, dev, dev_bleu
-        self.loss, self.checkpoint = loss, checkpoint
+        self.checkpoint = checkpoint
         self.dtype = dtype or compute_dtype(self.recipe, model.device)
-        self.optimiser = torch.optim.AdamW(
-            model.parameters(),
-            betas=self.recipe.adam_betas,
-            weight_decay=self.recipe.weight_decay,
-            fused=True,
-        )
+        self.optimiser = new_optimiser(model)
         self.best, self.progress = once_it_fits(
             lambda: checkpoint.restore(model, self.optimiser), "the checkpoint"
         )
         self.loss_sum = torch.tensor(self.progress.loss_sum, device=model.device)
         self.rows = rows_within(data, self.recipe.max_pieces)  # None means all of them.
         model.prepare(data, self.rows)
-        self.splitter = Splitter()
+        self.updater = Updater(model, self.optimiser, loss, self.dtype, seed)
         self.interrupt = Event()
 
     @property
@@ -86,14 +81,11 @@ class Trainer:
             logger.info("Resumed at update %d", progress.step)
         if not stop_reason(recipe, progress):
             self._record_platform()
-        kept = slice(None) if self.rows is None else self.rows
-        sizes = pair_sizes(self.data)[kept]
-        keys = self.data.source.lengths[kept] if recipe.sort_by == "source" else None
         batches: list[np.ndarray] = []
         ticked = saved = reported = time.monotonic()
         while not stop_reason(recipe, progress):
             if not batches or not progress.batch:
-                batches = epoch_batches(sizes, recipe.batch_tokens, self.seed, progress.epoch, keys)
+                batches = self._epoch_batches(progress.epoch)
             self._advance(batches)
             now = time.monotonic()
             progress.seconds += now - ticked
@@ -135,7 +127,7 @@ class Trainer:
         """One update, and the dev check and the point of the learning curve if they are due."""
         recipe, progress = self.recipe, self.progress
         rate = learning_rate(recipe, progress, len(batches))
-        self.update(self._pairs(batches[progress.batch]), rate)
+        self.update(self.data.take(batches[progress.batch]), rate)
         progress.batch += 1
         epoch_ended = progress.batch == len(batches)
         if epoch_ended:
@@ -154,38 +146,25 @@ class Trainer:
                 point |= self._check_dev()
             progress.curve.append(point)
 
-    def _pairs(self, numbers: np.ndarray) -> Encoded:
-        return self.data.take(numbers if self.rows is None else self.rows[numbers])
+    def _epoch_batches(self, epoch: int) -> list[np.ndarray]:
+        """The rows of the training pairs in each batch."""
+        recipe, kept = self.recipe, slice(None) if self.rows is None else self.rows
+        keys = self.data.source.lengths[kept] if recipe.sort_by == "source" else None
+        sizes = pair_sizes(self.data)[kept]
+        batches = epoch_batches(sizes, recipe.batch_tokens, self.seed, epoch, keys)
+        return batches if self.rows is None else [self.rows[batch] for batch in batches]
 
     def update(self, batch: Encoded, rate: float) -> None:
         """One step of the optimiser."""
         progress = self.progress
         if not self.model.training:
             self.model.train()
-        # Seeding each update spares the checkpoint the state of every generator.
-        seed = int(np.random.SeedSequence([self.seed, progress.step]).generate_state(1)[0])
-        seed_global_generators(seed)
-        if self.model.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-        self.loss_sum += self.splitter.run(
-            lambda parts: set_gradient(self.model, self.loss, batch, self.dtype, parts), len(batch)
-        )
-        [group] = self.optimiser.param_groups
-        if self.recipe.clip_norm:
-            torch.nn.utils.clip_grad_norm_(group["params"], self.recipe.clip_norm, foreach=True)
-        group["lr"] = rate
-        if progress.step or progress.parent_steps:
-            self.optimiser.step()
-        else:
-            once_it_fits(self._first_step, "the optimiser")
+        if not self.updater.method:
+            self.updater.choose_method(self.data, self._epoch_batches, batch)
+        self.loss_sum += self.updater.update(batch, rate, progress.step)
         progress.step += 1
         progress.loss_tokens += target_tokens(batch)
         progress.target_tokens += target_tokens(batch)
-
-    def _first_step(self) -> None:
-        """Adam makes its moments before it changes a weight, so this step can be tried again."""
-        self.optimiser.state.clear()
-        self.optimiser.step()
 
     def _train_loss(self) -> float:
         """The mean loss per token since the last point of the learning curve."""
@@ -225,13 +204,14 @@ class Trainer:
             scores = (self.model.score(part.source, part.target) for part in in_parts(batch, parts))
             return sum(log_probs.sum().item() for log_probs in scores)
 
-        return self.splitter.run(attempt, len(batch))
+        return self.updater.splitter.run(attempt, len(batch))
 
     @torch.no_grad()
     def _save(self) -> None:
         # Diverged weights never replace a sound checkpoint, even if the last update did it.
         self._refuse_divergence(self._train_loss())
-        first_pairs = self._pairs(np.arange(min(len(self.data) - self.pairs_left_out, 4)))
+        rows = np.arange(min(len(self.data), 4)) if self.rows is None else self.rows[:4]
+        first_pairs = self.data.take(rows)
         self._refuse_divergence(-self._log_prob(first_pairs) / target_tokens(first_pairs))
         self.progress.loss_sum = self.loss_sum.item()
         self.checkpoint.save(self.model, self.optimiser, self.best, self.progress)

@@ -14,6 +14,7 @@ from lengthlab.models.transformer.positions import SOURCE_ANCHORS, DistanceBias,
 
 # A softmax over fewer values than this leaves the processor's vectors mostly empty.
 _SHORT_AXIS = 48 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
+_LEAST_NORM = 1e-5
 
 
 def _dropout_mask(like: Tensor, rate: float) -> Tensor:
@@ -26,18 +27,6 @@ def _dropout_mask(like: Tensor, rate: float) -> Tensor:
     # The same as `draws >= lowest_kept`, but in place, and a CPU vectorises it.
     # With lowest_kept 5, the draws [-9, 4, 5, 80] clamp to [4, 4, 5, 5], and become [0, 0, 1, 1].
     return draws.clamp_(highest_dropped, lowest_kept).sub_(highest_dropped)
-
-
-# Hidden from the compiler, whose own random numbers are slow on a CPU.
-@torch.library.custom_op(
-    "lengthlab::dropout_mask", mutates_args=(), tags=(torch.Tag.nondeterministic_seeded,)
-)
-def _opaque_mask(like: Tensor, rate: float) -> Tensor:
-    # The compiler vectorises bytes, but not 16-bit integers.
-    return _dropout_mask(like, rate).to(torch.uint8)
-
-
-_opaque_mask.register_fake(lambda like, rate: like.new_empty(like.shape, dtype=torch.uint8))
 
 
 class Dropout(nn.Module):
@@ -53,18 +42,18 @@ class Dropout(nn.Module):
             return values
         if values.is_cuda:
             return F.dropout(values, self.rate)
-        make_mask = _opaque_mask if torch.compiler.is_compiling() else _dropout_mask
         if layout and layout.skips_padding:
             # Drawn for the padding too, so that a seed's masks do not depend on the layout.
             rectangle = values.detach()[0].expand(layout.batch, layout.length, -1)
-            kept = layout.tokens_of(make_mask(rectangle, self.rate))
+            kept = layout.tokens_of(_dropout_mask(rectangle, self.rate))
         else:
-            kept = make_mask(values.detach(), self.rate)
+            kept = _dropout_mask(values.detach(), self.rate)
         return (values * kept.to(values.dtype)).mul_(1 / (1 - self.rate))
 
 
 def _inverse_norm(values: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(values, dim=-1, keepdim=True).clamp(min=1e-5).reciprocal()
+    norms = torch.linalg.vector_norm(values, dim=-1, keepdim=True)
+    return norms.clamp(min=_LEAST_NORM).reciprocal()
 
 
 class _Rescale(torch.autograd.Function):
@@ -90,7 +79,10 @@ class _Rescale(torch.autograd.Function):
 
 def scaled_to(values: Tensor, length: Tensor) -> Tensor:
     """Each vector along the last axis, at the given Euclidean length."""
-    if torch.compiler.is_compiling() or not torch.is_grad_enabled():
+    if values.is_cuda:  # One fused kernel, where a CPU's would be several slow passes.
+        dim = int(values.size(-1))
+        return F.rms_norm(values, (dim,), length.expand(dim) * dim**-0.5, _LEAST_NORM**2 / dim)
+    if not torch.is_grad_enabled():
         return values * (length * _inverse_norm(values))
     return _Rescale.apply(values, length)
 
@@ -124,7 +116,7 @@ class Residual(nn.Module):
 
 
 def _softmax(scores: Tensor) -> Tensor:
-    if scores.is_cuda or torch.compiler.is_compiling() or scores.size(-1) >= _SHORT_AXIS:
+    if scores.is_cuda or scores.size(-1) >= _SHORT_AXIS:
         return scores.softmax(-1)
     # A CPU vectorises poorly along a short axis, so work across the rows instead.
     across = scores.reshape(-1, scores.size(-1)).T.contiguous().softmax(0)
@@ -161,7 +153,7 @@ class Attention(nn.Module):
         self.query = nn.Linear(dim, dim)
         self.key = nn.Linear(dim, dim)
         self.value = nn.Linear(dim, dim)
-        self.query_key_value: nn.Module | None = None  # A predictor joins the three.
+        self.joined: nn.Module | None = None  # See `Transformer.with_joined_layers`.
         self.output = nn.Linear(dim, dim)
         self.dropout = Dropout(recipe.attention_dropout)
         for linear in (self.query, self.key, self.value, self.output):
@@ -186,7 +178,7 @@ class Attention(nn.Module):
         """[tokens, dim] to [tokens, dim]. With a cache, each row has one token, its newest."""
         # 1. The queries, keys and values, each [batch, heads, length, head_dim].
         if self.is_self:
-            queries, keys, values = map(layout.split_heads, self._project(states))
+            queries, keys, values = map(layout.split_heads, self.project(states))
             if self.position_kind == "rotary":
                 queries = rotated(queries, context.positions)
                 keys = rotated(keys, context.positions)
@@ -195,8 +187,7 @@ class Attention(nn.Module):
         else:
             queries = layout.split_heads(self.query(states))
             if memory := context.memory:  # A cache already holds the source's keys and values.
-                keys = memory.layout.split_heads(self.key(memory.states))
-                values = memory.layout.split_heads(self.value(memory.states))
+                keys, values = map(memory.layout.split_heads, self.project(memory.states))
 
         # 2. Each query's weighted sum of the values, [batch, heads, queries, head_dim].
         has_position_terms = self.position_kind not in ("sinusoid", "rotary") or self.source_biases
@@ -217,10 +208,12 @@ class Attention(nn.Module):
             mixed = mixed + torch.einsum("bhqk,qkd->bhqd", weights, relative_values)
         return self.output(layout.join_heads(mixed))
 
-    def _project(self, states: Tensor) -> tuple[Tensor, ...]:
-        if self.query_key_value is not None:
-            return self.query_key_value(states).chunk(3, -1)
-        return self.query(states), self.key(states), self.value(states)
+    def project(self, states: Tensor) -> tuple[Tensor, ...]:
+        """The keys and the values, after the queries if this is self-attention."""
+        if self.joined is not None:
+            return self.joined(states).chunk(3 if self.is_self else 2, -1)
+        layers = (self.query, self.key, self.value) if self.is_self else (self.key, self.value)
+        return tuple(layer(states) for layer in layers)
 
     def weights(self, products: Tensor, queries: Tensor, context: Context) -> Tensor:
         """Attention weights from query-key products. Both are [batch, heads, queries, keys]."""
@@ -314,5 +307,5 @@ class Layer(nn.Module):
         """A cache that holds the encoder's output, [tokens, dim], and no target token yet."""
         attention = self.cross_attention
         shape = (-1, attention.heads, attention.head_dim)
-        keys, values = attention.key(memory).view(shape), attention.value(memory).view(shape)
+        keys, values = (part.contiguous().view(shape) for part in attention.project(memory))
         return LayerCache(KeyValuePool(keys[:0], values[:0]), KeyValuePool(keys, values))

@@ -54,16 +54,18 @@ class _Slots:
 class Layout:
     """Moves one side of a batch between [tokens, dim] and its rectangle.
 
-    If it skips no padding, `tokens` stays the two axes [batch, length], which compiles far better.
+    If it skips no padding, `tokens` stays the two axes [batch, length].
     """
 
-    def __init__(self, lengths: np.ndarray, heads: int, keep_padding: bool = False) -> None:
-        """`lengths` count the end token."""
-        self.batch, self.length, self.heads = len(lengths), int(lengths.max()), heads
-        kept = (np.arange(self.length) < lengths[:, None]).ravel()
-        if keep_padding:
-            kept[:] = True
+    def __init__(
+        self, batch: int, length: int, heads: int, lengths: np.ndarray | None = None
+    ) -> None:
+        """`lengths` count the end token. Without them, it keeps the padding."""
+        self.batch, self.length, self.heads = batch, length, heads
+        if lengths is None:
+            kept = np.ones(batch * length, bool)
         else:
+            kept = (np.arange(length) < lengths[:, None]).ravel()
             # A CPU compiles kernels for each shape, so some padding stays, to round up the count.
             to_round_up = -int(lengths.sum()) % ROW_MULTIPLE
             kept[np.flatnonzero(~kept)[:to_round_up]] = True
@@ -98,8 +100,8 @@ class Layout:
     def split_heads(self, tokens: Tensor) -> Tensor:
         """[tokens, dim] to [batch, heads, length, head_dim]."""
         if self._head_slots is None:
-            return tokens.unflatten(2, (self.heads, -1)).transpose(1, 2).contiguous()
-        rows = self._head_slots.spread(tokens.view(len(tokens) * self.heads, -1))
+            return tokens.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        rows = self._head_slots.spread(tokens.reshape(len(tokens) * self.heads, -1))
         return rows.view(self.batch, self.heads, self.length, -1)
 
     def join_heads(self, heads: Tensor) -> Tensor:

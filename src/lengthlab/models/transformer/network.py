@@ -1,8 +1,8 @@
 """One encoder-decoder Transformer whose settings cover both papers."""
 
+import copy
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.models.devices import sent_to
 from lengthlab.models.trainable import Prediction, Trainable, with_mask
 from lengthlab.models.transformer.layers import (
+    Attention,
     Context,
     Dropout,
     Layer,
@@ -37,7 +38,7 @@ class Padded(NamedTuple):
 
     tokens: Tensor  # [batch, length], each row closed by EOS
     real: Tensor  # [batch, length], true up to and with that EOS
-    lengths: np.ndarray  # [batch], with that EOS, on the host
+    lengths: np.ndarray | None  # [batch], with that EOS, on the host; None keeps the padding
 
     @classmethod
     def of(cls, sequences: Sequences, device: torch.device) -> "Padded":
@@ -101,9 +102,13 @@ class Transformer(Trainable):
         return Tables(self.source_embedding, target, target, target.new_zeros(self.target_size))
 
     def predict(self, sources: Sequences, targets: Sequences, for_loss: bool = True) -> Prediction:
+        source, target = Padded.of(sources, self.device), Padded.of(targets, self.device)
+        return self.predict_padded(source, target, for_loss)
+
+    def predict_padded(self, source: Padded, target: Padded, for_loss: bool = True) -> Prediction:
+        """`predict`, for a batch that is already on the device."""
         with torch.autocast(self.device.type, enabled=False):
             tables = self.tables()
-        source, target = Padded.of(sources, self.device), Padded.of(targets, self.device)
         if for_loss and self.training and self.recipe.countdown:
             lengths = self._noisy_lengths(source, target)
         else:
@@ -174,10 +179,11 @@ class Transformer(Trainable):
         return states
 
     def _layout(self, side: Padded) -> Layout:
-        # On a GPU, further small kernels may cost more than the padding does. The compiler would
-        # start anew whenever a side had none.
-        keep_padding = self.device.type != "cpu" or self.recipe.compile
-        return Layout(side.lengths, self.recipe.heads, keep_padding)
+        # On a GPU, further small kernels may cost more than the padding does.
+        batch, length = side.tokens.shape
+        return Layout(
+            batch, length, self.recipe.heads, side.lengths if side.tokens.is_cpu else None
+        )
 
     def source_distances(
         self, lengths: Lengths, positions: Tensor, source_length: int
@@ -189,15 +195,34 @@ class Transformer(Trainable):
         return source_distances(self.recipe.source_bias, lengths, positions, source_positions)
 
     def prepare(self, pairs: Encoded, rows: np.ndarray | None) -> None:
-        """Compile if the recipe says so, and take the length ratio from the training pairs."""
-        if self.recipe.compile:
-            compile_layers(self)
+        """Take the length ratio from the training pairs."""
         if self.recipe.predicts_length:
             chosen = slice(None) if rows is None else rows
             # End tokens count, so that empty sources have a ratio too.
             source = pairs.source.lengths[chosen].mean() + 1
             target = pairs.target.lengths[chosen].mean() + 1
             self.length_ratio.fill_(float(target / source))
+
+    def with_joined_layers(self, join: Callable[[list[nn.Linear]], nn.Module]) -> "Transformer":
+        """A copy in which `join` has made one module of the linear layers that read one input.
+
+        Every linear layer goes through it, if only alone. The copy shares all other weights.
+        """
+        joined = copy.deepcopy(self, {id(weight): weight for weight in self.parameters()})
+        for module in list(joined.modules()):
+            layers = {
+                name: child
+                for name, child in module.named_children()
+                if isinstance(child, nn.Linear)
+            }
+            if isinstance(module, Attention):
+                names = ["query", "key", "value"] if module.is_self else ["key", "value"]
+                module.joined = join([layers.pop(name) for name in names])
+                for name in names:
+                    delattr(module, name)
+            for name, layer in layers.items():
+                setattr(module, name, join([layer]))
+        return joined
 
     def predicted_lengths(self, source_lengths: Tensor) -> Lengths:
         """The outputs' lengths as predicted from the sources', [batch], with the end token."""
@@ -212,17 +237,3 @@ class Transformer(Trainable):
         most = self.recipe.countdown_noise
         noise = torch.randint(-most, most + 1, exact.shape, device=exact.device)
         return Lengths(source_lengths, (exact + noise).clamp(min=1))
-
-
-def compile_layers(model: Transformer) -> None:
-    """Make the model's layers train through torch.compile, in place."""
-    compiled = torch.compile(Layer.forward, dynamic=True)
-
-    def forward(layer: Layer, *inputs: Any) -> Tensor:
-        # Dev checks are too short to repay a compilation of their own.
-        if torch.is_grad_enabled():
-            return compiled(layer, *inputs)
-        return Layer.forward(layer, *inputs)
-
-    for layer in [*model.encoder, *model.decoder]:
-        layer.forward = partial(forward, layer)

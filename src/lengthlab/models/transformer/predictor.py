@@ -4,12 +4,10 @@ Each step is the decoder's own forward pass, on one new token for each row. This
 key-value cache for it, and each row's path through that cache; see paths.py.
 """
 
-import copy
-
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models.devices import cache_share, sent_to
@@ -31,7 +29,9 @@ class TransformerPredictor:
     @torch.no_grad()
     def __init__(self, model: Transformer, dtype: torch.dtype = torch.float32) -> None:
         self.model = model.eval()
-        self.packed_model = _with_projections(model, dtype)
+        self.packed_model = model.with_joined_layers(
+            lambda parts: Projection.of(parts, dtype, relu=type(parts[0]) is LinearReLU)
+        )
         self.device, self.vocabulary_size = model.device, model.target_size
         self.paths_class: type[Paths] = SparsePaths if self.device.type == "cpu" else GatheredPaths
         self.tables = model.tables()
@@ -43,21 +43,6 @@ class TransformerPredictor:
 
     def start(self, sources: Sequences) -> "CachedPrefixes":
         return CachedPrefixes(self, sources)
-
-
-def _with_projections(model: Transformer, dtype: torch.dtype) -> Transformer:
-    """A copy of the model whose linear layers are Projections. It shares the other weights."""
-    packed = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
-    # A step has few rows, so one product for the queries, keys and values is faster than three.
-    for layer in packed.decoder:
-        attention = layer.self_attention
-        parts = [attention.query, attention.key, attention.value]
-        attention.query_key_value = Projection.of(parts, dtype)
-        del attention.query, attention.key, attention.value
-    for name, module in list(packed.named_modules()):
-        if isinstance(module, nn.Linear):
-            packed.set_submodule(name, Projection.of([module], dtype, type(module) is LinearReLU))
-    return packed
 
 
 class CachedPrefixes:

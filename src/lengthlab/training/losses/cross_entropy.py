@@ -26,8 +26,9 @@ class CrossEntropy(Loss):
 
     kind: Literal["cross_entropy"] = "cross_entropy"
     applies_label_smoothing = True
+    can_be_captured = True
 
-    def backward(self, batch: Batch, scale: float) -> Tensor:
+    def backward(self, batch: Batch, scale: float | Tensor) -> Tensor:
         def logit_gradient(block: Block) -> Tensor:
             return smoothed_gradient(block.probabilities, block.labels, batch.label_smoothing)
 
@@ -45,8 +46,9 @@ class EarlyEnd(Loss):
     kind: Literal["early_end"] = "early_end"
     weight: float = Field(0.05, gt=0, le=100)
     applies_label_smoothing = True
+    can_be_captured = True
 
-    def backward(self, batch: Batch, scale: float) -> Tensor:
+    def backward(self, batch: Batch, scale: float | Tensor) -> Tensor:
         end = batch.end_token
         # Those of the reference's tokens, [sentences, positions]. Padding keeps its 0.
         log_probs = torch.zeros_like(batch.real, dtype=torch.float32)
@@ -99,11 +101,15 @@ def smoothed_gradient(probabilities: Tensor, labels: Tensor, smoothing: float) -
 
 
 def backward_in_blocks(
-    batch: Batch, scale: float, blocks: Sequence[slice], logit_gradient: Callable[[Block], Tensor]
+    batch: Batch,
+    scale: float | Tensor,
+    blocks: Sequence[slice],
+    logit_gradient: Callable[[Block], Tensor],
 ) -> Tensor:
     """Add `scale` times the gradient to the model's; return the negative log-likelihood."""
     states = batch.states.flatten(0, 1).index_select(0, batch.real_indices)  # [tokens, dim]
     labels = batch.targets.flatten()[batch.real_indices, None]  # [tokens, 1]
+    real = batch.real.view(-1, 1) if batch.includes_padding else None  # [tokens, 1]
     inputs = (states, batch.weight, batch.bias)
 
     # 1. Go forward and back through the output layer, a block at a time.
@@ -116,8 +122,12 @@ def backward_in_blocks(
             logits = bias.addmm(hidden[rows], weight.T)  # [rows, vocabulary]
             probabilities = logits.softmax(-1, dtype=torch.float32)
             log_probs = probabilities.gather(1, labels[rows]).clamp(min=1e-37).log()
+            if real is not None:
+                log_probs *= real[rows]
             total -= log_probs.sum()
             gradient = logit_gradient(Block(rows, logits, probabilities, labels[rows], log_probs))
+            if real is not None:
+                gradient *= real[rows]
             bias_gradient += gradient.sum(0)
             gradient = gradient.to(batch.dtype)
             state_gradient[rows] = gradient @ weight

@@ -23,6 +23,8 @@ class Batch(NamedTuple):
     end_token: int
     label_smoothing: float
     dtype: torch.dtype  # to multiply in
+    # Only for a loss that `can_be_captured`: if true, `real_indices` names the padding too.
+    includes_padding: bool = False
 
 
 class Loss(Component):
@@ -31,12 +33,15 @@ class Loss(Component):
     one_needed = ("per_token", "backward")
     # Unless this is True, a recipe that asks for label smoothing is refused.
     applies_label_smoothing: ClassVar[bool] = False
+    # True for a built-in one that a CUDA graph can replay: all its work is on tensors of fixed
+    # shapes, and it reads none of their values. A plug-in is never replayed.
+    can_be_captured: ClassVar[bool] = False
 
     def per_token(self, log_probs: Tensor, batch: Batch) -> Tensor:
         """[sentences, positions, vocabulary] to the loss at each of [sentences, positions]."""
         raise NotImplementedError
 
-    def backward(self, batch: Batch, scale: float) -> Tensor:
+    def backward(self, batch: Batch, scale: float | Tensor) -> Tensor:
         """Add the gradient of `scale` times the summed loss; return the negative log-likelihood.
 
         Learning curves show that likelihood whatever the loss, so that they stay comparable.
