@@ -4,7 +4,8 @@ from support.decoding import best_outputs
 from support.tables import EOS, Table, sources
 
 from lengthlab import LengthlabError, Model, decoder
-from lengthlab.decoders.beam import Beam, CandidateFinder
+from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.candidates import CandidateFinder
 from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.search import Extensions, Frontier
 
@@ -116,7 +117,7 @@ def test_blocking_finds_the_best_output_with_no_repeated_ngram(n):
 def test_candidates_are_the_head_of_a_full_sort(outputs, k):
     table, (rows, batch) = Table(outputs), sources(30)
     frontier = Frontier(table, batch)
-    finder = CandidateFinder(frontier, Beam(size=k))
+    finder = CandidateFinder(frontier)
     # Sentences hold from none to k hypotheses, and the last has none.
     parents = torch.arange(29).repeat_interleave(torch.arange(1, 30) % (k + 1))
     tokens = torch.arange(len(parents)) % outputs

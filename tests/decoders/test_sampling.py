@@ -1,4 +1,6 @@
 import math
+from collections import Counter
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -9,8 +11,9 @@ from support.decoding import decode
 from support.tables import Table, sources
 
 from lengthlab.corpus.vocabulary import Vocabulary
+from lengthlab.decoders import outputs as outputs_module
 from lengthlab.decoders.mbr import least_risky
-from lengthlab.decoders.outputs import Hypothesis
+from lengthlab.decoders.outputs import Hypothesis, OutputChunk
 from lengthlab.decoders.sample import Sample
 from lengthlab.models.kinds.baselines import UnigramPredictor
 
@@ -47,11 +50,38 @@ def test_the_model_runs_once_for_each_distinct_prefix():
     assert table.rows_run == len(prefixes) < 200
 
 
+def test_each_sample_is_what_its_own_random_numbers_draw_in_the_order_first_drawn():
+    table, (rows, batch) = Table(5), sources(3)
+    drawn = decode(table, batch, Sample(count=40, max_length=4))
+    for place, (source, samples) in enumerate(zip(rows, drawn, strict=True)):
+        expected = Counter()
+        for uniforms in np.random.default_rng((0, place)).random((40, 4)):
+            tokens = ()
+            for uniform in uniforms:
+                edges = np.exp(table.next(source, tokens)).cumsum()
+                token = int((edges / edges[-1] <= uniform).sum())
+                if token == table.end_token:
+                    break
+                tokens += (token,)
+            expected[tokens] += 1
+        assert [(sample.tokens, sample.draws) for sample in samples] == list(expected.items())
+
+
+def test_samples_reach_the_stored_columns_with_no_object_for_each(monkeypatch):
+    decoded = list(Sample(count=200, max_length=5).search(Table(), sources(3)[1]))
+    expected = OutputChunk.of([(index, list(samples)) for index, samples in decoded])
+    monkeypatch.setattr(outputs_module, "Hypothesis", None)
+    for column, expected_column in zip(OutputChunk.of(decoded), expected, strict=True):
+        np.testing.assert_array_equal(column, expected_column, strict=True)
+
+
 def test_drawing_in_rounds_changes_nothing():
     settings, batch = Sample(count=50, max_length=6), sources(3)[1]
     roomy, small = Table(), Table()
     small.capacity = 7 * 6  # seven samples at a time
-    assert decode(small, batch, settings) == decode(roomy, batch, settings)
+    in_rounds, at_once = (decode(table, batch, settings) for table in (small, roomy))
+    for found, expected in zip(chain(*in_rounds), chain(*at_once), strict=True):
+        assert found == expected._replace(log_prob=pytest.approx(expected.log_prob, abs=1e-5))
     assert small.rows_run > roomy.rows_run
 
 

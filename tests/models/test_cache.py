@@ -14,9 +14,9 @@ from support.models import (
 )
 
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.models import interface, projection
+from lengthlab.models import interface, projection, torch_internals
 from lengthlab.models.interface import teacher_forced
-from lengthlab.models.paths import GatheredPaths, SparsePaths
+from lengthlab.models.paths import Paths
 from lengthlab.models.transformer.predictor import TransformerPredictor
 
 POSITIONS = ["sinusoid", "relative", "rotary", "alibi"]
@@ -35,7 +35,6 @@ CASES += [(recipe, 256) for recipe in ({"base": "fairseq", "positions": "rotary"
 def test_cached_decoding_equals_a_full_pass_while_rows_fork_and_die(recipe, dim, device):
     model = tiny_model(**recipe, dim=dim, relative_distance=3).to(device)
     predictor = TransformerPredictor(model)
-    assert predictor.paths_class is (SparsePaths if device.type == "cpu" else GatheredPaths)
     sources = random_sequences(4, INPUTS, seed=1)
     prefixes = predictor.start(sources)
     rows = [(source, []) for source in sources]
@@ -74,3 +73,19 @@ def test_bfloat16_decoding_gives_nearly_the_same_float32_log_probabilities(devic
     )
     torch.testing.assert_close(rough, exact, atol=0.1, rtol=0)
     assert not rough.equal(exact)
+
+
+@pytest.mark.parametrize("kernel", ["whole", "in parts", "gone"])
+def test_attention_in_place_equals_that_over_copies(kernel, device, monkeypatch):
+    if kernel == "in parts":
+        monkeypatch.setattr(torch_internals, "_MOST_DOTS", 7)
+    if kernel == "gone":
+        monkeypatch.setattr(torch_internals, "getattr", lambda *_: None, raising=False)
+    torch.manual_seed(0)
+    nodes, pool = torch.randint(11, (3, 5)), torch.randn(11, 2, 8)
+    queries, weights = torch.randn(3, 2, 4, 8), torch.rand(3, 2, 4, 5)
+    copies, paths = pool[nodes].transpose(1, 2), Paths(nodes.to(device), heads=2, queries=4)
+    products = paths.products(queries.to(device), pool.to(device))
+    mixture = paths.mixture(weights.to(device), pool.to(device))
+    torch.testing.assert_close(products.cpu(), queries @ copies.mT)
+    torch.testing.assert_close(mixture.cpu(), weights @ copies)

@@ -34,7 +34,7 @@ def test_a_bias_multiplies_the_odds_of_keys_at_its_distance():
     attention.distance_bias.table.zero_()
     attention.distance_bias.table[-1, 1] = 0.25  # the second head, 2 or more places to the right
     places, nothing = torch.arange(5), torch.zeros(1, 2, 5, 5)
-    context = Context(places, places - places[:, None], visible=None)
+    context = Context(places, places - places[:, None], mask=None)
     weights = attention.weights(nothing, nothing, context)[0, :, 1]
     odds = torch.tensor([[0.0] * 5, [0, 0, 0, 2, 2]]).exp()
     torch.testing.assert_close(weights, odds / odds.sum(1, keepdim=True))

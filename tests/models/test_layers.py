@@ -58,6 +58,6 @@ def test_each_position_scheme_follows_its_papers_formula(positions):
                 seen.append(value)
             mixed[i, head] = torch.stack(scores).softmax(0) @ torch.stack(seen)
     places = torch.arange(length)
-    context = Context(places, places - places[:, None], visible=None)
+    context = Context(places, places - places[:, None], mask=None)
     ours = attention(states[None], Layout(1, length, heads), context)[0]
     torch.testing.assert_close(ours, attention.output(mixed.flatten(1)), atol=1e-5, rtol=0)

@@ -5,7 +5,7 @@ def decode(predictor, sources, decoder):
     """Each source's outputs, in order. No source may be left out, so a loop over them has work."""
     decoded = sorted(decoder.search(predictor, sources))
     assert [index for index, outputs in decoded if outputs] == list(range(len(sources)))
-    return [outputs for _, outputs in decoded]
+    return [list(outputs) for _, outputs in decoded]
 
 
 def best_outputs(predictor, sources, decoder):

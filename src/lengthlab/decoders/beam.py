@@ -12,20 +12,14 @@ from pydantic import Field, model_validator
 from lengthlab.config.base import AnyOf, Count
 from lengthlab.config.recipes import BeamSize, CommonRecipe, LengthPenalty
 from lengthlab.corpus.sequences import Sequences
+from lengthlab.decoders.candidates import CandidateFinder
 from lengthlab.decoders.interface import DecodeTask
 from lengthlab.decoders.outputs import Decoded, Hypothesis
 from lengthlab.decoders.registry import decoder
-from lengthlab.decoders.search import (
-    Extensions,
-    Frontier,
-    ranks_within,
-    row_budget,
-    search_distinct,
-)
+from lengthlab.decoders.search import Extensions, Frontier, row_budget, search_distinct
 from lengthlab.decoders.splitting import Splitting
 from lengthlab.errors import LengthlabError
 from lengthlab.lazy import torch
-from lengthlab.models.devices import on_host, sent_to
 from lengthlab.models.interface import Predictor, row_blocks
 
 if TYPE_CHECKING:
@@ -33,7 +27,6 @@ if TYPE_CHECKING:
 
 Reward = Annotated[float, Field(ge=-1_000, le=1_000)]
 _BLOCK_HYPOTHESES = 8_000  # what a GPU searches at once
-_VECTOR_WIDTH = 16  # A CPU takes the maxima of this many groups of tokens at once.
 
 
 @decoder
@@ -123,7 +116,7 @@ def _compete(frontier: Frontier, beam: Beam) -> list[Hypothesis | None]:
 
     Unless a comment says otherwise, each tensor is [sentences, k]: a value for each slot of a beam.
     """
-    k, finder = beam.size, CandidateFinder(frontier, beam)
+    k, finder = beam.size, CandidateFinder(frontier, beam.allow_empty, beam.block_ngrams)
     finished: list[Hypothesis] = []
     # For a slot that holds a finished hypothesis: its score, and its index in `finished`.
     finished_scores = frontier.log_probs.new_full((len(frontier), k), -math.inf)
@@ -162,7 +155,7 @@ def _compete(frontier: Frontier, beam: Beam) -> list[Hypothesis | None]:
 
 def _set_aside(frontier: Frontier, beam: Beam) -> list[Hypothesis | None]:
     """fairseq's rule: an ending among the top k is set aside, and k of those end the search."""
-    k, finder = beam.size, CandidateFinder(frontier, beam)
+    k, finder = beam.size, CandidateFinder(frontier, beam.allow_empty, beam.block_ngrams)
     finished: list[list[tuple[float, Hypothesis]]] = [[] for _ in range(len(frontier))]
     finished_counts = torch.zeros_like(frontier.sentences)  # [sentences]
     while len(frontier) and frontier.length < beam.max_length:
@@ -198,82 +191,3 @@ def _set_aside(frontier: Frontier, beam: Beam) -> list[Hypothesis | None]:
             output = Hypothesis(tuple(tokens[row]), log_probs[row], capped=True)
             finished[sentence].append((scores[row], output))
     return [max(scored, key=lambda pair: pair[0])[1] if scored else None for scored in finished]
-
-
-class CandidateFinder:
-    """Finds each sentence's best extensions at every step of one batch, without sorting them all.
-
-    A row's vocabulary is split into groups, with token t in group t % groups. One fast pass finds
-    each group's maximum. A sentence's n best extensions must lie in its n groups with the highest
-    maxima, as each of those holds an extension that beats all of the other groups.
-
-    With 3 groups, the scores [1, 9, 2, 3, 8, 4] of tokens 0 to 5 form the groups [1, 3], [9, 8] and
-    [2, 4]. For n = 2, the maxima 9 and 4 select the last two, and sorting those finds 9 and 8.
-    """
-
-    def __init__(self, frontier: Frontier, beam: Beam) -> None:
-        """The frontier must be new, with a row for each sentence."""
-        self.frontier, self.predictor, self.beam = frontier, frontier.predictor, beam
-        self.sentences = torch.arange(len(frontier))
-        size = self.predictor.vocabulary_size
-        self.groups = _VECTOR_WIDTH * math.ceil(math.sqrt(size) / _VECTOR_WIDTH)
-        self.group_size = math.ceil(size / self.groups)
-        # [rows, group_size, groups]: the next token's log-probabilities, padded to whole groups.
-        shape = (len(frontier) * beam.size, self.group_size, self.groups)
-        self.next_log_probs = torch.empty(shape, device=self.predictor.device)
-        self.next_log_probs.flatten(1)[:, size:] = -math.inf
-
-    def best(self, count: int) -> Extensions:
-        """[sentences, count], most probable first. Minus infinity pads a sentence with fewer."""
-        group_maxima = self._predict()  # [rows, groups]
-        rows, so_far = (sent_to(self.predictor.device, tensor) for tensor in self._slots())
-
-        # 1. Of each sentence's (hypothesis, group) pairs, keep the `count` with the best maxima.
-        maxima = (so_far[..., None] + group_maxima[rows]).flatten(1)
-        kept = maxima.topk(min(count, maxima.size(1)), sorted=False).indices  # [sentences, count]
-        slots, groups = kept // self.groups, kept % self.groups
-        parents = rows.gather(1, slots)
-
-        # 2. Score every token of those groups, [sentences, count * group_size], and sort these.
-        members = so_far.gather(1, slots)[..., None] + self.next_log_probs[parents, :, groups]
-        members = members.flatten(1)
-        log_probs, best = members.topk(min(count, members.size(1)))
-
-        # 3. Turn each winner's place back into its hypothesis and its token.
-        pair, place_in_group = best // self.group_size, best % self.group_size
-        tokens = place_in_group * self.groups + groups.gather(1, pair)
-        return Extensions(*on_host(parents.gather(1, pair), tokens, log_probs))
-
-    def _slots(self) -> tuple[Tensor, Tensor]:
-        """The row in each slot of each beam, and its log-probability: [sentences, beam size].
-
-        An empty slot names any row, and has minus infinity.
-        """
-        frontier = self.frontier
-        first_rows = torch.searchsorted(frontier.sentences, self.sentences)[:, None]
-        rows = (first_rows + torch.arange(self.beam.size)).clamp_(max=len(frontier) - 1)
-        so_far = frontier.log_probs.new_full(rows.shape, -math.inf)
-        so_far[frontier.sentences, ranks_within(frontier.sentences)] = frontier.log_probs
-        return rows, so_far
-
-    def _predict(self) -> Tensor:
-        """Fill `next_log_probs`, and return each group's maximum."""
-        frontier, maxima = self.frontier, []
-        for rows in row_blocks(self.predictor, len(frontier)):
-            log_probs = frontier.prefixes.log_probs(rows)
-            if frontier.length == 0 and not self.beam.allow_empty:
-                log_probs[:, frontier.end_token] = -math.inf
-            if 0 < self.beam.block_ngrams <= frontier.length:
-                _block_repeats(log_probs, frontier.tokens[rows], self.beam.block_ngrams)
-            self.next_log_probs[rows].flatten(1)[:, : self.predictor.vocabulary_size] = log_probs
-            maxima.append(self.next_log_probs[rows].amax(1))
-        return torch.cat(maxima)
-
-
-def _block_repeats(log_probs: Tensor, tokens: Tensor, n: int) -> None:
-    """Forbid each token that would complete an n-gram already in its row."""
-    ngrams = tokens.unfold(1, n, 1)  # [rows, n-grams, n]
-    last_tokens = tokens[:, None, tokens.size(1) - n + 1 :]  # [rows, 1, n - 1]
-    rows, matches = (ngrams[:, :, :-1] == last_tokens).all(-1).nonzero(as_tuple=True)
-    places = sent_to(log_probs.device, rows * log_probs.size(1) + ngrams[rows, matches, -1])
-    log_probs.put_(places, log_probs.new_full(places.shape, -math.inf))

@@ -173,7 +173,7 @@ class Decoder(Component):
         """The most tokens in each source's output."""
         return np.full(len(task.sources), self.max_length)
 
-    def check(self, outputs: list[Hypothesis], predictor: Predictor) -> None:
+    def check(self, outputs: Sequence[Hypothesis], predictor: Predictor) -> None:
         """Refuse a sentence's outputs if the model could not have written them."""
         if not outputs or len({tuple(output.tokens) for output in outputs}) < len(outputs):
             raise self.fault(

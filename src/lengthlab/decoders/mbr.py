@@ -24,7 +24,8 @@ class Mbr(Sample):
         return 1
 
     def run(self, task: DecodeTask) -> Iterator[Decoded]:
-        for index, samples in super().run(task):
+        for index, drawn in super().run(task):
+            samples = list(drawn)
             texts = [task.model.text(sample.tokens) for sample in samples]
             yield index, [least_risky(samples, texts)]
 

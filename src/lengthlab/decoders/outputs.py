@@ -1,10 +1,11 @@
 """What a decoder returns, and its stored form."""
 
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,31 @@ class Hypothesis(NamedTuple):
     kl: float = 0.0  # for a reference, the model's divergence from the truth along it
 
 
+@dataclass(frozen=True, eq=False)
+class Samples(Sequence[Hypothesis]):
+    """One source's distinct samples, as arrays. Each becomes a Hypothesis only if it is read."""
+
+    sequences: Sequences
+    log_probs: np.ndarray
+    capped: np.ndarray
+    draws: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __getitem__(self, index: Any) -> Any:
+        row = range(len(self))[index]
+        if isinstance(row, range):
+            return [self[number] for number in row]
+        facts = (column[row].item() for column in (self.log_probs, self.capped, self.draws))
+        return Hypothesis(tuple(self.sequences[row]), *facts)
+
+
 # A test sentence's index and its outputs. The first is the one that BLEU and chrF judge.
-Decoded = tuple[int, list[Hypothesis]]
+Decoded = tuple[int, Sequence[Hypothesis]]
 
 
 def first_outputs(decoded: Iterable[Decoded]) -> list[Hypothesis]:
@@ -51,11 +75,17 @@ class OutputChunk(NamedTuple):
     def of(cls, decoded: list[Decoded]) -> "OutputChunk":
         """The columns of these outputs."""
         indices, outputs = zip(*decoded, strict=True)
-        tokens, *columns = zip(*chain.from_iterable(outputs), strict=True)
-        sequences = Sequences.of(tokens)
         sentence = np.repeat(indices, list(map(len, outputs)))
-        log_prob, capped, draws, proven, kl = map(np.array, columns)
-        either = np.where(proven, 1.0, kl)
+        if all(isinstance(samples, Samples) for samples in outputs):
+            sequences = Sequences.joined([samples.sequences for samples in outputs])
+            arrays = ((samples.log_probs, samples.capped, samples.draws) for samples in outputs)
+            log_prob, capped, draws = map(np.concatenate, zip(*arrays, strict=True))
+            either = np.zeros(len(sentence))
+        else:
+            tokens, *columns = zip(*chain.from_iterable(outputs), strict=True)
+            sequences = Sequences.of(tokens)
+            log_prob, capped, draws, proven, kl = map(np.array, columns)
+            either = np.where(proven, 1.0, kl)
         return cls(sentence, sequences.lengths, log_prob, capped, draws, either, sequences.values)
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -86,7 +86,7 @@ class _FunctionDecoder(Decoder, FromFunction):
         seeds: np.random.Generator,
         kind: str,
         **settings: Any,
-    ) -> list[Hypothesis]:
+    ) -> Sequence[Hypothesis]:
         """A built-in decoder's outputs for this source. Each call draws samples of its own."""
         built_in = decoder.parse({"kind": kind, "max_length": self.max_length, **settings})
         task = DecodeTask(model, Sequences.of([source]), int(seeds.integers(2**31)))

@@ -7,9 +7,9 @@ different tokens, the row forks into a branch for each.
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -17,9 +17,16 @@ from pydantic import Field
 from lengthlab.config.base import Count, Share
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.interface import Decoder, DecodeTask
-from lengthlab.decoders.outputs import Decoded, Hypothesis, OutputChunk
+from lengthlab.decoders.outputs import Decoded, OutputChunk, Samples
 from lengthlab.decoders.registry import decoder
-from lengthlab.decoders.search import Extensions, Frontier, distinct_sources, in_batches, row_budget
+from lengthlab.decoders.search import (
+    Extensions,
+    Frontier,
+    distinct_sources,
+    in_batches,
+    relative_probabilities,
+    row_budget,
+)
 from lengthlab.lazy import torch
 from lengthlab.models.devices import on_host, sent_to
 from lengthlab.models.interface import Predictor, row_blocks
@@ -43,6 +50,11 @@ class Sample(Decoder):
     epsilon: Share = 0.0
 
     @property
+    def is_ancestral(self) -> bool:
+        """Whether it draws from the model as it is."""
+        return self.temperature == 1 and self.top_p == 1 and not (self.top_k or self.epsilon)
+
+    @property
     def outputs_per_sentence(self) -> int:
         return self.count
 
@@ -54,8 +66,7 @@ class Sample(Decoder):
         statistics = super().statistics(chunk)
         statistics["mass"] = np.add.reduceat(np.exp(chunk.log_prob), chunk.first_rows)
         statistics["distinct"] = np.diff(chunk.first_rows, append=len(chunk.draws)).astype(float)
-        # Only draws from the model itself estimate its entropy.
-        if self.temperature == 1 and self.top_p == 1 and not (self.top_k or self.epsilon):
+        if self.is_ancestral:  # Only draws from the model itself estimate its entropy.
             statistics["entropy"] = -statistics.pop("log_prob")
         return statistics
 
@@ -74,7 +85,7 @@ class Sample(Decoder):
         """A source's random numbers follow from the seed and its place, whatever its batch."""
         most_samples = row_budget(predictor, sources, self.max_length)
 
-        def search(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
+        def search(batch: np.ndarray, parts: int) -> list[Samples]:
             batch_places = batch if places is None else places[batch]
             generators = [np.random.default_rng((seed, place)) for place in batch_places.tolist()]
             round_size = max(1, most_samples // parts // len(batch))
@@ -88,76 +99,94 @@ class Sample(Decoder):
         sources: Sequences,
         generators: list[np.random.Generator],
         round_size: int,
-    ) -> list[list[Hypothesis]]:
+    ) -> list[Samples]:
         """Each source's distinct samples, in the order first drawn, `round_size` at a time."""
         distinct, sentences_of = distinct_sources(sources)
         first_rows = np.empty(len(sources), np.int64)  # Equal sources start on one row.
         for row, sentences in enumerate(sentences_of):
             first_rows[sentences] = row
-        first_draws: list[dict[tuple[int, ...], Hypothesis]] = [{} for _ in generators]
-        draw_counts: list[Counter[tuple[int, ...]]] = [Counter() for _ in generators]
+        endings: dict[int, list[_Ending]] = defaultdict(list)  # by length
         for done in range(0, self.count, round_size):
             size = min(round_size, self.count - done)
             shape = (size, self.max_length)
             uniforms = np.concatenate([generator.random(shape) for generator in generators])
-            drawn = _draw(Frontier(predictor, distinct), first_rows.repeat(size), uniforms, self)
-            for index, (first, counts) in enumerate(zip(first_draws, draw_counts, strict=True)):
-                for sample in drawn[index * size : (index + 1) * size]:
-                    first.setdefault(sample.tokens, sample)
-                    counts[sample.tokens] += 1
-        return [
-            [
-                Hypothesis(tokens, sample.log_prob, sample.capped, draws=counts[tokens])
-                for tokens, sample in first.items()
-            ]
-            for first, counts in zip(first_draws, draw_counts, strict=True)
-        ]
+            frontier = Frontier(predictor, distinct)
+            for ending in _draw(frontier, first_rows.repeat(size), uniforms, self):
+                # From their numbers in this round to those among all the batch's draws.
+                numbers = ending.numbers // size * self.count + done + ending.numbers % size
+                endings[ending.tokens.shape[1]].append(ending._replace(numbers=numbers))
+        return _tallied(endings.values(), self)
+
+
+class _Ending(NamedTuple):
+    """Finished samples of one length."""
+
+    numbers: np.ndarray  # [samples]
+    tokens: np.ndarray  # [samples, length], without the end token
+    log_probs: np.ndarray  # [samples]
+
+
+def _tallied(endings_by_length: Iterable[list[_Ending]], settings: Sample) -> list[Samples]:
+    """Each source's distinct samples. Source i drew the numbers from i * count on."""
+    # 1. Within each length, keep the first draw of each sample, and count its draws.
+    parts, columns = [], []
+    for endings in endings_by_length:
+        numbers, tokens, log_probs = map(np.concatenate, zip(*endings, strict=True))
+        order = numbers.argsort()
+        keys = np.column_stack([numbers // settings.count, tokens])[order].astype(np.int32)
+        as_bytes = np.ascontiguousarray(keys).view(f"V{keys[0].nbytes}")
+        _, firsts, draws = np.unique(as_bytes, return_index=True, return_counts=True)
+        kept, length = order[firsts], tokens.shape[1]
+        parts.append(Sequences.from_lengths(tokens[kept].ravel(), np.full(len(kept), length)))
+        columns.append((numbers[kept], log_probs[kept], draws))
+    sequences = Sequences.joined(parts)
+    numbers, log_probs, draws = map(np.concatenate, zip(*columns, strict=True))
+    capped = sequences.lengths == settings.max_length
+
+    # 2. Deal them out to their sources, in the order drawn.
+    order = numbers.argsort()
+    first_of_source = np.flatnonzero(numbers[order] % settings.count == 0)
+    return [
+        Samples(sequences.take(rows), log_probs[rows], capped[rows], draws[rows])
+        for rows in np.split(order, first_of_source[1:])
+    ]
 
 
 def _draw(
     frontier: Frontier, first_rows: np.ndarray, random_numbers: np.ndarray, settings: Sample
-) -> list[Hypothesis]:
+) -> Iterator[_Ending]:
     """A sample from each of `first_rows`. `random_numbers` is [samples, max_length]."""
     vocabulary_size = frontier.predictor.vocabulary_size
     uniforms = torch.from_numpy(random_numbers)
     # The samples under way, and the row that each stands on, both in the order of the rows.
     rows, samples = torch.from_numpy(first_rows).sort()
-    finished: list[Hypothesis] = []
-    finished_index_of_sample = torch.empty_like(samples)
     while len(frontier):
         # 1. Each sample draws a token.
         step_uniforms = uniforms[samples, frontier.length]
         drawn, drawn_log_probs = _next_tokens(frontier, rows, step_uniforms, settings)
+        log_probs = frontier.log_probs[rows] + drawn_log_probs
 
-        # 2. Samples with the same row and token make one branch. For example, the (row, token)
-        # pairs (0, 5), (0, 5), (0, 8), (1, 5) make three, and branch_of_sample is [0, 0, 1, 2].
-        pair_codes, order = (rows * vocabulary_size + drawn).sort()
-        samples, drawn_log_probs = samples[order], drawn_log_probs[order]
-        codes, branch_of_sample = pair_codes.unique_consecutive(return_inverse=True)
-        parents, tokens = codes // vocabulary_size, codes % vocabulary_size  # [branches]
-        token_log_probs = drawn_log_probs.new_empty(len(codes))
-        token_log_probs.scatter_(0, branch_of_sample, drawn_log_probs)
-        branches = Extensions(parents, tokens, frontier.log_probs[parents] + token_log_probs)
+        # 2. Some end there. At the length limit, the others are cut off.
+        ends = drawn == frontier.end_token
+        if len(ended := ends.nonzero()[:, 0]):
+            columns = samples[ended], frontier.tokens[rows[ended]], log_probs[ended]
+            yield _Ending(*(column.numpy() for column in columns))
+        going_on = (~ends).nonzero()[:, 0]
+        if frontier.length + 1 == settings.max_length and len(going_on):
+            tokens = torch.cat([frontier.tokens[rows], drawn[:, None]], 1)
+            yield _Ending(*(column[going_on].numpy() for column in (samples, tokens, log_probs)))
+            return
 
-        # 3. A branch that ends joins `finished`, and its samples note where.
-        ends = (tokens == frontier.end_token) | (frontier.length + 1 >= settings.max_length)
-        sample_ends = ends[branch_of_sample]
-        finished_index_of_branch = len(finished) + _numbered(ends)
-        ended_samples, their_branches = samples[sample_ends], branch_of_sample[sample_ends]
-        finished_index_of_sample[ended_samples] = finished_index_of_branch[their_branches]
-        finished += frontier.finish(branches.where(ends))
-
-        # 4. The other branches become the new rows, and their samples move onto them.
-        goes_on, sample_goes_on = ~ends, ~sample_ends
-        row_of_branch = _numbered(goes_on)
-        rows, samples = row_of_branch[branch_of_sample[sample_goes_on]], samples[sample_goes_on]
-        frontier.extend(branches.where(goes_on))
-    return [finished[index] for index in finished_index_of_sample.tolist()]
-
-
-def _numbered(mask: Tensor) -> Tensor:
-    """Count the true entries from 0: [T, F, T, T] gives [0, _, 1, 2]."""
-    return mask.cumsum(0) - 1
+        # 3. Samples with the same row and token make one new row. For example, the (row, token)
+        # pairs (0, 5), (0, 5), (0, 8), (1, 5) make three, and the samples' rows are [0, 0, 1, 2].
+        pair_codes, order = (rows * vocabulary_size + drawn)[going_on].sort()
+        going_on = going_on[order]
+        codes, rows = pair_codes.unique_consecutive(return_inverse=True)
+        samples = samples[going_on]
+        row_log_probs = log_probs.new_empty(len(codes)).scatter_(0, rows, log_probs[going_on])
+        frontier.extend(
+            Extensions(codes // vocabulary_size, codes % vocabulary_size, row_log_probs)
+        )
 
 
 def _next_tokens(
@@ -176,17 +205,19 @@ def _next_tokens(
         logits = logits_of(block)  # [block, vocabulary]
         rows_in_block = sent_to(device, block_rows - block.start)
         weights = _sampling_weights(logits, settings)
-        drawn = _inverse_cdf(weights, rows_in_block, sent_to(device, block_uniforms))
+        drawn, shares = _inverse_cdf(weights, rows_in_block, sent_to(device, block_uniforms))
         tokens.append(drawn)
-        if settings.temperature == 1:  # The weight is the probability, which spares a softmax.
-            token_log_probs.append(weights[rows_in_block, drawn].log())
+        if settings.is_ancestral:  # The share is the probability, which spares a softmax.
+            token_log_probs.append(shares.log())
         else:
             token_log_probs.append(logits.log_softmax(-1)[rows_in_block, drawn])
     return on_host(torch.cat(tokens), torch.cat(token_log_probs))
 
 
 def _sampling_weights(logits: Tensor, settings: Sample) -> Tensor:
-    """The tempered probabilities, with 0 for what a cut-off removes. The best token stays."""
+    """What the draws are in proportion to. A cut-off gives 0, but never to the best token."""
+    if settings.is_ancestral:
+        return relative_probabilities(logits, logits.amax(1, keepdim=True))
     tempered = logits if settings.temperature == 1 else logits / settings.temperature
     weights = tempered.softmax(-1)
     thresholds = []  # each [rows, 1]: the least weight that one cut-off keeps
@@ -203,8 +234,9 @@ def _sampling_weights(logits: Tensor, settings: Sample) -> Tensor:
     return weights * (weights >= torch.stack(thresholds).amax(0))
 
 
-def _inverse_cdf(weights: Tensor, rows: Tensor, uniforms: Tensor) -> Tensor:
-    """For each sample, the token at which its row's running sum passes its uniform number.
+def _inverse_cdf(weights: Tensor, rows: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+    """For each sample, the token at which its row's running sum passes its uniform number, and
+    that token's share of the row's weight.
 
     A running sum over the whole vocabulary is slow. So it first finds a segment of about
     sqrt(vocabulary) tokens, and then the token in it. With the weights [.1, .2 | .3, .4] and the
@@ -231,4 +263,5 @@ def _inverse_cdf(weights: Tensor, rows: Tensor, uniforms: Tensor) -> Tensor:
     token_weights = weights.take(rows[:, None] * size + tokens.clamp(max=size - 1))
     running_sums = (token_weights * (tokens < size)).double().cumsum(1)
     places = torch.searchsorted(running_sums, share_of_segment * running_sums[:, -1:], right=True)
-    return tokens.gather(1, places)[:, 0]
+    shares = (token_weights.gather(1, places) / edges[:, -1:]).clamp(max=1)
+    return tokens.gather(1, places)[:, 0], shares[:, 0]

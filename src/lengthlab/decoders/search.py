@@ -6,7 +6,7 @@ A search keeps its hypotheses on the host. Only the model's step runs on the dev
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,6 +29,7 @@ _SOURCE_TOKENS = {"cpu": 4_000, "cuda": 16_000}
 _SOURCE_SHARE, _MOST_SOURCE_TOKENS = 1 / 16, 16_000
 # A truncated source says little of its output's length, so at least this much is expected.
 _LEAST_EXPECTED_LENGTH = 40
+_LOG2_E = math.log2(math.e)
 
 
 class Extensions(NamedTuple):
@@ -68,11 +69,11 @@ class Frontier:
     def extend(self, extensions: Extensions) -> None:
         """Replace the rows by these extensions of them."""
         parents, tokens, self.log_probs = extensions
-        self.sentences = self.sentences.index_select(0, parents)
-        self.tokens = torch.cat([self.tokens.index_select(0, parents), tokens[:, None]], 1)
-        if len(parents):
+        if len(parents):  # First, so that a GPU works while the host does.
             device = self.predictor.device
             self.prefixes.extend(sent_to(device, parents), sent_to(device, tokens))
+        self.sentences = self.sentences.index_select(0, parents)
+        self.tokens = torch.cat([self.tokens.index_select(0, parents), tokens[:, None]], 1)
 
     def finish(self, extensions: Extensions) -> list[Hypothesis]:
         """These extensions as outputs. One with no end token has reached the length limit."""
@@ -84,6 +85,14 @@ class Frontier:
             else Hypothesis((*prefix, last), log_prob, capped=True)
             for prefix, last, log_prob in rows
         ]
+
+
+def relative_probabilities(logits: Tensor, maxima: Tensor) -> Tensor:
+    """exp(logits - maxima), for [rows, vocabulary] and each row's maximum, [rows, 1].
+
+    A softmax is this over its sum. A CPU finds powers of 2 twice as fast as powers of e.
+    """
+    return torch.add(maxima * -_LOG2_E, logits, alpha=_LOG2_E).exp2_()
 
 
 def ranks_within(sorted_groups: Tensor) -> Tensor:
@@ -140,7 +149,7 @@ def in_batches(
     predictor: Predictor,
     sources: Sequences,
     batch_size: int,
-    search: Callable[[np.ndarray, int], list[list[Hypothesis]]],
+    search: Callable[[np.ndarray, int], Sequence[Sequence[Hypothesis]]],
     parts_per_sentence: int = 1,
 ) -> Iterator[Decoded]:
     """Call `search` on the indices of up to `batch_size` sources of similar length.
@@ -150,7 +159,7 @@ def in_batches(
     """
 
     @torch.inference_mode()
-    def in_parts(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
+    def in_parts(batch: np.ndarray, parts: int) -> list[Sequence[Hypothesis]]:
         smaller = np.array_split(batch, min(parts, len(batch)))
         return [outputs for part in smaller for outputs in search(part, parts)]
 

@@ -196,14 +196,18 @@ def encoder_batches(sources: Sequences, device: torch.device) -> list[np.ndarray
     return sorted_batches(sources.lengths + 1, _ENCODER_TOKENS[device.type])
 
 
+def block_rows(predictor: Predictor) -> int:
+    """How many rows' log-probabilities are worth computing at once."""
+    if predictor.device.type != "cpu":
+        return min(8192, max(1, most_rows(predictor) // 2))
+    rows_wanted = max(_CPU_BLOCK_ROWS, _CACHED_LOG_PROBS // predictor.vocabulary_size)
+    rows_wanted = min(rows_wanted, _REUSED_LOG_PROBS // predictor.vocabulary_size)
+    return ROW_MULTIPLE * max(1, rows_wanted // ROW_MULTIPLE)
+
+
 def row_blocks(predictor: Predictor, rows: int) -> Iterator[slice]:
-    """The rows, cut into the blocks whose log-probabilities are worth computing at once."""
-    if predictor.device.type == "cpu":
-        rows_wanted = max(_CPU_BLOCK_ROWS, _CACHED_LOG_PROBS // predictor.vocabulary_size)
-        rows_wanted = min(rows_wanted, _REUSED_LOG_PROBS // predictor.vocabulary_size)
-        size = ROW_MULTIPLE * max(1, rows_wanted // ROW_MULTIPLE)
-    else:
-        size = min(8192, max(1, most_rows(predictor) // 2))
+    """The rows, cut into blocks of `block_rows`."""
+    size = block_rows(predictor)
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
 

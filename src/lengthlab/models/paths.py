@@ -6,10 +6,13 @@ hypotheses, it moves a few integers and no key or value.
 """
 
 import warnings
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from lengthlab.models.torch_internals import paired_dots
 
 _FIRST_STEPS = 24  # A new pool has room for so many steps of its rows.
 
@@ -42,48 +45,38 @@ def grown(pool: Tensor, used: int, room: int) -> Tensor:
     return larger
 
 
-class GatheredPaths:
-    """Attention that copies each row's nodes out of the pool. It runs on any device."""
-
-    def __init__(self, nodes: Tensor, heads: int) -> None:
-        self.nodes = nodes  # [rows, length]
-
-    def products(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """[rows, heads, 1, head_dim] and [pool, heads, head_dim] give [rows, heads, 1, length]."""
-        return queries @ keys[self.nodes].permute(0, 2, 3, 1)
-
-    def mixture(self, weights: Tensor, values: Tensor) -> Tensor:
-        """[rows, heads, 1, length] and [pool, heads, head_dim] give [rows, heads, 1, head_dim]."""
-        return weights @ values[self.nodes].transpose(1, 2)
-
-
-class SparsePaths:
-    """Attention that reads the pool in place, which is several times as fast on a CPU."""
+class Paths:
+    """Attention that reads each row's nodes where they lie in the pool, on any device."""
 
     def __init__(self, nodes: Tensor, heads: int, queries: int = 1) -> None:
         """`nodes` is [rows, length]. Each head of each row has `queries` queries."""
-        rows, length = nodes.shape
-        self.shape = (rows, heads, queries, -1)
+        (rows, length), device = nodes.shape, nodes.device
+        self.shape = (rows, heads, queries, length)
         # A sparse matrix with a row for each query, and a column for each (node, head).
         # With 2 heads, the path [3, 5] has the columns [6, 10] for head 0, and [7, 11] for head 1.
-        head_of_query = torch.arange(heads).repeat_interleave(queries)
-        self.columns = (nodes[:, None] * heads + head_of_query[:, None]).view(-1)
-        self.starts = torch.arange(0, len(self.columns) + 1, length)
-        self.zeros = torch.zeros(len(self.columns))
+        head_of_query = torch.arange(heads, device=device)[:, None, None].expand(-1, queries, 1)
+        self.columns = head_of_query.add(nodes[:, None, None], alpha=heads).reshape(-1)
+        self.starts = torch.arange(0, len(self.columns) + 1, length, device=device)
+
+    @cached_property
+    def _query_of_column(self) -> Tensor:
+        return torch.arange(len(self.columns), device=self.columns.device) // self.shape[-1]
 
     def products(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """The product of queries and keys, computed only where the sparse matrix has an entry."""
+        """[rows, heads, queries, head_dim] and [pool, heads, head_dim] give `self.shape`."""
         queries, keys = queries.flatten(0, 2), keys.flatten(0, 1)
-        size = (len(queries), len(keys))
+        if queries.is_cuda:  # One kernel, where the sparse product takes several calls to set up.
+            return paired_dots(queries, self._query_of_column, keys, self.columns).view(self.shape)
+        products, size = queries.new_zeros(self.shape), (len(queries), len(keys))
         with warnings.catch_warnings(action="ignore"):  # torch calls sparse tensors "beta"
-            pattern = torch.sparse_csr_tensor(
-                self.starts, self.columns, self.zeros, size, check_invariants=False
+            matrix = torch.sparse_csr_tensor(
+                self.starts, self.columns, products.view(-1), size, check_invariants=False
             )
-        products = torch.sparse.sampled_addmm(pattern, queries, keys.T, beta=0)
-        return products.values().view(self.shape)
+        torch.sparse.sampled_addmm(matrix, queries, keys.T, beta=0, out=matrix)
+        return matrix.values().view(self.shape)
 
     def mixture(self, weights: Tensor, values: Tensor) -> Tensor:
-        """Each row's weighted sum of its values, which is what an embedding bag computes."""
+        """Each query's weighted sum of its values, which is what an embedding bag computes."""
         mixed = F.embedding_bag(
             self.columns,
             values.flatten(0, 1),
@@ -92,7 +85,4 @@ class SparsePaths:
             per_sample_weights=weights.reshape(-1),
             include_last_offset=True,
         )
-        return mixed.view(self.shape)
-
-
-Paths = GatheredPaths | SparsePaths
+        return mixed.view(*self.shape[:3], -1)

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_MOST_DOTS = 2**24  # The kernel gives each dot up to 64 threads, which it numbers in 32 bits.
+
 
 def cpu_has_bfloat16() -> bool:
     """Whether this processor multiplies in bfloat16 natively."""
@@ -41,3 +43,17 @@ def copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
         return
     for target, source in zip(targets, sources, strict=True):
         target.copy_(source)
+
+
+def paired_dots(left: Tensor, left_rows: Tensor, right: Tensor, right_rows: Tensor) -> Tensor:
+    """left[left_rows[i]] · right[right_rows[i]] for each i, without copying those rows out.
+
+    That is the gradient of an embedding bag for its weights, for which torch has a kernel.
+    """
+    kernel = getattr(torch.ops.aten, "_embedding_bag_per_sample_weights_backward", None)
+    if kernel is None:
+        return (left[left_rows] * right[right_rows]).sum(1)
+    parts = zip(left_rows.split(_MOST_DOTS), right_rows.split(_MOST_DOTS), strict=True)
+    # Given each entry's bag, it reads no offsets. Mode 0 is the sum.
+    dots = [kernel(left, right, entries, bags[:0], bags, 0) for bags, entries in parts]
+    return dots[0] if len(dots) == 1 else torch.cat(dots)

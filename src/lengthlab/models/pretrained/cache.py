@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import DynamicCache, DynamicLayer
 
-from lengthlab.models.paths import SparsePaths, grown
+from lengthlab.models.paths import Paths, grown
 
 # The functions of a tensor that do not read its values.
 _METADATA = {
@@ -95,11 +95,11 @@ class RowNodes:
 
     def __init__(self, nodes: Tensor) -> None:
         self.nodes = nodes  # [rows, length]
-        self._paths: dict[tuple[int, int], SparsePaths] = {}
+        self._paths: dict[tuple[int, int], Paths] = {}
 
-    def paths(self, heads: int, queries: int) -> SparsePaths:
+    def paths(self, heads: int, queries: int) -> Paths:
         if (heads, queries) not in self._paths:
-            self._paths[heads, queries] = SparsePaths(self.nodes, heads, queries)
+            self._paths[heads, queries] = Paths(self.nodes, heads, queries)
         return self._paths[heads, queries]
 
 

@@ -21,7 +21,7 @@ from lengthlab.models.pretrained.inputs import cache_argument, padded, where_acc
 from lengthlab.models.pretrained.steps import Steps
 
 # The rows of one call of `forward` may copy this share of the cache's memory.
-_BLOCK_SHARE = 1 / 4
+_BLOCK_SHARE = 1 / 2
 
 
 class PooledSteps(Steps):
@@ -40,19 +40,17 @@ class PooledSteps(Steps):
             self.reader = _EncodedSources(network, framing, sources)
         self.row_sources = torch.arange(len(sources), device=network.device)  # [rows]
         cache = DynamicCache()
-        self.reader.logits(self.reader.lead, self.row_sources, cache)
+        first_logits = self.reader.logits(self.reader.lead, self.row_sources, cache)
+        self.first_logits: Tensor | None = first_logits  # until the rows are extended
         self.pool = NodePool(cache)
         self.node_bytes = sum(tensor[0].nbytes for tensor in self.pool.tensors)
-        self._set_rows(self.pool.first_nodes[:, :-1], self.reader.lead[:, -1])
-
-    def _set_rows(self, paths: Tensor, last_tokens: Tensor) -> None:
-        """Row i is the nodes paths[i], and then a token that is to be the node first_node + i."""
-        self.paths, self.last_tokens = paths, last_tokens
-        self.first_node = self.pool.reserve(len(paths))
-        self.has_run = torch.zeros(len(paths), dtype=torch.bool)
+        self.paths = self.pool.first_nodes  # [rows, length]: each row's nodes
+        self.has_run = torch.ones(len(sources), dtype=torch.bool)
 
     def logits(self, rows: slice) -> Tensor:
-        tokens_per_row = self.paths.size(1) + 1 + self.reader.tokens_beside_cache
+        if self.first_logits is not None:
+            return self.first_logits[rows].clone()
+        tokens_per_row = self.paths.size(1) + self.reader.tokens_beside_cache
         size = max(1, int(self.cache_bytes * _BLOCK_SHARE / (tokens_per_row * self.node_bytes)))
         starts = range(rows.start, rows.stop, size)
         blocks = [self._run(slice(start, min(start + size, rows.stop))) for start in starts]
@@ -60,7 +58,7 @@ class PooledSteps(Steps):
 
     def _run(self, rows: slice) -> Tensor:
         new_nodes = slice(self.first_node + rows.start, self.first_node + rows.stop)
-        cache = self.pool.cache(self.paths[rows], new_nodes)
+        cache = self.pool.cache(self.paths[rows, :-1], new_nodes)
         logits = self.reader.logits(self.last_tokens[rows, None], self.row_sources[rows], cache)
         self.has_run[rows] = True
         return logits
@@ -69,9 +67,12 @@ class PooledSteps(Steps):
         if not self.has_run.all():  # A caller may extend rows that it never asked about.
             for row in parents.cpu()[~self.has_run[parents.cpu()]].unique().tolist():
                 self._run(slice(row, row + 1))
-        self.row_sources = self.row_sources[parents]
-        parent_nodes = self.first_node + parents
-        self._set_rows(torch.cat([self.paths[parents], parent_nodes[:, None]], 1), tokens)
+        self.row_sources, self.last_tokens = self.row_sources[parents], tokens
+        # Row i's last token is to be the node first_node + i, once it has run.
+        self.first_node = self.pool.reserve(len(parents))
+        new_nodes = self.first_node + torch.arange(len(parents), device=parents.device)
+        self.paths = torch.cat([self.paths[parents], new_nodes[:, None]], 1)
+        self.has_run, self.first_logits = torch.zeros(len(parents), dtype=torch.bool), None
 
     def sizes(self) -> tuple[int, int]:
         return 0, self.node_bytes
@@ -124,7 +125,7 @@ class _EncodedSources:
         """[rows, vocabulary] after `tokens`, [rows, new], which it adds to the cache."""
         cross = self.cross.cache(self.cross.first_nodes[sources]) if self.cross else DynamicCache()
         output = self.network(
-            encoder_outputs=BaseModelOutput(last_hidden_state=self.states[sources]),
+            encoder_outputs=BaseModelOutput(last_hidden_state=self.states.index_select(0, sources)),
             attention_mask=self.mask[sources],
             decoder_input_ids=tokens,
             **cache_argument(self.network, EncoderDecoderCache(cache, cross)),

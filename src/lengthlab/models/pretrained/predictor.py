@@ -109,26 +109,28 @@ class PretrainedPrefixes:
         return way is PooledSteps and not self.predictor.can_pool(int(length))
 
     @torch.no_grad()
-    def log_probs(self, rows: slice) -> Tensor:
+    def logits(self, rows: slice) -> Tensor:
         predictor, sources = self.predictor, self.row_sources[rows]
         self._check_positions(sources)
-        logits = self.steps.logits(rows).float()
         leads = self.lead_tails[sources], self.lead_lengths[sources]
-        log_probs = predictor.rules.apply(logits, self.written[rows], *leads).log_softmax(-1)
+        logits = predictor.rules.apply(self.steps.logits(rows).float(), self.written[rows], *leads)
 
         # A search knows one end token, so that one gets the probability of them all.
         if len(predictor.end_tokens) > 1:
-            ending = log_probs[:, predictor.end_tokens].logsumexp(1).clamp(max=0)
-            log_probs[:, predictor.end_tokens] = -math.inf
-            log_probs[:, predictor.end_token] = ending
+            ending = logits[:, predictor.end_tokens].logsumexp(1)
+            logits[:, predictor.end_tokens] = -math.inf
+            logits[:, predictor.end_token] = ending
 
         # An output that has written the stop string can only end.
         if predictor.framing.stop and self.written.size(1):
             stopped = torch.tensor(predictor.framing.have_stopped(self.written[rows].tolist()))
             stopped = sent_to(predictor.device, stopped)
-            log_probs.masked_fill_(stopped[:, None], -math.inf)
-            log_probs[:, predictor.end_token].masked_fill_(stopped, 0)
-        return log_probs
+            logits.masked_fill_(stopped[:, None], -math.inf)
+            logits[:, predictor.end_token].masked_fill_(stopped, 0)
+        return logits
+
+    def log_probs(self, rows: slice) -> Tensor:
+        return self.logits(rows).log_softmax(-1)
 
     def _check_positions(self, sources: Tensor) -> None:
         limit, written = self.predictor.framing.positions or math.inf, self.written.size(1)

@@ -137,9 +137,14 @@ class Context(NamedTuple):
     # In self-attention, key position minus query position, [queries, keys]. Towards the source,
     # those of `source_distances`, or None if there is no source bias.
     distances: Tensor | None
-    visible: Tensor | None  # boolean; it broadcasts to [batch, heads, queries, keys]
+    mask: Tensor | None  # from `score_mask`; it broadcasts to [batch, heads, queries, keys]
     memory: Memory | None = None  # what cross-attention reads, without a cache
     paths: Paths | None = None  # with a cache, the nodes that each row reads
+
+
+def score_mask(visible: Tensor) -> Tensor:
+    """What attention adds to its scores: 0 for a visible key, and minus infinity for the others."""
+    return torch.where(visible, 0.0, -math.inf)
 
 
 class Attention(nn.Module):
@@ -153,7 +158,7 @@ class Attention(nn.Module):
         self.query = nn.Linear(dim, dim)
         self.key = nn.Linear(dim, dim)
         self.value = nn.Linear(dim, dim)
-        self.joined: nn.Module | None = None  # See `Transformer.with_joined_layers`.
+        self.query_key_value: nn.Module | None = None  # See `Transformer.with_joined_layers`.
         self.output = nn.Linear(dim, dim)
         self.dropout = Dropout(recipe.attention_dropout)
         for linear in (self.query, self.key, self.value, self.output):
@@ -178,7 +183,7 @@ class Attention(nn.Module):
         """[tokens, dim] to [tokens, dim]. With a cache, each row has one token, its newest."""
         # 1. The queries, keys and values, each [batch, heads, length, head_dim].
         if self.is_self:
-            queries, keys, values = map(layout.split_heads, self.project(states))
+            queries, keys, values = map(layout.split_heads, self._project(states))
             if self.position_kind == "rotary":
                 queries = rotated(queries, context.positions)
                 keys = rotated(keys, context.positions)
@@ -187,7 +192,8 @@ class Attention(nn.Module):
         else:
             queries = layout.split_heads(self.query(states))
             if memory := context.memory:  # A cache already holds the source's keys and values.
-                keys, values = map(memory.layout.split_heads, self.project(memory.states))
+                keys = memory.layout.split_heads(self.key(memory.states))
+                values = memory.layout.split_heads(self.value(memory.states))
 
         # 2. Each query's weighted sum of the values, [batch, heads, queries, head_dim].
         has_position_terms = self.position_kind not in ("sinusoid", "rotary") or self.source_biases
@@ -199,7 +205,7 @@ class Attention(nn.Module):
         elif states.is_cuda and not has_position_terms:
             # On a CPU, this kernel's backward pass is slower than plain products.
             rate = self.dropout.rate if self.training else 0.0
-            mixed = F.scaled_dot_product_attention(queries, keys, values, context.visible, rate)
+            mixed = F.scaled_dot_product_attention(queries, keys, values, context.mask, rate)
         else:
             weights = self.weights(queries @ keys.mT, queries, context)
             mixed = weights @ values
@@ -208,19 +214,20 @@ class Attention(nn.Module):
             mixed = mixed + torch.einsum("bhqk,qkd->bhqd", weights, relative_values)
         return self.output(layout.join_heads(mixed))
 
-    def project(self, states: Tensor) -> tuple[Tensor, ...]:
-        """The keys and the values, after the queries if this is self-attention."""
-        if self.joined is not None:
-            return self.joined(states).chunk(3 if self.is_self else 2, -1)
-        layers = (self.query, self.key, self.value) if self.is_self else (self.key, self.value)
-        return tuple(layer(states) for layer in layers)
+    def _project(self, states: Tensor) -> tuple[Tensor, ...]:
+        if self.query_key_value is not None:
+            return self.query_key_value(states).chunk(3, -1)
+        return self.query(states), self.key(states), self.value(states)
 
     def weights(self, products: Tensor, queries: Tensor, context: Context) -> Tensor:
         """Attention weights from query-key products. Both are [batch, heads, queries, keys]."""
         if self.position_kind == "relative":
             relative_keys = self._by_distance(self.relative_keys, context)
             products = products + torch.einsum("bhqd,qkd->bhqk", queries, relative_keys)
-        scores = products * self.head_dim**-0.5
+        if context.mask is None:
+            scores = products * self.head_dim**-0.5
+        else:
+            scores = context.mask.to(products.dtype).add(products, alpha=self.head_dim**-0.5)
         if context.distances is not None:
             if self.position_kind == "alibi":
                 scores = scores + alibi_bias(context.distances, self.heads)
@@ -228,8 +235,6 @@ class Attention(nn.Module):
                 scores = scores + self.distance_bias(context.distances).to(scores.dtype)
             for anchor, source_bias in enumerate(self.source_biases):
                 scores = scores + source_bias(context.distances[anchor]).to(scores.dtype)
-        if context.visible is not None:
-            scores = scores + torch.where(context.visible, 0.0, -math.inf).to(scores.dtype)
         return self.dropout(_softmax(scores))
 
     def _by_distance(self, table: Tensor, context: Context) -> Tensor:
@@ -307,5 +312,5 @@ class Layer(nn.Module):
         """A cache that holds the encoder's output, [tokens, dim], and no target token yet."""
         attention = self.cross_attention
         shape = (-1, attention.heads, attention.head_dim)
-        keys, values = (part.contiguous().view(shape) for part in attention.project(memory))
+        keys, values = attention.key(memory).view(shape), attention.value(memory).view(shape)
         return LayerCache(KeyValuePool(keys[:0], values[:0]), KeyValuePool(keys, values))

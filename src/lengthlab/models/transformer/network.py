@@ -25,6 +25,7 @@ from lengthlab.models.transformer.layers import (
     Memory,
     ScaleNorm,
     scaled_to,
+    score_mask,
 )
 from lengthlab.models.transformer.layout import Layout
 from lengthlab.models.transformer.positions import Countdown, Lengths, sinusoids, source_distances
@@ -123,11 +124,11 @@ class Transformer(Trainable):
         visible = distances <= 0
         if self.recipe.window:
             visible &= distances > -self.recipe.window
-        to_prefix = Context(positions, distances, visible)
+        to_prefix = Context(positions, distances, score_mask(visible))
         to_source = Context(
             positions,
             self.source_distances(lengths, positions, memory.layout.length),
-            source.real[:, None, None, :],
+            score_mask(source.real[:, None, None, :]),
             memory,
         )
         previous = F.pad(target.tokens[:, :-1], (1, 0), value=self.start_token)
@@ -137,7 +138,8 @@ class Transformer(Trainable):
         """The encoder's forward pass."""
         layout = self._layout(source)
         positions = torch.arange(layout.length, device=source.tokens.device)
-        to_self = Context(positions, positions - positions[:, None], source.real[:, None, None, :])
+        mask = score_mask(source.real[:, None, None, :])
+        to_self = Context(positions, positions - positions[:, None], mask)
         states = self._embed(source.tokens, SOURCE, tables, positions)
         stream = layout.tokens_of(self.dropout(states))
         for layer in self.encoder:
@@ -204,9 +206,9 @@ class Transformer(Trainable):
             self.length_ratio.fill_(float(target / source))
 
     def with_joined_layers(self, join: Callable[[list[nn.Linear]], nn.Module]) -> "Transformer":
-        """A copy in which `join` has made one module of the linear layers that read one input.
+        """A copy whose linear layers are made by `join`, and which shares all other weights.
 
-        Every linear layer goes through it, if only alone. The copy shares all other weights.
+        Self-attention's query, key and value go to it together, as one product beats three.
         """
         joined = copy.deepcopy(self, {id(weight): weight for weight in self.parameters()})
         for module in list(joined.modules()):
@@ -215,11 +217,10 @@ class Transformer(Trainable):
                 for name, child in module.named_children()
                 if isinstance(child, nn.Linear)
             }
-            if isinstance(module, Attention):
-                names = ["query", "key", "value"] if module.is_self else ["key", "value"]
-                module.joined = join([layers.pop(name) for name in names])
-                for name in names:
-                    delattr(module, name)
+            if isinstance(module, Attention) and module.is_self:
+                parts = [layers.pop(name) for name in ("query", "key", "value")]
+                module.query_key_value = join(parts)
+                del module.query, module.key, module.value
             for name, layer in layers.items():
                 setattr(module, name, join([layer]))
         return joined

@@ -12,9 +12,9 @@ from torch import Tensor
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models.devices import cache_share, sent_to
 from lengthlab.models.interface import encoder_batches
-from lengthlab.models.paths import GatheredPaths, Paths, SparsePaths
+from lengthlab.models.paths import Paths
 from lengthlab.models.projection import Projection, padded_rows
-from lengthlab.models.transformer.layers import Context, LinearReLU
+from lengthlab.models.transformer.layers import Context, LinearReLU, score_mask
 from lengthlab.models.transformer.layout import StepLayout
 from lengthlab.models.transformer.network import EOS, Padded, Transformer
 
@@ -33,7 +33,6 @@ class TransformerPredictor:
             lambda parts: Projection.of(parts, dtype, relu=type(parts[0]) is LinearReLU)
         )
         self.device, self.vocabulary_size = model.device, model.target_size
-        self.paths_class: type[Paths] = SparsePaths if self.device.type == "cpu" else GatheredPaths
         self.tables = model.tables()
         weight, bias = self.tables.weight.detach(), self.tables.bias.detach()
         self.logits = Projection(weight.to(dtype), bias.to(dtype))
@@ -58,7 +57,8 @@ class CachedPrefixes:
         positions, lengths = np.arange(sources.lengths.max() + 1), sources.lengths[:, None]
         nodes, real = first_nodes[:, None] + np.minimum(positions, lengths), positions <= lengths
         self.source_nodes = sent_to(device, torch.from_numpy(nodes))
-        self.source_real = None if real.all() else sent_to(device, torch.from_numpy(real))
+        mask = score_mask(sent_to(device, torch.from_numpy(real))[:, None, None])
+        self.source_mask = None if real.all() else mask
         source_lengths = sent_to(device, torch.from_numpy(sources.lengths + 1))
         self.lengths = self.model.predicted_lengths(source_lengths)
 
@@ -95,8 +95,8 @@ class CachedPrefixes:
 
     def _step(self, tokens: Tensor) -> Tensor:
         """Run the decoder on one new token for each row: [rows] to [rows, dim]."""
-        model, paths_class = self.model, self.predictor.paths_class
-        rows, heads, device = len(tokens), model.recipe.heads, tokens.device
+        model, rows, device = self.model, len(tokens), tokens.device
+        heads = model.recipe.heads
         positions = torch.full((1,), self.position, device=device)
 
         # 1. Each row attends to its path, and to the node that this step appends for it.
@@ -106,17 +106,17 @@ class CachedPrefixes:
         if model.recipe.window:
             self.nodes = self.nodes[:, -model.recipe.window :]
         distances = torch.arange(1 - self.nodes.size(1), 1, device=device)[None]
-        to_prefix = Context(positions, distances, None, paths=paths_class(self.nodes, heads))
+        to_prefix = Context(positions, distances, None, paths=Paths(self.nodes, heads))
 
         # 2. It also attends to its sentence's source.
         lengths = self.lengths.take(self.sentences)
         source_nodes = self.source_nodes.index_select(0, self.sentences)
-        visible = None if self.source_real is None else self.source_real[self.sentences, None, None]
+        mask = self.source_mask
         to_source = Context(
             positions,
             model.source_distances(lengths, positions, source_nodes.size(1)),
-            visible,
-            paths=paths_class(source_nodes, heads),
+            None if mask is None else mask.index_select(0, self.sentences),
+            paths=Paths(source_nodes, heads),
         )
 
         layout, tables = StepLayout(rows, heads), self.predictor.tables
