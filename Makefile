@@ -4,6 +4,8 @@ CONFIG ?= configs/europarl.yaml
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+GPU_CHECK := $(BIN)/lengthlab gpu-check $(if $(REHEARSE),--rehearse)
+SPEED_RECORD := results/gpu-speed$(if $(REHEARSE),-rehearsal).json
 
 .PHONY: install run test test-slow test-all lint gpu-check bench bench-gpu bench-scale
 
@@ -35,7 +37,7 @@ lint: install
 	$(BIN)/snakemake --lint
 
 gpu-check: install
-	$(BIN)/python benchmarks/gpu_check.py $(if $(REHEARSE),--rehearse)
+	$(GPU_CHECK) --tests --out results/gpu-$(if $(REHEARSE),rehearsal,check).json
 
 # The allocator settings are those of the workflow's jobs, and hold for the peers too.
 bench: export MALLOC_MMAP_THRESHOLD_ = 33554432
@@ -46,7 +48,9 @@ bench: install
 	$(BIN)/python benchmarks/limits.py
 
 bench-gpu: install
-	$(BIN)/python benchmarks/gpu_speed.py "$(CONFIG)" $(if $(REHEARSE),--rehearse)
+	$(BIN)/python benchmarks/prepared.py "$(CONFIG)"
+	$(GPU_CHECK) --speed-only --config "$(CONFIG)" --out $(SPEED_RECORD)
+	$(BIN)/python benchmarks/table.py $(SPEED_RECORD)
 
 bench-scale: install
 	$(BIN)/python benchmarks/preparation.py

@@ -8,8 +8,8 @@ from statistics import median
 import numpy as np
 import torch
 import yaml
-from timing import Work, race
 
+from lengthlab.benchmarks.timing import Work, race
 from lengthlab.config.recipes import BASE_RECIPES, Recipe
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences

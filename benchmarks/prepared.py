@@ -1,4 +1,7 @@
-"""The text and the trained models that the benchmarks run on."""
+"""The text and the trained models that the benchmarks run on.
+
+As a script, it prepares the first corpus of a config for `lengthlab gpu-check --config`.
+"""
 
 import json
 import subprocess
@@ -9,6 +12,8 @@ from typing import Any
 
 import yaml
 
+from lengthlab.commands.configs import read_config
+from lengthlab.gpu_check.text import first_corpus
 from lengthlab.pipeline.plan import Plan
 
 
@@ -30,3 +35,8 @@ def make_missing(config: dict[str, Any], needed: list[str]) -> None:
             file.flush()
             options = ["--cores", "all", "--configfile", file.name]
             subprocess.run([sys.executable, "-m", "snakemake", *needed, *options], check=True)
+
+
+if __name__ == "__main__":
+    given = read_config([Path(sys.argv[1])])
+    make_missing(given, [artifact.path for artifact in first_corpus(Plan(given))])

@@ -1,22 +1,21 @@
 """Time lengthlab beside its peers on one CPU thread, for results/benchmarks.csv."""
 
 import argparse
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from ctranslate import CTranslate2, convert_pretrained, convert_transformer
-from decoding_race import Load, Peer, decoding_race, endless_model
-from generating import Generate
 from prepared import prepared_plan
-from timing import seconds, show_rows, store_rows
-from training_race import training_race
+from table import show_rows, store_rows
 
+from lengthlab.benchmarks.ctranslate import CTranslate2, convert_pretrained, convert_transformer
+from lengthlab.benchmarks.decoding_race import Load, Peer, decoding_race, endless_model
+from lengthlab.benchmarks.generating import Generate
+from lengthlab.benchmarks.timing import seconds
+from lengthlab.benchmarks.training_race import training_race
 from lengthlab.config.recipes import Prompting, Recipe
 from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.encoded import Encoded
@@ -25,7 +24,7 @@ from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.outputs import in_output_chunks
 from lengthlab.decoders.sample import Sample
 from lengthlab.measures.metrics import Measures, decode_statistics
-from lengthlab.models.interface import Predictor, teacher_forced
+from lengthlab.models.interface import Predictor
 from lengthlab.models.opening import open_folder
 from lengthlab.models.pretrained.hub import fetch_snapshot
 from lengthlab.models.pretrained.opening import open_framing, open_predictor
@@ -33,7 +32,7 @@ from lengthlab.models.transformer.network import Transformer
 from lengthlab.models.transformer.predictor import TransformerPredictor
 from lengthlab.pipeline.plan import Plan
 
-DEVICE = "cpu"  # gpu_speed.py has loads that fill a card
+DEVICE = "cpu"  # `lengthlab gpu-check` has loads that fill a card
 # For each task, what times it and gives its rows.
 Tasks = dict[str, Callable[[], Iterable[dict[str, Any]]]]
 
@@ -60,7 +59,7 @@ LOADS = {
         "sample": Load(Sample(count=3, max_length=16), 12, (2, 3, 6), 6),
     },
 }
-TASKS = ["train", "train-compiled", *LOADS["small"]]
+TASKS = ["train", *LOADS["small"]]
 PRETRAINED = {
     "t5-small": ("google-t5/t5-small", "translate English to German: {source}"),
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "Repeat this sentence: {source}"),
@@ -72,12 +71,7 @@ def checked_peers(
 ) -> list[Peer]:
     """CTranslate2 in float32 and in int8, if the first gives our log-probabilities."""
     exact, rough = (CTranslate2(folder, DEVICE, kind, **spelling) for kind in ("float32", "int8"))
-    pairs = sources.take(np.arange(8)), targets.take(np.arange(8))
-    ours = np.concatenate(teacher_forced(predictor, *pairs))[:, 0]
-    difference = np.abs(ours - np.concatenate(exact.log_probs(*pairs))).max()
-    if not difference < 1e-3:
-        sys.exit(f"CTranslate2's log-probabilities differ from ours by {difference:.0e}")
-    print(f"Log-probabilities agree to {difference:.0e}")
+    exact.require_same_model(predictor, sources, targets)
     return [exact, rough]
 
 
@@ -105,9 +99,7 @@ def transformer_tasks(size: str, plan: Plan) -> Tasks:
             return decoding_race(predictor, [in_float32], sources, LOADS[size][task])
         return decoding_race(*sides(model), test.source, LOADS[size][task])
 
-    tasks: Tasks = {"train": lambda: [training_race(model, train, UPDATES[size])]}
-    if size == "small":
-        tasks["train-compiled"] = lambda: [training_race(model, train, UPDATES[size], True)]
+    tasks: Tasks = {"train": partial(training_race, model, train, UPDATES[size])}
     return tasks | {task: partial(decoding, task) for task in LOADS[size]}
 
 

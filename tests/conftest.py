@@ -13,7 +13,7 @@ LONGEST = [
     "workflow/test_reruns.py",
     "workflow/test_report.py",
     "workflow/test_probe.py",
-    "workflow/test_gpu_check.py",
+    "workflow/test_installed.py",
     "workflow/test_lowest_versions.py",
     "pretrained/test_against_transformers.py",
     "training/test_padded.py",

@@ -20,6 +20,7 @@ COMMANDS = {
     "translate": "Translate standard input with a model.",
     "probe": "Find where a model's output gets too short, too long or repetitive, and why.",
     "analyze": "Measure the output of any toolkit.",
+    "gpu-check": "Check a GPU against the CPU, time it, and write a record to send us.",
 }
 _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None}
 
@@ -30,7 +31,7 @@ class _LazyCommands(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in COMMANDS:
             raise KeyError(name)
-        module = import_module(f"lengthlab.commands.{name}")
+        module = import_module(f"lengthlab.commands.{name.replace('-', '_')}")
         alone = typer.Typer(**_PLAIN)
         alone.command(name, cls=FilesCommand)(module.command)
         return typer.main.get_command(alone)

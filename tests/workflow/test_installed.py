@@ -1,13 +1,14 @@
-import compileall
+import json
 import os
 import subprocess
 import sys
-import zipfile
+from importlib.util import find_spec
 
 import pytest
 from support.project import REPOSITORY
 
 from lengthlab import LengthlabError
+from lengthlab.gpu_check.steps import CHECKS
 from lengthlab.installed import init_project
 
 
@@ -34,17 +35,45 @@ def test_both_papers_plan_together_without_torch_or_any_data(tmp_path):
     ]
 
 
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder with the built wheel installed in it."""
+    folder = tmp_path_factory.mktemp("installed")
+    pip = [sys.executable, "-m", "pip", "-q"]
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, REPOSITORY], check=True)
+    [wheel] = folder.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--target", folder / "site", wheel], check=True)
+    return folder / "site"
+
+
 @pytest.mark.slow
-def test_the_wheel_finishes_a_study_outside_the_checkout(project, tmp_path):
-    build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, REPOSITORY]
-    subprocess.run(build, check=True)
-    [wheel] = tmp_path.glob("*.whl")
-    site, source = tmp_path / "site", REPOSITORY / "src"
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(site)
+def test_the_wheel_rehearses_the_gpu_check_outside_the_checkout(site, tmp_path):
+    env = {**os.environ, "PYTHONPATH": os.path.relpath(site, tmp_path)}
+    command = [site / "bin/lengthlab", "gpu-check", "--rehearse", "--tests"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    [file] = tmp_path.iterdir()
+    record = json.loads(file.read_text())
+
+    # The steps ran the wheel's code, and not the checkout's.
+    assert record["steps"]["tests"]["reason"] == "only a checkout has the tests"
+    assert record["commit"] is None
+    skipped = ["tests"] if find_spec("ctranslate2") else ["tests", "ctranslate2-speed"]
+    steps = record["steps"]
+    assert [name for name in steps if steps[name]["outcome"] != "passed"] == skipped
+    assert [step.name for step in CHECKS if not steps[step.name]["checks"]] == []
+    assert {row["task"] for row in record["speed"]} == {"train", "beam-4", "sample"}
+    assert {row["target_met"] for row in record["speed"]} == {None}
+    assert (record["card"], record["data"]) == ("none: a rehearsal", "generated")
+    assert str(site.parent.parent) not in file.read_text()
+
+
+@pytest.mark.slow
+def test_the_wheel_finishes_a_study_outside_the_checkout(project, site):
+    source = REPOSITORY / "src"
     needed = [path.relative_to(source) for path in (*source.rglob("*.py"), *source.rglob("*.html"))]
     assert needed and [path for path in needed if not (site / path).exists()] == []
-    assert compileall.compile_dir(site / "lengthlab/files", quiet=1)  # as pip does
+    assert list((site / "lengthlab/files").rglob("*.pyc"))  # pip compiles the example plug-in.
 
     env = {**os.environ, "PYTHONPATH": str(site)}
 

@@ -25,6 +25,7 @@ from lengthlab.installed import SNAKEFILE, copy_profiles
 from lengthlab.pipeline.job_state import JobState
 from lengthlab.pipeline.plan import Plan
 from lengthlab.pipeline.warm import SLOW_IMPORTS, warm_python
+from lengthlab.processes import group_that_ends_with_us
 from lengthlab.stages.decode import Decode
 from lengthlab.storage import write_text
 from lengthlab.store.artifact import Artifact
@@ -84,7 +85,7 @@ def run_workflow(folder: Path, plan: Plan, cores: int) -> None:
     # Stop as at Ctrl-C, with the same last line.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with log.open("wb") as file, chdir(folder), ExitStack() as stack:
-        group = stack.enter_context(_group_that_ends_with_us())
+        group = stack.enter_context(group_that_ends_with_us())
         steps = [*plan.artifacts.values(), *plan.summaries.values()]
         left = [step for step in steps if not step.is_finished]
         try:
@@ -120,15 +121,6 @@ def _imports(plan: Plan) -> list[str]:
         of_transformers = ["transformers.modeling_layers", "transformers.generation.utils"]
         return [*SLOW_IMPORTS, "lengthlab.models.pretrained.opening", *of_transformers]
     return list(SLOW_IMPORTS)
-
-
-@contextmanager
-def _group_that_ends_with_us() -> Iterator[int]:
-    """A new process group. Its leader kills it when this process ends, even by `kill -9`."""
-    # `read` returns when the pipe closes, which the system sees to.
-    watch = ["sh", "-c", "read _; kill -KILL 0"]
-    with subprocess.Popen(watch, stdin=subprocess.PIPE, process_group=0) as leader:
-        yield leader.pid
 
 
 def _show_progress(process: subprocess.Popen[bytes], plan: Plan, steps: list[Artifact]) -> None:

@@ -1,8 +1,9 @@
 """CTranslate2 as a peer, with the weights that lengthlab decodes with."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import ctranslate2
 import numpy as np
@@ -12,11 +13,14 @@ from ctranslate2.specs import TransformerDecoderSpec, TransformerEncoderSpec, Tr
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
 from lengthlab.decoders.sample import Sample
+from lengthlab.errors import LengthlabError
+from lengthlab.models.interface import Predictor, teacher_forced
 from lengthlab.models.transformer.network import Transformer
 from lengthlab.models.transformer.positions import sinusoids
 
 # It shares the encoder among a sentence's samples, so each input asks for up to this many.
-_SAMPLES_AT_ONCE = 100
+SAMPLES_AT_ONCE = 100
+_COMPARED_PAIRS, _LOG_PROB_TOLERANCE = 8, 1e-3
 
 
 class CTranslate2:
@@ -39,12 +43,12 @@ class CTranslate2:
 
     def decode(
         self, sources: Sequences, decoder: Beam | Sample, batch_size: int
-    ) -> list[Sequence[int]]:
+    ) -> Iterable[Sequence[int]]:
         inputs = list(map(self.spell, sources))
         if isinstance(decoder, Beam):
             options = {"beam_size": decoder.size}
         else:
-            at_once = min(decoder.count, _SAMPLES_AT_ONCE)
+            at_once = min(decoder.count, SAMPLES_AT_ONCE)
             inputs = [source for source in inputs for _ in range(decoder.count // at_once)]
             options = {"beam_size": 1, "sampling_topk": 0, "num_hypotheses": at_once}
         results = self.translator.translate_batch(
@@ -56,15 +60,25 @@ class CTranslate2:
             return_scores=True,
             **options,
         )
-        return [self.read(tokens) for result in results for tokens in result.hypotheses]
+        return (self.read(tokens) for result in results for tokens in result.hypotheses)
 
-    def log_probs(self, sources: Sequences, targets: Sequences) -> list[list[float]]:
-        """Of each token of each target, and of its end token."""
-        sides = (list(map(self.spell, side)) for side in (sources, targets))
-        return [each.log_probs for each in self.translator.score_batch(*sides)]
+    def require_same_model(
+        self, predictor: Predictor, sources: Sequences, targets: Sequences
+    ) -> None:
+        """Refuse to be timed unless the first pairs' tokens get the predictor's probabilities."""
+        first = np.arange(min(_COMPARED_PAIRS, len(sources)))
+        pairs = sources.take(first), targets.take(first)
+        scored = self.translator.score_batch(*(list(map(self.spell, side)) for side in pairs))
+        ours = np.concatenate(teacher_forced(predictor, *pairs))[:, 0]
+        difference = np.abs(ours - np.concatenate([pair.log_probs for pair in scored])).max()
+        if not difference < _LOG_PROB_TOLERANCE:
+            raise LengthlabError(
+                f"CTranslate2's log-probabilities differ from ours by {difference:.0e}"
+            )
 
 
 def convert_pretrained(source: Path, folder: Path) -> None:
+    """For a model that Transformers loads."""
     ctranslate2.converters.TransformersConverter(str(source)).convert(str(folder))
 
 
@@ -76,10 +90,10 @@ def convert_transformer(model: Transformer, folder: Path) -> None:
     def array(tensor: torch.Tensor) -> np.ndarray:
         return tensor.detach().cpu().numpy().copy()
 
-    def set_norm(spec, norm: torch.nn.Module) -> None:
+    def set_norm(spec: Any, norm: Any) -> None:
         spec.gamma = np.full(recipe.dim, norm.gain.item() / math.sqrt(recipe.dim), np.float32)
 
-    def set_linear(spec, *parts: torch.nn.Linear) -> None:
+    def set_linear(spec: Any, *parts: torch.nn.Linear) -> None:
         spec.weight = array(torch.cat([part.weight for part in parts]))
         spec.bias = array(torch.cat([part.bias for part in parts]))
 
@@ -94,10 +108,10 @@ def convert_transformer(model: Transformer, folder: Path) -> None:
         stack.position_encodings.encodings = array(places + model.languages[side])
         set_norm(stack.layer_norm, last_norm)
         for spec, layer in zip(stack.layer, layers, strict=True):
-            own = layer.self_attention
+            to_self = layer.self_attention
             set_norm(spec.self_attention.layer_norm, layer.around_self.norm)
-            set_linear(spec.self_attention.linear[0], own.query, own.key, own.value)
-            set_linear(spec.self_attention.linear[1], own.output)
+            set_linear(spec.self_attention.linear[0], to_self.query, to_self.key, to_self.value)
+            set_linear(spec.self_attention.linear[1], to_self.output)
             set_norm(spec.ffn.layer_norm, layer.around_feed.norm)
             set_linear(spec.ffn.linear_0, layer.feed_forward.expand)
             set_linear(spec.ffn.linear_1, layer.feed_forward.contract)

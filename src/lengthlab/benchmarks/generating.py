@@ -1,13 +1,13 @@
 """Transformers' `generate` as a peer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from transformers import GenerationConfig, PreTrainedModel
+from transformers import GenerationConfig
 
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
@@ -18,11 +18,13 @@ from lengthlab.models.pretrained.loading import load_config, load_network
 
 
 class Generate:
+    """A network that decodes through `generate`, with no settings of its own."""
+
     name, is_quantised = "generate", False
 
     def __init__(
         self,
-        network: PreTrainedModel,
+        network: Any,
         end_tokens: list[int],
         start_token: int | None,
         is_decoder_only: bool,
@@ -43,12 +45,13 @@ class Generate:
     @torch.inference_mode()
     def decode(
         self, sources: Sequences, decoder: Beam | Sample, batch_size: int
-    ) -> list[Sequence[int]]:
+    ) -> Iterable[Sequence[int]]:
+        options: dict[str, Any]
         if isinstance(decoder, Beam):
             options = {"num_beams": decoder.size, "length_penalty": 0.0}
         else:
             options = {"do_sample": True, "top_k": 0, "num_return_sequences": decoder.count}
-        outputs = {}
+        outputs: dict[int, np.ndarray] = {}
         order = np.argsort(sources.lengths, kind="stable")  # as the other sides do, to pad less
         for batch in np.split(order, range(batch_size, len(order), batch_size)):
             ids, mask = padded(sources.take(batch), self.network.device, self.is_decoder_only)
@@ -56,10 +59,10 @@ class Generate:
                 input_ids=ids, attention_mask=mask, max_new_tokens=decoder.max_length, **options
             )
             written = rows[:, ids.size(1) if self.is_decoder_only else 1 :]
-            by_source = written.unflatten(0, (len(batch), -1)).tolist()
+            by_source = written.unflatten(0, (len(batch), -1)).cpu().numpy()
             outputs.update(zip(batch.tolist(), by_source, strict=True))
-        return [
+        return (
             list(takewhile(lambda token: token not in self.end_tokens, row))
             for index in range(len(sources))
-            for row in outputs[index]
-        ]
+            for row in outputs[index].tolist()
+        )

@@ -1,11 +1,12 @@
 """Transformers' Marian at our sizes, as a peer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
-from generating import Generate
 from transformers import MarianConfig, MarianMTModel
 
+from lengthlab.benchmarks.generating import Generate
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
@@ -17,6 +18,9 @@ def marian_like(like: Transformer, attention: str) -> MarianMTModel:
     """With new weights, on the same device."""
     recipe = like.recipe
     sizes = {"layers": recipe.layers, "attention_heads": recipe.heads, "ffn_dim": recipe.ff_dim}
+    settings: dict[str, Any] = {"attn_implementation": attention}
+    for stack in ("encoder", "decoder"):
+        settings |= {f"{stack}_{key}": value for key, value in sizes.items()}
     config = MarianConfig(
         vocab_size=len(like.embedding),
         decoder_vocab_size=like.target_size,
@@ -29,12 +33,7 @@ def marian_like(like: Transformer, attention: str) -> MarianMTModel:
         scale_embedding=True,
         pad_token_id=1,
         decoder_start_token_id=0,
-        attn_implementation=attention,
-        **{
-            f"{stack}_{key}": value
-            for stack in ("encoder", "decoder")
-            for key, value in sizes.items()
-        },
+        **settings,
     )
     return MarianMTModel(config).to(like.device)
 
@@ -51,13 +50,16 @@ class EndlessMarian(Generate):
 
     def decode(
         self, sources: Sequences, decoder: Beam | Sample, batch_size: int
-    ) -> list[Sequence[int]]:
+    ) -> Iterable[Sequence[int]]:
         closed = Sequences.of([[*source, EOS] for source in sources])  # as our model reads them
         return super().decode(closed, decoder, batch_size)
 
 
 class MarianTrainer:
+    """A new Marian, with fused Adam."""
+
     def __init__(self, like: Transformer, attention: str, dtype: torch.dtype) -> None:
+        self.name = f"Marian ({attention}, {str(dtype).removeprefix('torch.')})"
         self.device, self.dtype = like.device, dtype
         self.model = marian_like(like, attention).train()
         self.optimiser = torch.optim.Adam(self.model.parameters(), 1e-4, fused=True)

@@ -1,25 +1,21 @@
-"""Side-by-side timing, and the table that it fills."""
+"""Side-by-side timing."""
 
-from __future__ import annotations
-
+import math
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from statistics import median
 from typing import Any, TypeVar
 
 import torch
 
-from lengthlab.lazy import pd  # limits.py measures memory, to which pandas would add 30 MB.
-
 Work = Callable[[], object]
 Key = TypeVar("Key")
 OURS = "lengthlab"
 ROUNDS = 3
-TABLE = Path("results/benchmarks.csv")
 
 
 def seconds(work: Work) -> float:
+    """How long the work takes, with all that it queued on a card."""
     started = time.perf_counter()
     work()
     if torch.cuda.is_available():
@@ -28,8 +24,17 @@ def seconds(work: Work) -> float:
 
 
 def fastest(options: Mapping[Key, Work]) -> Key:
-    """The peer gets its best setting."""
-    return min(options, key=lambda key: seconds(options[key]))
+    """The peer gets its best setting, among those that fit in memory."""
+
+    def seconds_if_it_fits(key: Key) -> float:
+        try:
+            return seconds(options[key])
+        except RuntimeError as error:
+            if "out of memory" not in str(error):  # CTranslate2 has no class for it.
+                raise
+            return math.inf
+
+    return min(options, key=seconds_if_it_fits)
 
 
 def race(sides: Mapping[str, Work]) -> dict[str, list[float]]:
@@ -53,20 +58,3 @@ def compared(times: Mapping[str, list[float]], peer: str, units: int) -> dict[st
         "speedup_low": min(ratios),
         "speedup_high": max(ratios),
     }
-
-
-def _with_whole_counts(table: pd.DataFrame) -> pd.DataFrame:
-    return table.astype({name: "Int64" for name in table if name.startswith("outputs_")})
-
-
-def show_rows(rows: list[dict[str, Any]]) -> None:
-    print(_with_whole_counts(pd.DataFrame(rows)).round(2).to_string(index=False))
-
-
-def store_rows(rows: list[dict[str, Any]], path: Path = TABLE) -> None:
-    """Replace the stored rows of this device, and keep those of any other."""
-    table = pd.DataFrame(rows)
-    if path.exists():
-        stored = pd.read_csv(path)
-        table = pd.concat([stored[~stored["device"].isin(table["device"])], table])
-    _with_whole_counts(table).to_csv(path, index=False, float_format="%.2f")

@@ -1,19 +1,20 @@
 """One decoder, timed beside each peer, with a check that they all do the same work."""
 
 import math
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-from timing import OURS, compared, fastest, race
 
+from lengthlab.benchmarks.timing import OURS, compared, fastest, race
 from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.outputs import OutputChunk, in_output_chunks
 from lengthlab.decoders.sample import Sample
+from lengthlab.errors import LengthlabError
 from lengthlab.models.interface import Predictor, teacher_forced
 from lengthlab.models.transformer.network import EOS, Transformer
 
@@ -21,19 +22,27 @@ from lengthlab.models.transformer.network import EOS, Transformer
 _MOST_OUTPUTS_CHANGED = 0.01
 _MOST_STANDARD_ERRORS = 4
 _RESCORED_SAMPLES = 400
+_WARM_UP = Beam(size=2, max_length=2)
 
 
 class Peer(Protocol):
+    """Another tool that decodes."""
+
     name: str
     is_quantised: bool
 
     def decode(
         self, sources: Sequences, decoder: Beam | Sample, batch_size: int
-    ) -> list[Sequence[int]]:
-        """The outputs' ids, with no end token, in the order of the sources."""
+    ) -> Iterable[Sequence[int]]:
+        """The outputs' ids, with no end token, in the order of the sources.
+
+        The call decodes, and is timed. Making lists of the outputs waits until they are read.
+        """
 
 
 class Load(NamedTuple):
+    """The work of one race."""
+
     decoder: Beam | Sample
     sentences: int
     batch_sizes: tuple[int, int, int]  # the sentences at once that a peer may choose from
@@ -58,23 +67,25 @@ def decoding_race(
     """A row for each peer. One with other weights must write outputs of the same lengths."""
     decoder, sources = load.decoder, test.take(np.arange(load.sentences))
     trial = sources.take(np.arange(load.trial_sentences or load.sentences))
-    outputs: dict[str, list[Sequence[int]]] = {}
+    first_source = sources.take(np.arange(1))
+    chunks: list[OutputChunk] = []
+    unread: dict[str, Iterable[Sequence[int]]] = {}
 
     def ours() -> None:
-        found = dict(decoder.search(predictor, sources))
-        hypotheses = (each for index in range(len(sources)) for each in found[index])
-        outputs[OURS] = [each.tokens for each in hypotheses for _ in range(each.draws)]
+        chunks[:] = in_output_chunks(decoder.search(predictor, sources))
 
     def theirs(name: str, peer: Peer, batch_size: int) -> None:
-        outputs[name] = peer.decode(sources, decoder, batch_size)
+        unread[name] = peer.decode(sources, decoder, batch_size)
 
+    list(_WARM_UP.search(predictor, first_source))
     sides, named = {OURS: ours}, {}
     for peer in peers:
-        peer.decode(trial.take(np.arange(1)), Beam(size=2, max_length=2), 1)  # to warm up
+        peer.decode(first_source, _WARM_UP, 1)
         size = fastest({n: partial(peer.decode, trial, decoder, n) for n in load.batch_sizes})
         name = f"{peer.name} (batches of {size})"
         sides[name], named[name] = partial(theirs, name, peer, size), peer
     times = race(sides)
+    outputs = {OURS: _each_draw(chunks), **{name: list(unread[name]) for name in named}}
     for name, peer in named.items():
         row = compared(times, name, len(outputs[OURS]))
         if not same_weights:
@@ -88,12 +99,23 @@ def decoding_race(
                 predictor, sources, decoder, outputs[OURS], outputs[name]
             )
         if not (agrees or peer.is_quantised):
-            sys.exit(f"{name} and lengthlab give different outputs for {decoder!r}: {row}")
+            message = f"{name} and lengthlab give different outputs for {decoder.label}: {row}"
+            raise LengthlabError(message)
         yield row
 
 
+def _each_draw(chunks: list[OutputChunk]) -> list[Sequence[int]]:
+    """Our outputs as a peer gives them: in the order of the sources, and once for each draw."""
+    sentences = np.concatenate([chunk.sentence for chunk in chunks])
+    draws = np.concatenate([chunk.draws for chunk in chunks])
+    order = np.argsort(sentences, kind="stable")
+    outputs = Sequences.joined([chunk.sequences for chunk in chunks])
+    return list(outputs.take(order.repeat(draws[order])))
+
+
 def outputs_changed(ours: list[Sequence[int]], theirs: list[Sequence[int]]) -> int:
-    return sum(list(own) != list(other) for own, other in zip(ours, theirs, strict=True))
+    """How many outputs differ between the sides."""
+    return sum(list(our) != list(their) for our, their in zip(ours, theirs, strict=True))
 
 
 def samples_agree(
@@ -106,13 +128,14 @@ def samples_agree(
     """Both sides must draw as many, and our model must find them as probable, within chance."""
     if len(ours) != len(theirs):
         return False
-    chosen = np.arange(0, len(ours), max(1, len(ours) // _RESCORED_SAMPLES))
+    # At random, as CTranslate2 sorts its samples, and a stride would favour the most probable.
+    chosen = np.random.default_rng(0).permutation(len(ours))[:_RESCORED_SAMPLES]
 
     def log_probs(samples: list[Sequence[int]]) -> np.ndarray:
         targets = Sequences.of([samples[index] for index in chosen])
         scores = teacher_forced(predictor, sources.take(chosen // decoder.count), targets)
         # An output at the length limit never drew its end token.
-        return np.array([each[: decoder.max_length, 0].sum() for each in scores])
+        return np.array([steps[: decoder.max_length, 0].sum() for steps in scores])
 
     differences = log_probs(ours) - log_probs(theirs)
     error = differences.std() / np.sqrt(len(differences))

@@ -1,0 +1,1 @@
+"""Timing lengthlab beside its peers, for `lengthlab gpu-check` and for `make bench`."""
