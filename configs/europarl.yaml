@@ -8,7 +8,7 @@
 # with one side over twice as long as the other, are left out. No source sentence of dev or test
 # stands anywhere else.
 name: europarl
-jobs_per_gpu: 6
+jobs_per_gpu: 3
 
 corpora:
   europarl-fr-en:

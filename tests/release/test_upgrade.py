@@ -1,13 +1,17 @@
 """Today's code on a project that release 70a08d9 made, with plug-ins and the defaults of then."""
 
+import json
 import re
 import shutil
 
 import pandas as pd
 import pytest
+from safetensors.torch import load_file, save
 from support.release import released_project
 
 import lengthlab
+from lengthlab.storage import safetensors_metadata
+from lengthlab.store.digests import fingerprint_of
 
 
 @pytest.fixture
@@ -106,3 +110,42 @@ def test_its_checkpoint_with_a_plug_in_loss_resumes_to_the_releases_model(projec
     assert "Resumed at update" in log.read_text()
     [ours] = project.results.glob("models/*")
     project.assert_weights_as_the_release_resumed(ours)
+
+
+def as_if_compiled(folder, settings_file):
+    """Rename a model's or a checkpoint's folder as `compile: true` would have named it."""
+    settings = json.loads(settings_file.read_text())
+    version = settings.pop("version")
+    label, _, fingerprint = folder.name.rpartition("_")
+    assert fingerprint == fingerprint_of(["models", version, settings])
+    settings["recipe"]["compile"] = True
+    settings_file.write_text(json.dumps({"version": version, **settings}))
+    return folder.rename(
+        folder.with_name(f"{label}_{fingerprint_of(['models', version, settings])}")
+    )
+
+
+def test_a_config_with_compile_is_told_to_delete_it_and_then_keeps_its_model(project):
+    [model] = project.results.glob("models/language_full_checked_*")
+    as_if_compiled(model, model / "settings.json")
+    project.config["recipes"]["checked"]["compile"] = True
+    said = project.run("-n", succeeds=False)
+    assert re.search("recipes.checked: compile is no longer a setting.*delete that key", said)
+    del project.config["recipes"]["checked"]["compile"]
+    planned = project.planned()
+    assert ("train" in planned, planned["reuse_model"]) == (False, 1)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_made_under_compile_resumes(project):
+    [folder] = project.results.glob("resume/*")
+    folder = as_if_compiled(folder, project.folder / "resumed-by-the-release/settings.json")
+    file = folder / "checkpoint.safetensors"
+    metadata = safetensors_metadata(file)
+    state = json.loads(metadata["state"]) | {"fingerprint": folder.name.rpartition("_")[2]}
+    file.write_bytes(save(load_file(file), metadata | {"state": json.dumps(state)}))
+    project.config["run"] = ["unfinished"]
+    assert "train again" not in project.run("models")
+    [log] = project.results.glob("logs/train/*.log")
+    assert "Resumed at update" in log.read_text()
+    assert not folder.exists()

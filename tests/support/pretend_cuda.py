@@ -37,11 +37,15 @@ def grouped(lists, with_indices=False, group=torch._C._group_tensors_by_device_a
     return {(members[0][0][0].device, dtype): members for (_, dtype), members in groups}
 
 
+class PretendStream:
+    def __init__(self, device):
+        self.wait_stream = lambda other: None
+
+
 class PretendCuda(TorchFunctionMode):
     def __init__(self, monkeypatch, memory=16 * 2**30):
         super().__init__()
         self.waits = 0
-        stream = SimpleNamespace(wait_stream=lambda _: None)
         generator = SimpleNamespace(clone_state=lambda: None, graphsafe_set_state=lambda _: None)
         stand_ins = {
             "get_device_properties": lambda _: SimpleNamespace(total_memory=memory, uuid="pretend"),
@@ -51,8 +55,8 @@ class PretendCuda(TorchFunctionMode):
             "synchronize": self._wait,
             "memory_reserved": lambda _: 0,
             "default_generators": [generator],
-            "Stream": lambda _: stream,
-            "current_stream": lambda _: stream,
+            "Stream": PretendStream,
+            "current_stream": PretendStream,
             "stream": nullcontext,
             "graph_pool_handle": lambda: None,
             "CUDAGraph": PretendGraph,

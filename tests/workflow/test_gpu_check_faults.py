@@ -47,7 +47,7 @@ def failed(findings):
 )
 @pytest.mark.slow
 def test_a_sound_card_passes(step, pretend_cuda):
-    assert failed(step(PRETEND)) == []
+    assert failed(step(Setup("cuda", is_rehearsal=False))) == []
     assert pretend_cuda.waits
 
 
@@ -81,7 +81,7 @@ def test_a_graph_that_keeps_what_it_was_captured_with_fails(monkeypatch, stale):
 
 def test_a_fallback_fails_training_on_a_real_card(monkeypatch):
     def giving_up(trainer, batch, rate):
-        trainer.fallback = "capture failed"
+        trainer.updater.fallback = "capture failed"
         return batch, rate
 
     plant_in_second_trainer(monkeypatch, giving_up)

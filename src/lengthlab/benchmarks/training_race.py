@@ -74,8 +74,8 @@ def training_race(
         raise LengthlabError(f"{OURS} learned nothing in the race, so its time says nothing")
     our_side = {
         "precision": trainer.platform()["precision"],
-        "method": trainer.method,
-        "fallback": trainer.fallback,
+        "method": trainer.updater.method,
+        "fallback": trainer.updater.fallback,
         "untimed_pass_seconds": first_passes,
     }
     tokens = sum(map(target_tokens, batches))

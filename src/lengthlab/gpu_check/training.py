@@ -136,12 +136,12 @@ def _compared(name: str, found: Trainer, expected: Trainer, setup: Setup) -> Fin
         "weights_error": float((weights(found.model) - end).norm() / (end - start).norm()),
     }
     agrees = all(errors[key] < tolerance for key, tolerance in _TOLERANCES.items())
-    fallback = found.fallback or expected.fallback
+    fallback = found.updater.fallback or expected.updater.fallback
     return {
         "check": name,
         "passed": agrees and setup.accepts(fallback),
         **errors,
         **{f"{key}_allowed": tolerance for key, tolerance in _TOLERANCES.items()},
-        "method": found.method,
+        "method": found.updater.method,
         "fallback": fallback,
     }

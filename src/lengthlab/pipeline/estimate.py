@@ -255,7 +255,8 @@ def _earlier(artifact: Artifact, plan: Plan) -> Path | None:
 
 
 def _earlier_checkpoint(model: TrainedModel, plan: Plan) -> bool:
-    return any(any(folder.glob("checkpoint.*")) for folder in _others(model, "resume", plan))
+    others = (folder for folder in _others(model, "resume", plan) if folder != model.resume_folder)
+    return any(any(folder.glob("checkpoint.*")) for folder in others)
 
 
 def _unfinished_sources(models: list[TrainedModel]) -> list[Artifact]:

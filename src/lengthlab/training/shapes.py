@@ -9,7 +9,7 @@ from lengthlab.corpus.encoded import Encoded
 
 _MOST_SHAPES = 32
 # The shapes are fitted to at least so many batches, so that those of later epochs fit them too.
-_FITTED_BATCHES = 2_000
+_FITTED_BATCHES = 6_000
 # A batch that would grow by more keeps its own shape, as it might no longer fit in memory.
 _MOST_GROWTH = 2
 
