@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save
 from support.release import released_project
 
 import lengthlab
-from lengthlab.storage import safetensors_metadata
+from lengthlab.storage import read_json, safetensors_metadata, write_json
 from lengthlab.store.digests import fingerprint_of
 
 
@@ -114,12 +114,12 @@ def test_its_checkpoint_with_a_plug_in_loss_resumes_to_the_releases_model(projec
 
 def as_if_compiled(folder, settings_file):
     """Rename a model's or a checkpoint's folder as `compile: true` would have named it."""
-    settings = json.loads(settings_file.read_text())
+    settings = read_json(settings_file)
     version = settings.pop("version")
     label, _, fingerprint = folder.name.rpartition("_")
     assert fingerprint == fingerprint_of(["models", version, settings])
     settings["recipe"]["compile"] = True
-    settings_file.write_text(json.dumps({"version": version, **settings}))
+    write_json(settings_file, {"version": version, **settings})
     return folder.rename(
         folder.with_name(f"{label}_{fingerprint_of(['models', version, settings])}")
     )
@@ -138,7 +138,7 @@ def test_a_config_with_compile_is_told_to_delete_it_and_then_keeps_its_model(pro
 
 @pytest.mark.slow
 def test_a_checkpoint_made_under_compile_resumes(project):
-    [folder] = project.results.glob("resume/*")
+    [folder] = project.results.glob("resume/*_patient_*")
     folder = as_if_compiled(folder, project.folder / "resumed-by-the-release/settings.json")
     file = folder / "checkpoint.safetensors"
     metadata = safetensors_metadata(file)

@@ -17,6 +17,11 @@ _SHORT_AXIS = 48 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 _LEAST_NORM = 1e-5
 
 
+def _has_fused_kernels(values: Tensor) -> bool:
+    """Whether torch's own norm, dropout and attention are fastest. On a CPU, ours beat them."""
+    return values.is_cuda or torch.compiler.is_compiling()
+
+
 def _dropout_mask(like: Tensor, rate: float) -> Tensor:
     """Zeros at the given rate and ones elsewhere, ten times as fast as torch's own on a CPU."""
     # Each random 64-bit number is read as four 16-bit draws, from -2^15 to 2^15 - 1.
@@ -40,7 +45,7 @@ class Dropout(nn.Module):
         """With a layout, `values` are its tokens, and each gets the mask of its padded position."""
         if not (self.training and self.rate):
             return values
-        if values.is_cuda:
+        if _has_fused_kernels(values):
             return F.dropout(values, self.rate)
         if layout and layout.skips_padding:
             # Drawn for the padding too, so that a seed's masks do not depend on the layout.
@@ -79,7 +84,7 @@ class _Rescale(torch.autograd.Function):
 
 def scaled_to(values: Tensor, length: Tensor) -> Tensor:
     """Each vector along the last axis, at the given Euclidean length."""
-    if values.is_cuda:  # One fused kernel, where a CPU's would be several slow passes.
+    if _has_fused_kernels(values):
         dim = int(values.size(-1))
         return F.rms_norm(values, (dim,), length.expand(dim) * dim**-0.5, _LEAST_NORM**2 / dim)
     if not torch.is_grad_enabled():
@@ -116,7 +121,7 @@ class Residual(nn.Module):
 
 
 def _softmax(scores: Tensor) -> Tensor:
-    if scores.is_cuda or scores.size(-1) >= _SHORT_AXIS:
+    if _has_fused_kernels(scores) or scores.size(-1) >= _SHORT_AXIS:
         return scores.softmax(-1)
     # A CPU vectorises poorly along a short axis, so work across the rows instead.
     across = scores.reshape(-1, scores.size(-1)).T.contiguous().softmax(0)
@@ -202,8 +207,7 @@ class Attention(nn.Module):
             queries = queries.contiguous()
             weights = self.weights(context.paths.products(queries, cache.keys), queries, context)
             mixed = context.paths.mixture(weights, cache.values)
-        elif states.is_cuda and not has_position_terms:
-            # On a CPU, this kernel's backward pass is slower than plain products.
+        elif _has_fused_kernels(states) and not has_position_terms:
             rate = self.dropout.rate if self.training else 0.0
             mixed = F.scaled_dot_product_attention(queries, keys, values, context.mask, rate)
         else:
