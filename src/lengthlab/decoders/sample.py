@@ -215,9 +215,23 @@ def _next_tokens(
 
 
 def _sampling_weights(logits: Tensor, settings: Sample) -> Tensor:
-    """What the draws are in proportion to. A cut-off gives 0, but never to the best token."""
+    """What the draws are in proportion to, as [rows, segments, segment size].
+
+    A segment has about sqrt(vocabulary) tokens, and zeros fill the last.
+    """
+    rows, size = logits.shape
+    segment_size = 2 ** math.ceil(math.log2(size) / 2)
+    weights = logits.new_empty(rows, size + -size % segment_size)
+    weights[:, size:] = 0
     if settings.is_ancestral:
-        return relative_probabilities(logits, logits.amax(1, keepdim=True))
+        relative_probabilities(logits, logits.amax(1, keepdim=True), out=weights[:, :size])
+    else:
+        weights[:, :size] = _sharpened(logits, settings)
+    return weights.view(rows, -1, segment_size)
+
+
+def _sharpened(logits: Tensor, settings: Sample) -> Tensor:
+    """The tempered probabilities, with 0 for what a cut-off removes. The best token stays."""
     tempered = logits if settings.temperature == 1 else logits / settings.temperature
     weights = tempered.softmax(-1)
     thresholds = []  # each [rows, 1]: the least weight that one cut-off keeps
@@ -235,33 +249,26 @@ def _sampling_weights(logits: Tensor, settings: Sample) -> Tensor:
 
 
 def _inverse_cdf(weights: Tensor, rows: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
-    """For each sample, the token at which its row's running sum passes its uniform number, and
-    that token's share of the row's weight.
+    """Each sample's token, and that token's share of its row's weight.
 
-    A running sum over the whole vocabulary is slow. So it first finds a segment of about
-    sqrt(vocabulary) tokens, and then the token in it. With the weights [.1, .2 | .3, .4] and the
-    number 0.5, the segments' edges [0, .3, 1] give the second; 2/7 of the way into it lies token 2.
+    The token is where the row's running sum passes the sample's uniform number. A running sum over
+    the whole vocabulary is slow, so it first finds the segment. With the weights [.1, .2 | .3, .4]
+    and the number 0.5, the edges [0, .3, 1] give the second; 2/7 of the way into it lies token 2.
     """
-    size = weights.size(1)
-    segment_size = 2 ** math.ceil(math.log2(size) / 2)
+    _, segment_count, segment_size = weights.shape
 
-    # 1. The segment. The last one holds what is left over, perhaps nothing.
-    in_whole_segments = size // segment_size * segment_size
-    segment_sums = [
-        weights[:, :in_whole_segments].unflatten(1, (-1, segment_size)).sum(2),
-        weights[:, in_whole_segments:].sum(1, keepdim=True),
-    ]
-    segment_ends = torch.cat(segment_sums, 1).double().cumsum(1)
-    edges = torch.nn.functional.pad(segment_ends, (1, 0))[rows]  # [samples, segments + 1]
-    wanted = uniforms[:, None] * edges[:, -1:]  # [samples, 1]
+    # 1. The segment.
+    segment_ends = weights.sum(2).double().cumsum(1)
+    edges = torch.nn.functional.pad(segment_ends, (1, 0)).index_select(0, rows)
+    totals = edges[:, -1:]  # [samples, 1]
+    wanted = uniforms[:, None] * totals
     segments = torch.searchsorted(edges, wanted, right=True) - 1
     start, stop = edges.gather(1, segments), edges.gather(1, segments + 1)
     share_of_segment = ((wanted - start) / (stop - start)).clamp(max=1 - 1e-12)
 
-    # 2. The token. These are [samples, segment_size], with no weight past the vocabulary's end.
-    tokens = segments * segment_size + torch.arange(segment_size, device=segments.device)
-    token_weights = weights.take(rows[:, None] * size + tokens.clamp(max=size - 1))
-    running_sums = (token_weights * (tokens < size)).double().cumsum(1)
+    # 2. The token. These are [samples, segment_size].
+    token_weights = weights.flatten(0, 1).index_select(0, rows * segment_count + segments[:, 0])
+    running_sums = token_weights.double().cumsum(1)
     places = torch.searchsorted(running_sums, share_of_segment * running_sums[:, -1:], right=True)
-    shares = (token_weights.gather(1, places) / edges[:, -1:]).clamp(max=1)
-    return tokens.gather(1, places)[:, 0], shares[:, 0]
+    shares = (token_weights.gather(1, places) / totals).clamp(max=1)
+    return (segments * segment_size + places)[:, 0], shares[:, 0]

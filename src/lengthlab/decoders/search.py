@@ -87,12 +87,12 @@ class Frontier:
         ]
 
 
-def relative_probabilities(logits: Tensor, maxima: Tensor) -> Tensor:
+def relative_probabilities(logits: Tensor, maxima: Tensor, out: Tensor | None = None) -> Tensor:
     """exp(logits - maxima), for [rows, vocabulary] and each row's maximum, [rows, 1].
 
     A softmax is this over its sum. A CPU finds powers of 2 twice as fast as powers of e.
     """
-    return torch.add(maxima * -_LOG2_E, logits, alpha=_LOG2_E).exp2_()
+    return torch.add(maxima * -_LOG2_E, logits, alpha=_LOG2_E, out=out).exp2_()
 
 
 def ranks_within(sorted_groups: Tensor) -> Tensor:
