@@ -164,7 +164,9 @@ def _with_base(corpus: Mapping[str, Any]) -> dict[str, Any]:
     base = BUILTIN_CORPORA[name]
     merged = {**base, **corpus}
     has_other_languages = any(
-        language_of(str(merged[side])) != base[side] for side in ("source", "target")
+        # The first test spares most jobs the import of langcodes.
+        merged[side] != base[side] and language_of(str(merged[side])) != base[side]
+        for side in ("source", "target")
     )
 
     def inherited(split: str, given: Any) -> Any:

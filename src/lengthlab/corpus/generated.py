@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from hashlib import blake2b
-from itertools import product
+from itertools import accumulate, product
 
 from lengthlab.config.base import Span
 from lengthlab.config.parts import LONGER, EditingPart
@@ -115,6 +115,11 @@ def _split_of(source: list[str]) -> str:
     return {0: "test", 1: "dev"}.get(tenth, "train")
 
 
+@cache
+def _cumulative_odds(word_class: str) -> list[float]:
+    return list(accumulate(entry.probability for entry in lexicon()[word_class]))
+
+
 def _draw_pair(draws: random.Random) -> tuple[list[str], list[str]]:
     source: list[str] = []
     target: list[str] = []
@@ -122,7 +127,7 @@ def _draw_pair(draws: random.Random) -> tuple[list[str], list[str]]:
     while state != END:
         [phrase] = draws.choices(GRAMMAR[state], [phrase.probability for phrase in GRAMMAR[state]])
         entries = [
-            draws.choices(lexicon()[name], [entry.probability for entry in lexicon()[name]])[0]
+            draws.choices(lexicon()[name], cum_weights=_cumulative_odds(name))[0]
             for name in phrase.classes
         ]
         source += [entry.word for entry in entries]

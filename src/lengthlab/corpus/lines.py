@@ -8,8 +8,6 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from xopen import xopen
-
 from lengthlab.errors import LengthlabError
 
 MAX_LINE_BYTES = 1_000_000
@@ -42,6 +40,8 @@ def normalise(text: str) -> str:
 
 def file_lines(path: Path | str) -> Iterator[Line]:
     """The lines of a UTF-8 file, which may be compressed with gzip, bzip2, xz or zstd."""
+    from xopen import xopen
+
     with xopen(path, "rb", threads=0) as stream:
         yield from decode_lines(stream, "standard input" if path == STANDARD_INPUT else str(path))
 

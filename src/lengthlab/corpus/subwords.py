@@ -10,9 +10,6 @@ from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from subword_nmt.apply_bpe import BPE
-from subword_nmt.learn_bpe import learn_bpe
-
 from lengthlab.config.corpora import Corpus
 from lengthlab.corpus.pairs import read_pairs, write_pairs
 from lengthlab.corpus.vocabulary import CONTINUES, SIDES, Vocabulary
@@ -81,6 +78,8 @@ def _learn_merges(counts: WordCounts, corpus: Corpus) -> list[str]:
     frequent = heapq.nlargest(corpus.bpe_words, mergeable, key=itemgetter(1))
     if not frequent:
         return []
+    from subword_nmt.learn_bpe import learn_bpe
+
     codes = io.StringIO()
     learn_bpe((f"{word} {count}" for word, count in frequent), codes, corpus.merges, is_dict=True)
     return codes.getvalue().split("\n")[1:-1]  # The first line gives the format's version.
@@ -94,6 +93,8 @@ def _segmenter(
         return lambda word: [word]
     if not merges:
         return lambda word: [letter + CONTINUES for letter in word[:-1]] + [word[-1]]
+    from subword_nmt.apply_bpe import BPE
+
     codes = io.StringIO("\n".join(["#version: 0.2", *merges]))
     bpe = BPE(codes, separator=CONTINUES, vocab=known)
 

@@ -13,7 +13,6 @@ from uuid import uuid4
 
 from filelock import FileLock
 
-from lengthlab.config.files import check_config_files
 from lengthlab.errors import LengthlabError, printable
 from lengthlab.pipeline.config import load_config, read_plugins
 from lengthlab.pipeline.job_state import DISK_IS_FULL, is_locked
@@ -57,6 +56,8 @@ class Run:
         is_dry: bool = False,
     ) -> "Run":
         """Plan from the user's files as they are now, and freeze that plan for the jobs."""
+        from lengthlab.config.files import check_config_files  # Jobs need no YAML.
+
         plugins = read_plugins(config)
         watcher = DataWatcher(plugins, RESULTS / str(config.get("name")))
         if not is_dry and _is_writable(watcher.run_folder):

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from lengthlab.storage import fresh_folder, write_text
 
@@ -17,6 +16,8 @@ def publish(
     root: Path, config: Mapping[str, Any], plugins: Mapping[str, str], folder: Path
 ) -> None:
     """Replace results/published/<name>/ with a copy of the run's summaries and config."""
+    import yaml
+
     fresh_folder(folder)
     for name in ("scores.csv", "claims.csv", "provenance.json"):
         shutil.copyfile(root / name, folder / name)
