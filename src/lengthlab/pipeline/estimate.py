@@ -240,7 +240,10 @@ def retraining_notes(plan: Plan, reusable: Collection[str]) -> Iterator[str]:
 
 def _others(artifact: Artifact, stage: str, plan: Plan) -> list[Path]:
     """The folders that differ from its own in the fingerprint alone, and that no plan here uses."""
-    folders = (artifact.root / stage).glob(f"{artifact.label}_{_FINGERPRINT}")
+    parent = artifact.root / stage
+    if not parent.is_dir():  # Otherwise glob would first compile a pattern for each model.
+        return []
+    folders = parent.glob(f"{artifact.label}_{_FINGERPRINT}")
     return [
         folder
         for folder in folders

@@ -110,12 +110,21 @@ class Artifact(ABC):
 
     @cached_property
     def folder(self) -> Path:
-        return self.root / self.stage / self.name
+        return self.root.joinpath(self.stage, self.name)
 
     @cached_property
     def path(self) -> str:
         """The file that Snakemake knows it by."""
-        return str(self.folder / self.main_file)
+        return str(self._main)
+
+    # Planning asks often whether these two exist, and making a Path takes longer than asking.
+    @cached_property
+    def _main(self) -> Path:
+        return self.folder / self.main_file
+
+    @cached_property
+    def _spare(self) -> Path:
+        return self.folder.joinpath(SPARES, self.main_file)
 
     @property
     def resume_folder(self) -> Path:
@@ -126,12 +135,12 @@ class Artifact(ABC):
 
     @property
     def is_finished(self) -> bool:
-        return Path(self.path).exists()
+        return self._main.exists()
 
     @property
     def has_spares(self) -> bool:
         """Whether its job would only have to put its files back."""
-        return (self.folder / SPARES / self.main_file).exists()
+        return self._spare.exists()
 
     @property
     def is_done(self) -> bool:
@@ -148,9 +157,9 @@ class Artifact(ABC):
             return []
         if not (self.outlives_its_inputs and self.is_finished):
             return self.needs()
-        made = Path(self.path).stat().st_mtime
+        made = self._main.stat().st_mtime
         finished = (need for need in self.needs() if need.is_finished)
-        return [need for need in finished if Path(need.path).stat().st_mtime <= made]
+        return [need for need in finished if need._main.stat().st_mtime <= made]
 
     # Making it.
 
