@@ -45,7 +45,7 @@ class LogHandler(LogHandlerBase):
         if not (self._shows_all or self._is_news(record)):
             return
         text = self.format(record)
-        if text in ("", "None"):  # A job that runs a script has no shell command to show.
+        if text in ("", "None"):  # A job may have no shell command to show.
             return
         if getattr(record, "event", None) == LogEvent.JOB_INFO:
             text = f"\n{text}"

@@ -1,12 +1,15 @@
 import atexit
+import gc
 import sys
 from functools import partial
 
 import lengthlab
 from lengthlab.errors import printable
+from lengthlab.installed import workflow_files
 from lengthlab.pipeline import slurm
 from lengthlab.pipeline import snakemake_internals as internals
 from lengthlab.pipeline.estimate import describe
+from lengthlab.pipeline.inputs import Inputs
 from lengthlab.pipeline.missing import lacks
 from lengthlab.pipeline.run import RUN_VARIABLE, Run
 from lengthlab.pipeline.warm import JOB_VARIABLES
@@ -18,18 +21,28 @@ def start_run():
     if not internals.is_main_process(workflow):
         slurm.adapt_job()
         return Run.current()
+    # A large DAG is millions of objects that all stay alive. By default, Python would spend a tenth
+    # of a dry run in searching them for garbage.
+    gc.set_threshold(250_000)
     gpus, files = internals.gpu_limit(workflow), internals.config_files(workflow)
     started = Run.new(config, gpus, files, internals.is_dry_run(workflow))
     outcome, workdir = internals.Outcome(), Path.cwd()
     atexit.register(lambda: started.end(workdir, outcome.is_success))
+    if internals.is_dry_run(workflow):
+        atexit.register(gc.freeze)  # Taking the DAG apart would cost another tenth.
     if internals.wants_findings(workflow):
         logger.addFilter(outcome)
-    logger.addFilter(internals.BeforeJobs(workflow, say_what_is_missing))
+    logger.addFilter(internals.BeforeJobs(workflow, before_jobs))
     slurm.adapt_submitter(started.plan)
     if started.gpus:
         internals.set_gpu_slots(workflow, started.gpus * started.plan.config.jobs_per_gpu)
     print(printable(describe(started.plan, started.reusable)), file=sys.stderr)
     return started
+
+
+def before_jobs(outputs):
+    internals.skip_unshown_command(workflow, JOB_COMMAND)
+    say_what_is_missing(outputs)
 
 
 def say_what_is_missing(outputs):
@@ -54,11 +67,16 @@ except (lengthlab.LengthlabError, OSError) as error:
 internals.make_python_safe_for_a_shell()
 PLAN = RUN.plan
 OUT = str(PLAN.root)
+RULE_INPUTS = Inputs(RUN.reusable)
 DEMAND = PLAN.config.resources
 GPU = int(PLAN.config.device != "cpu" and RUN.gpus != 0)
 ENVIRONMENT = "../../envs/environment.yaml"
 # Lets a job in the conda environment import the very library that made the plan.
 os.environ["LENGTHLAB_LIBRARY"] = str(Path(lengthlab.__file__).parents[1])
+os.environ["LENGTHLAB_PYTHON"] = internals.python_of_jobs(workflow)
+os.environ["LENGTHLAB_JOB"] = str(workflow_files() / "workflow/scripts/job.py")
+# With `script:`, each job would import Snakemake, and a dry run would read the script for each job.
+JOB_COMMAND = '"$LENGTHLAB_PYTHON" "$LENGTHLAB_JOB" {threads} {log:q} {output:q}'
 for variable, value in JOB_VARIABLES.items():
     os.environ.setdefault(variable, value)
 
@@ -73,12 +91,23 @@ def as_inputs(artifacts):
     return [ancient(need.path) if need.is_repeatable else need.path for need in artifacts]
 
 
+def by_name(stage):
+    return {each.name: each for each in PLAN.artifacts.values() if each.stage == stage}
+
+
 def needs(stage):
+    artifacts = by_name(stage)
+
     def inputs(wildcards):
         internals.lift_local_rate_limit(workflow)
-        return as_inputs(PLAN.artifacts[PLAN.root / stage / wildcards.job].inputs())
+        return as_inputs(RULE_INPUTS.of(artifacts[wildcards.job]))
 
     return inputs
+
+
+def inputs_of(summary):
+    """A function, or each job on a cluster would look for all of the run's files."""
+    return lambda wildcards: as_inputs(RULE_INPUTS.of(summary))
 
 
 def unchecked_views(wildcards):
@@ -89,11 +118,16 @@ def unchecked_views(wildcards):
 
 
 def gpus_for(stage):
-    return lambda wildcards: GPU * PLAN.artifacts[PLAN.root / stage / wildcards.job].uses_gpu
+    """A number if it holds for all the stage's jobs, as Snakemake is slow to call a function."""
+    gpus = {job: GPU * artifact.uses_gpu for job, artifact in by_name(stage).items()}
+    if len(set(gpus.values())) > 1:
+        return lambda wildcards: gpus[wildcards.job]
+    return max(gpus.values(), default=0)
 
 
 def made(*stages):
-    return as_inputs(artifact for artifact in PLAN.results if artifact.stage in stages)
+    wanted = [artifact for artifact in PLAN.results if artifact.stage in stages]
+    return lambda wildcards: as_inputs(RULE_INPUTS.fewest(wanted))
 
 
 TABLES, FIGURES, REPORT = PLAN.summaries.values()

@@ -16,8 +16,8 @@ rule download:
         mem_mb=DEMAND.download.mem_mb,
         runtime=DEMAND.download.runtime,
         gpu=0,
-    script:
-        "../scripts/job.py"
+    shell:
+        JOB_COMMAND
 
 
 rule read:
@@ -34,8 +34,8 @@ rule read:
         mem_mb=DEMAND.prepare.mem_mb,
         runtime=DEMAND.prepare.runtime,
         gpu=0,
-    script:
-        "../scripts/job.py"
+    shell:
+        JOB_COMMAND
 
 
 # Drops copies, empty and over-long pairs from the training text, and cuts it into shards.

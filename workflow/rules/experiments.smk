@@ -15,8 +15,8 @@ rule fetch:
         mem_mb=DEMAND.download.mem_mb,
         runtime=DEMAND.download.runtime,
         gpu=0,
-    script:
-        "../scripts/job.py"
+    shell:
+        JOB_COMMAND
 
 
 use rule read as train with:
@@ -122,8 +122,8 @@ rule reuse_model:
     localrule: True
     conda:
         ENVIRONMENT
-    script:
-        "../scripts/job.py"
+    shell:
+        JOB_COMMAND
 
 
 rule reuse_decode:
@@ -136,5 +136,5 @@ rule reuse_decode:
     localrule: True
     conda:
         ENVIRONMENT
-    script:
-        "../scripts/job.py"
+    shell:
+        JOB_COMMAND

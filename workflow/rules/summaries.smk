@@ -3,7 +3,7 @@
 
 rule make_tables:
     input:
-        as_inputs(TABLES.needs()),
+        inputs_of(TABLES),
     output:
         directory(TABLES.path),
     log:
@@ -15,13 +15,13 @@ rule make_tables:
         mem_mb=DEMAND.report.mem_mb,
         runtime=DEMAND.report.runtime,
         gpu=0,
-    script:
-        "../scripts/job.py"
+    shell:
+        JOB_COMMAND
 
 
 use rule make_tables as draw_figures with:
     input:
-        as_inputs(FIGURES.needs()),
+        inputs_of(FIGURES),
     output:
         directory(FIGURES.path),
     log:
@@ -30,7 +30,7 @@ use rule make_tables as draw_figures with:
 
 use rule make_tables as write_report with:
     input:
-        as_inputs(REPORT.needs()),
+        inputs_of(REPORT),
     output:
         directory(REPORT.path),
     log:
@@ -58,8 +58,8 @@ rule retire:
     priority: 1
     conda:
         ENVIRONMENT
-    script:
-        "../scripts/job.py"
+    shell:
+        JOB_COMMAND
 
 
 use rule retire as tabulate with:

@@ -59,6 +59,17 @@ def lift_local_rate_limit(workflow: Any) -> None:
         workflow.scheduling_settings.max_jobs_per_timespan = None
 
 
+def skip_unshown_command(workflow: Any, command: str) -> None:
+    """In a dry run that prints no commands, take this one from its rules. Call it after the DAG.
+
+    Snakemake would fill it in twice for each job, in a tenth of the whole time.
+    """
+    if is_dry_run(workflow) and not workflow.output_settings.printshellcmds:
+        for rule in workflow.rules:
+            if rule.shellcmd == command:
+                rule.shellcmd = None
+
+
 class Outcome(logging.Filter):
     """A filter for Snakemake's logger that hides nothing, and notes whether the run succeeded.
 
@@ -79,6 +90,12 @@ class Outcome(logging.Filter):
 def jobs_use_this_python(workflow: Any) -> bool:
     """False under --sdm conda, where jobs have other packages."""
     return not workflow.deployment_settings.deployment_method
+
+
+def python_of_jobs(workflow: Any) -> str:
+    """This very Python, or under --sdm conda the one that the job's environment puts first."""
+    methods = {method.name for method in workflow.deployment_settings.deployment_method}
+    return "python" if "CONDA" in methods else sys.executable
 
 
 class BeforeJobs(logging.Filter):
@@ -103,7 +120,7 @@ class BeforeJobs(logging.Filter):
 def make_python_safe_for_a_shell() -> None:
     """If Python's path needs quotes, point Snakemake at a script that supplies them.
 
-    Snakemake starts each job with that path unquoted, which fails under `my projects/`.
+    Snakemake starts a cluster's job with that path unquoted, which fails under `my projects/`.
     """
     quoted = shlex.quote(sys.executable)
     if quoted == sys.executable:
