@@ -58,3 +58,7 @@ def test_whatever_is_finished_or_copied_each_job_finds_all_that_it_reads(plan, s
     for artifact in (*plan.artifacts.values(), *plan.summaries.values()):
         if not (artifact.is_done or str(artifact.folder) in reusable):
             assert {need.path for need in artifact.needs()} <= made_before(artifact)
+
+
+def test_training_need_not_wait_for_views_that_nothing_refuses(plan):
+    assert plan.views and not plan.refusable_views

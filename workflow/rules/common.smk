@@ -41,7 +41,7 @@ def start_run():
 
 
 def before_jobs(outputs):
-    internals.skip_unshown_command(workflow, JOB_COMMAND)
+    internals.skip_unshown_command(workflow, logger, JOB_COMMAND)
     say_what_is_missing(outputs)
 
 
@@ -111,10 +111,10 @@ def inputs_of(summary):
 
 
 def unchecked_views(wildcards):
-    """A view that proves too small stops the run, so no training starts before all are made."""
+    """A view that proves too small stops the run, so no training starts while one still may."""
     if PLAN.artifacts[PLAN.root / "models" / wildcards.job].is_done:
         return []
-    return as_inputs(view for view in PLAN.views if not view.is_finished)
+    return as_inputs(view for view in PLAN.refusable_views if not view.is_finished)
 
 
 def gpus_for(stage):

@@ -59,12 +59,13 @@ def lift_local_rate_limit(workflow: Any) -> None:
         workflow.scheduling_settings.max_jobs_per_timespan = None
 
 
-def skip_unshown_command(workflow: Any, command: str) -> None:
+def skip_unshown_command(workflow: Any, logger: logging.Logger, command: str) -> None:
     """In a dry run that prints no commands, take this one from its rules. Call it after the DAG.
 
-    Snakemake would fill it in twice for each job, in a tenth of the whole time.
+    Snakemake would fill it in twice and log it for each job, in an eighth of the whole time.
     """
     if is_dry_run(workflow) and not workflow.output_settings.printshellcmds:
+        logger.addFilter(lambda record: getattr(record, "event", None) != "shellcmd")
         for rule in workflow.rules:
             if rule.shellcmd == command:
                 rule.shellcmd = None

@@ -46,6 +46,17 @@ class Experiments:
         return distinct(model.data for model in self.models if isinstance(model.data, ViewArrays))
 
     @cached_property
+    def refusable_views(self) -> list[ViewArrays]:
+        """The views whose jobs may stop the run: a plug-in's, and those that a study checks."""
+        checked = {
+            model.data.name
+            for design in self.designs
+            if type(design).too_small is not Design.too_small
+            for model in design.trained.values()
+        }
+        return [view for view in self.views if view.view.plugin or view.name in checked]
+
+    @cached_property
     def scores(self) -> list[Score]:
         return distinct(score for design in self.designs for score in design.systems.values())
 
