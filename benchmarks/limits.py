@@ -15,8 +15,8 @@ import numpy as np
 import torch
 import yaml
 from prepared import prepared_plan
-from timing import seconds
 
+from lengthlab.benchmarks.timing import seconds
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.decoders.outputs import in_output_chunks, write_outputs
 from lengthlab.decoders.sample import Sample
