@@ -147,3 +147,19 @@ def test_a_function_decoder_is_refused_a_beam_that_needs_text_or_dev(settings, c
     task = DecodeTask(Model(None, Table()), SOURCES)
     with pytest.raises(LengthlabError, match=cause):
         list(decoder.from_function(mine)(kind="mine").run(task))
+
+
+def test_a_prefix_that_nothing_can_follow_drops_out_of_the_beam():
+    class DeadEnd(Table):
+        def _next(self, source, prefix):
+            return super()._next(source, prefix) - (torch.inf if prefix == (0,) else 0)
+
+    class WithLogits(DeadEnd):
+        def start(self, batch):
+            rows = super().start(batch)
+            rows.logits = lambda block: rows.log_probs(block) + 3
+            return rows
+
+    tables = [DeadEnd().all_outputs(source, 4) for source in ROWS]
+    expected = [max(outputs, key=outputs.get) for outputs in tables]
+    assert searched(WithLogits(), size=130, max_length=4) == expected

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _VECTOR_WIDTH = 16  # A CPU takes the maxima of this many groups of tokens at once.
+_LOWEST_TOP = -1e30  # A row with no possible token would otherwise give NaN, which sorts first.
 
 
 class CandidateFinder:
@@ -91,7 +92,7 @@ class CandidateFinder:
         whole, rest, maxima = self._grouped(logits)
         rows_in_block = rows - block.start
         if has_logits:
-            top = maxima.amax(1, keepdim=True)
+            top = maxima.amax(1, keepdim=True).clamp_(min=_LOWEST_TOP)
             # The best token's share is 1, so only rounding could make a probability pass that.
             sums = relative_probabilities(logits, top).sum(1).clamp_(min=1)
             so_far = so_far - (top[:, 0].double() + sums.log())[rows_in_block]
