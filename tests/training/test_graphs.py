@@ -8,6 +8,7 @@ from support.models import BASES, NO_DROPOUT, random_pairs
 from support.pretend_cuda import CARD
 from support.training import DATA, assert_same_weights, interrupted, trainer
 
+from lengthlab import LengthlabError
 from lengthlab.training import graphs, padded
 from lengthlab.training.losses.cross_entropy import CrossEntropy
 from lengthlab.training.losses.registry import loss_from
@@ -162,6 +163,37 @@ def test_only_a_long_run_is_compiled_and_it_keeps_its_graphs_without_a_compiler(
     made.update(random_pairs(3), 0.01)
     assert made.updater.method == "graph"
     assert made.updater.fallback == ("no compiled graph: no C compiler" if compiles else None)
+
+
+def test_a_compiler_that_fails_only_in_training_leaves_the_graphs(
+    tmp_path, pretend_cuda, monkeypatch
+):
+    def fail_with_dropout(layer, _):
+        if layer.training:
+            raise RuntimeError("no kernel")
+
+    def compile(update):
+        update.working.decoder[0].register_forward_pre_hook(fail_with_dropout)
+
+    monkeypatch.setattr(padded.PaddedUpdate, "compile", compile)
+    made = []
+    for method in ("compiled graph", "graph"):
+        monkeypatch.setenv("LENGTHLAB_UPDATES", method)
+        made.append(trainer(tmp_path / method, device=CARD, **STEADY))
+        made[-1].run()
+    assert made[0].updater.method == "graph"
+    assert made[0].updater.fallback == "no compiled graph from update 1 on: no kernel"
+    assert_same_weights(*made)
+
+
+def test_the_user_can_name_a_slower_method(tmp_path, pretend_cuda, monkeypatch):
+    monkeypatch.setenv("LENGTHLAB_UPDATES", "eager")
+    made = trainer(tmp_path, device=CARD)
+    made.update(DATA, 0.01)
+    assert (made.updater.method, made.updater.fallback) == ("eager", None)
+    monkeypatch.setenv("LENGTHLAB_UPDATES", "eagre")
+    with pytest.raises(LengthlabError, match="did you mean 'eager'"):
+        trainer(tmp_path, device=CARD).update(DATA, 0.01)
 
 
 def test_a_plug_in_loss_is_never_replayed(tmp_path, pretend_cuda):

@@ -127,7 +127,7 @@ def gpus_for(stage):
 
 def made(*stages):
     wanted = [artifact for artifact in PLAN.results if artifact.stage in stages]
-    return lambda wildcards: as_inputs(RULE_INPUTS.fewest(wanted))
+    return lambda wildcards: as_inputs(wanted)
 
 
 TABLES, FIGURES, REPORT = PLAN.summaries.values()

@@ -46,6 +46,7 @@ CHECKS = [
     Step("decoders", "lengthlab.gpu_check.decoding:small_models", 90),
     Step("pretrained", "lengthlab.gpu_check.decoding:pretrained_models", 90),
     Step("workflow", "lengthlab.gpu_check.workflow:whole_run", 180),
+    Step("compiling", "lengthlab.gpu_check.training:compiling", 150),
 ]
 TESTS = Step("tests", "lengthlab.gpu_check.workflow:gpu_tests", 130)
 RACES = [

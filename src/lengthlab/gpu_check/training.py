@@ -1,6 +1,7 @@
 """Small models trained on the card, beside the same training on the CPU or with no interruption."""
 
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from lengthlab.models.transformer.network import Transformer
 from lengthlab.training.checkpoint import Checkpoint
 from lengthlab.training.losses.registry import loss
 from lengthlab.training.trainer import Trainer
+from lengthlab.training.updater import COMPILED_GRAPH, METHOD_VARIABLE
 
 _PIECES, _MEAN_LENGTH = 12, 6
 _SMALL = {"dim": 64, "ff_dim": 96, "layers": 2, "heads": 2}
@@ -58,22 +60,31 @@ def against_the_cpu(setup: Setup) -> Iterator[Finding]:
 
 def resuming(setup: Setup) -> Iterator[Finding]:
     """A run that the card stops half way must end as if it had not, on the card and on the CPU."""
-    on_card, on_cpu = ("on the card", setup.device), ("on the CPU", "cpu")
-    for name, changes, places in [
-        ("without dropout", _NO_NOISE, [on_card, on_cpu]),
-        ("with dropout", {}, [on_card]),
-    ]:
-        recipe, file = _recipe("without-tears", changes), Path(f"{name}.safetensors")
-        expected = _trainer(recipe, setup.device)
-        expected.run()
-        _stop_half_way(_trainer(recipe, setup.device, file))
-        for place, device in places:
-            resumed = _trainer(recipe, device, file)
-            # A run that started afresh would agree too.
-            if resumed.progress.step != _UPDATES // 2:
-                raise LengthlabError(f"training resumed at update {resumed.progress.step}")
-            resumed.run()
-            yield _compared(f"{place}, {name}", resumed, expected, setup)
+    on_card = {"on the card": setup.device}
+    yield from _resumed(setup, "without dropout", _NO_NOISE, on_card | {"on the CPU": "cpu"})
+    yield from _resumed(setup, "with dropout", {}, on_card)
+
+
+def compiling(setup: Setup) -> Iterator[Finding]:
+    """The same on the card, for the compiled layers that a long run gets."""
+    os.environ[METHOD_VARIABLE] = COMPILED_GRAPH  # Each step has a process of its own.
+    yield from _resumed(setup, "compiled, with dropout", {}, {"on the card": setup.device})
+
+
+def _resumed(
+    setup: Setup, name: str, changes: dict[str, Any], devices: dict[str, str]
+) -> Iterator[Finding]:
+    recipe, file = _recipe("without-tears", changes), Path(f"{name}.safetensors")
+    expected = _trainer(recipe, setup.device)
+    expected.run()
+    _stop_half_way(_trainer(recipe, setup.device, file))
+    for place, device in devices.items():
+        resumed = _trainer(recipe, device, file)
+        # A run that started afresh would agree too.
+        if resumed.progress.step != _UPDATES // 2:
+            raise LengthlabError(f"training resumed at update {resumed.progress.step}")
+        resumed.run()
+        yield _compared(f"{place}, {name}", resumed, expected, setup)
 
 
 def pairs_to_copy(count: int, seed: int) -> Encoded:

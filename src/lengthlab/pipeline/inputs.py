@@ -15,9 +15,9 @@ class Inputs:
     def of(self, artifact: Artifact) -> list[Artifact]:
         """What its job waits for. A finished one keeps all, as any may be newer than it."""
         inputs = artifact.inputs()
-        return inputs if artifact.is_finished else self.fewest(inputs)
+        return inputs if artifact.is_finished else self._fewest(inputs)
 
-    def fewest(self, artifacts: Iterable[Artifact]) -> list[Artifact]:
+    def _fewest(self, artifacts: Iterable[Artifact]) -> list[Artifact]:
         """These, less any that must be made before another of them can be."""
         artifacts = distinct(artifacts)
         implied = set().union(*map(self._awaited_by, artifacts))

@@ -94,9 +94,8 @@ def jobs_use_this_python(workflow: Any) -> bool:
 
 
 def python_of_jobs(workflow: Any) -> str:
-    """This very Python, or under --sdm conda the one that the job's environment puts first."""
-    methods = {method.name for method in workflow.deployment_settings.deployment_method}
-    return "python" if "CONDA" in methods else sys.executable
+    """This very Python, or under --sdm the one that the job's environment puts first."""
+    return sys.executable if jobs_use_this_python(workflow) else "python"
 
 
 class BeforeJobs(logging.Filter):
