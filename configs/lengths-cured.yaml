@@ -21,7 +21,8 @@ recipes:
     dev_beam: 1
     keep: last
     max_length: 100
-  cured: {<<: *small, base: cured}
+  # With the penalty for ending early, and without the two newest ingredients.
+  cured: {<<: *small, base: cured, loss: early_end, end_gate: 0, far_keys_as_one: false}
 
 studies:
   lengths:

@@ -1,4 +1,4 @@
-# The built-in cure on 20,000 TED pairs, where none of its settings was tuned.
+# A cure on 20,000 TED pairs, where none of its settings was tuned.
 name: ted-cured
 
 corpora:
@@ -28,7 +28,8 @@ recipes:
     dev_beam: 1
     keep: last
     max_length: 200
-  cured: {<<: *small, base: cured}
+  # With the penalty for ending early, and without the two newest ingredients.
+  cured: {<<: *small, base: cured, loss: early_end, end_gate: 0, far_keys_as_one: false}
 
 studies:
   talks:

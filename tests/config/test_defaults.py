@@ -13,7 +13,6 @@ from lengthlab.corpus.pairs import read_pairs
 from lengthlab.decoders.beam import Beam
 from lengthlab.pipeline.plan import Plan
 from lengthlab.store.artifact import Job
-from lengthlab.training.losses.cross_entropy import EarlyEnd
 from lengthlab.training.schedule import Progress, stop_reason
 
 
@@ -105,8 +104,13 @@ def test_perplexity_does_not_choose_a_countdown_models_weights(written, kept):
     assert model.recipe.keep == kept
 
 
-def test_the_early_end_penalty_weighs_by_default_what_it_does_in_the_cured_recipe():
-    assert EarlyEnd().weight == Recipe(base="cured").loss["weight"]
+def test_turning_off_a_cure_turns_off_what_builds_on_it_unless_that_is_written():
+    assert Recipe(base="cured", countdown=False).end_gate == 0
+    assert not Recipe(base="cured", positions="sinusoid", source_bias="none").far_keys_as_one
+    with pytest.raises(ValueError, match="end_gate needs the countdown"):
+        Recipe(end_gate=2)
+    with pytest.raises(ValueError, match="far_keys_as_one needs positions: distance"):
+        Recipe(far_keys_as_one=True)
 
 
 def test_the_generated_splits_share_no_source_and_have_the_same_lengths(tmp_path):

@@ -2,17 +2,20 @@
 
 from fractions import Fraction
 from itertools import product
-from math import floor
+from math import floor, inf, log
 
 import pytest
 import torch
+import torch.nn.functional as F
 from support.models import CURED, CURED_STRINGS, NO_DROPOUT, random_pairs, tiny_model
 
 from lengthlab.corpus.sequences import Sequences
-from lengthlab.models.transformer.layers import Context
-from lengthlab.models.transformer.positions import Lengths, source_distances
+from lengthlab.models.trainable import with_mask
+from lengthlab.models.transformer.layers import Context, score_mask
+from lengthlab.models.transformer.positions import Lengths, far_keys_as_one, source_distances
 
 SOURCE = Sequences.of([[3, 4, 5, 6, 7, 8, 9]])
+TEN_TOKENS = Lengths(torch.tensor([8]), torch.tensor([10]))
 
 
 def test_source_distances_are_those_of_the_method():
@@ -64,7 +67,7 @@ def told_lengths(model, pairs):
     hook = model.countdown.register_forward_pre_hook(lambda _, inputs: told.append(inputs[0]))
     model.predict(pairs.source, pairs.target)
     hook.remove()
-    return told[0].cpu().numpy()
+    return told[0][:, 0].cpu().numpy() + 1  # All but the end token are left at the start.
 
 
 def test_only_training_is_told_the_references_lengths_and_those_with_noise(device):
@@ -80,7 +83,7 @@ def test_only_training_is_told_the_references_lengths_and_those_with_noise(devic
 def test_the_countdown_reaches_zero_where_the_end_is_due_and_stops_at_both_limits():
     countdown = tiny_model(**CURED, countdown_noise=5).countdown
     countdown.table[:, 0] = torch.arange(-3, 7) / 4  # Vectors are scaled by the root of 16.
-    counts = countdown(torch.tensor([10]), torch.arange(15))[0, :, 0]
+    counts = countdown(TEN_TOKENS.left_at(torch.arange(15)))[0, :, 0]
     assert counts.tolist() == [6, 6, 6, 6, 5, 4, 3, 2, 1, 0, -1, -2, -3, -3, -3]
 
 
@@ -90,5 +93,53 @@ def test_an_overdue_output_gets_no_vector_that_training_never_reaches(noise):
     model.predict(pairs.source, pairs.target).states.square().sum().backward()
     trained = model.countdown.table.grad.any(1)
     model.zero_grad()
-    model.countdown(torch.tensor([10]), torch.arange(30)).sum().backward()
+    model.countdown(TEN_TOKENS.left_at(torch.arange(30))).sum().backward()
     assert model.countdown.table.grad.any(1).tolist() == trained.tolist()
+
+
+@pytest.mark.parametrize("kind", ["proportional", "both-ends"])
+def test_each_key_loses_the_logarithm_of_how_many_share_its_biases(kind):
+    sizes = [(1, 5), (12, 6), (7, 7), (9, 14)]
+    lengths, keys = Lengths(*torch.tensor(sizes).T), torch.arange(12)
+    distances = source_distances(kind, lengths, torch.arange(14), keys)
+    mask = score_mask(keys < lengths.source[:, None])[:, None, None]
+    pooled = far_keys_as_one(mask, distances, 2)
+    for (row, (source, _)), query in product(enumerate(sizes), range(14)):
+        biases = distances[:, row, query, :source].clamp(-2, 2).T.tolist()
+        expected = [-log(biases.count(bias)) for bias in biases] + [-inf] * (12 - source)
+        assert pooled[row, 0, query].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("as_one", [True, False])
+@torch.no_grad()
+def test_with_far_keys_as_one_the_near_keys_weigh_the_same_at_any_length(as_one):
+    model, weights = tiny_model(**CURED_STRINGS | {"far_keys_as_one": as_one}), []
+    for size in (20, 300):
+        places = torch.arange(size)
+        context = model.to_self(places, places - places[:, None], None)
+        nothing = torch.zeros(1, 2, size, size)
+        weights.append(model.encoder[0].self_attention.weights(nothing, nothing, context))
+    assert torch.allclose(weights[0][..., 10, 9:12], weights[1][..., 10, 9:12]) == as_one
+
+
+@pytest.mark.parametrize("base", ["without-tears", "fairseq"])
+@torch.no_grad()
+def test_the_gate_divides_the_odds_of_ending_for_each_token_too_early(base):
+    gated, free = (tiny_model(base, countdown=True, end_gate=gate) for gate in (1.5, 0))
+    target = Sequences.of([[2] * 11])  # The source's 8 tokens foretell 10, the end among them.
+    with_gate, without = (F.linear(*model.predict(SOURCE, target))[0] for model in (gated, free))
+    expected = torch.zeros_like(without)
+    expected[:7, 0] = -1.5 * torch.arange(7, 0, -1)
+    torch.testing.assert_close(with_gate - without, expected)
+
+
+def test_the_gate_costs_no_training_pair_any_likelihood():
+    pairs, scores = random_pairs(200), []
+    for gate in (8, 0):
+        model = tiny_model(countdown=True, end_gate=gate, **NO_DROPOUT).train()
+        torch.manual_seed(0)  # the same noise
+        log_probs = F.linear(*model.predict(pairs.source, pairs.target)).log_softmax(-1)
+        tokens, real = with_mask(pairs.target, model.end_token)
+        scores.append(log_probs.gather(2, tokens[..., None])[..., 0][real])
+    assert (scores[0] >= scores[1] - 1e-6).all()
+    assert scores[0].sum() > scores[1].sum()

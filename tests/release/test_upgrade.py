@@ -51,6 +51,8 @@ def test_without_them_the_plan_names_each_setting_that_changed(tmp_path):
         "the recipe fair: patience was 10, and is now null",
         "the recipe counting: keep was best, and is now last",
         "the recipe counting: weight was 0.2, and is now 0.05",
+        "the recipe counting: end_gate was 0.0, and is now 8.0",
+        "the recipe counting: far_keys_as_one was false, and is now true",
     }
 
 

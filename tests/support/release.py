@@ -45,18 +45,23 @@ _OLD_CORPORA = {
 }
 # The lines that CHANGELOG.md gives, for the defaults that each project leans on.
 OLD_DEFAULTS = {
-    "4907db4": {"corpora": _OLD_CORPORA},
+    "4907db4": {"corpora": _OLD_CORPORA, "studies": {"editing": {"beams": [4]}}},
     "70a08d9": {
         "corpora": {**_OLD_CORPORA, "tales": {"normalise_references": False}},
         "recipes": {
             "fair": {"patience": 10},
             "checked": {"max_checks": 200, "min_rate": 5e-5},
-            "counting": {"keep": "best", "loss": {"kind": "early_end", "weight": 0.2}},
+            "counting": {
+                "keep": "best",
+                "loss": {"kind": "early_end", "weight": 0.2},
+                "end_gate": 0,
+                "far_keys_as_one": False,
+            },
         },
         "studies": {
             "ideas": {"max_length": 300},
             "language": {"max_length": 300},
-            "strings": {"max_length": 200},
+            "strings": {"max_length": 200, "beams": [4]},
         },
     },
 }

@@ -57,6 +57,9 @@ recipes:
     keep: last
     max_length: 200
     base: cured
+    end_gate: 0
+    far_keys_as_one: false
+    loss: early_end
 studies:
   talks:
     kind: probe

@@ -44,7 +44,9 @@ class Architecture(Settings):
     relative_distance: int = Field(16, ge=1, le=100_000)
     source_bias: Literal["none", "proportional", "both-ends"] = "none"
     bias_distance: int = Field(6, ge=1, le=100_000)
+    far_keys_as_one: bool = False
     countdown: bool = False
+    end_gate: float = Field(0.0, ge=0, le=100)
     window: int | None = Field(None, ge=1, le=100_000)
 
     @model_validator(mode="after")
@@ -59,7 +61,15 @@ class Architecture(Settings):
                 f"dim, ff_dim and layers give {self.layer_parameters:,} parameters, "
                 f"over the limit of {_MAX_PARAMETERS:,}"
             )
+        if self.end_gate and not self.countdown:
+            raise ValueError("end_gate needs the countdown; write countdown: true, or end_gate: 0")
+        if self.far_keys_as_one and not self.has_distance_biases:
+            raise ValueError("far_keys_as_one needs positions: distance, or a source_bias")
         return self
+
+    @property
+    def has_distance_biases(self) -> bool:
+        return self.positions == "distance" or self.source_bias != "none"
 
     @property
     def predicts_length(self) -> bool:
@@ -206,6 +216,11 @@ class Recipe(CommonRecipe, Architecture):
     def model_post_init(self, context: Any) -> None:
         """Fill in the defaults that follow from the base, and from what the user wrote."""
         self._default_to(BASE_RECIPES[self.base])
+        # Turning off one of a base's ingredients turns off those that build on it.
+        if not self.countdown:
+            self._default_to({"end_gate": 0.0})
+        if not self.has_distance_biases:
+            self._default_to({"far_keys_as_one": False})
         if self.max_steps or self.max_epochs:
             self._default_to({key: EARLY_STOPS[key] for key in self._stops_within_budget()})
         if self.countdown and self.dev_metric == "perplexity":
@@ -281,9 +296,10 @@ BASE_RECIPES: dict[str, dict[str, Any]] = {
     "cured": {
         "positions": "distance",
         "source_bias": "proportional",
+        "far_keys_as_one": True,
         "countdown": True,
+        "end_gate": 8.0,
         "window": 3,
-        "loss": {"kind": "early_end", "weight": 0.05},
     },
 }
 

@@ -32,11 +32,13 @@ _IMPLIED: dict[str, dict[str, Any]] = {
         "normalise_references": False, "disjoint_splits": False,
     },
     "Bucket": {"equal_among": [], "min_pairs": 1},
+    "Joined": {"equal_among": [], "min_pairs": 1},
     "Architecture": {
         "dim": 512, "ff_dim": 2048, "layers": 6, "heads": 4, "norm": "pre-scale",
         "embeddings": "shared-unit", "init": "small", "positions": "sinusoid",
         "sinusoid_layout": "interleaved", "first_position": 0, "relative_distance": 16,
         "source_bias": "none", "bias_distance": 6, "countdown": False, "window": None,
+        "far_keys_as_one": False, "end_gate": 0.0,
     },
     "CommonRecipe": {
         "label_smoothing": 0.0, "loss": {"kind": "cross_entropy"}, "batch_tokens": 4096,

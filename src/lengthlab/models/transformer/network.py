@@ -15,6 +15,7 @@ from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.vocabulary import Vocabulary
 from lengthlab.models.devices import sent_to
+from lengthlab.models.paths import Paths
 from lengthlab.models.trainable import Prediction, Trainable, with_mask
 from lengthlab.models.transformer.layers import (
     Attention,
@@ -28,10 +29,17 @@ from lengthlab.models.transformer.layers import (
     score_mask,
 )
 from lengthlab.models.transformer.layout import Layout
-from lengthlab.models.transformer.positions import Countdown, Lengths, sinusoids, source_distances
+from lengthlab.models.transformer.positions import (
+    Countdown,
+    Lengths,
+    far_keys_as_one,
+    sinusoids,
+    source_distances,
+)
 
 SOURCE, TARGET = 0, 1
 EOS, UNK = Vocabulary.end_token, Vocabulary.unknown_token
+_GATE_WIDTH = 8  # The gate needs one feature, but a GPU multiplies fastest in multiples of 8.
 
 
 class Padded(NamedTuple):
@@ -54,6 +62,12 @@ class Tables(NamedTuple):
     target: Tensor
     weight: Tensor  # of the output layer
     bias: Tensor
+
+
+def _with_feature(vectors: Tensor, feature: Tensor) -> Tensor:
+    """[..., dim] and a number for each vector give [..., dim + 8]: that number, and then zeros."""
+    padded = F.pad(feature[..., None].to(vectors.dtype), (0, _GATE_WIDTH - 1))
+    return torch.cat([vectors, padded], -1)
 
 
 class Transformer(Trainable):
@@ -96,11 +110,17 @@ class Transformer(Trainable):
 
     def tables(self) -> Tables:
         """The embeddings and the output layer, to compute once and hand to each call of a pass."""
+        bias: Tensor
         if self.shared:
-            unit = scaled_to(self.embedding, self.embedding.new_ones(()))
-            return Tables(unit, unit, unit[: self.target_size], self.output_bias)
-        target = self.target_embedding
-        return Tables(self.source_embedding, target, target, target.new_zeros(self.target_size))
+            source = target = scaled_to(self.embedding, self.embedding.new_ones(()))
+            weight, bias = target[: self.target_size], self.output_bias
+        else:
+            source, target = self.source_embedding, self.target_embedding
+            weight, bias = target, target.new_zeros(self.target_size)
+        if self.recipe.end_gate:  # Only the end token reads the feature that `_with_gate` adds.
+            is_end = torch.arange(self.target_size, device=weight.device) == EOS
+            weight = _with_feature(weight, is_end)
+        return Tables(source, target, weight, bias)
 
     def predict(self, sources: Sequences, targets: Sequences, for_loss: bool = True) -> Prediction:
         source, target = Padded.of(sources, self.device), Padded.of(targets, self.device)
@@ -124,13 +144,9 @@ class Transformer(Trainable):
         visible = distances <= 0
         if self.recipe.window:
             visible &= distances > -self.recipe.window
-        to_prefix = Context(positions, distances, score_mask(visible))
-        to_source = Context(
-            positions,
-            self.source_distances(lengths, positions, memory.layout.length),
-            score_mask(source.real[:, None, None, :]),
-            memory,
-        )
+        to_prefix = self.to_self(positions, distances, score_mask(visible))
+        source_mask = score_mask(source.real[:, None, None, :])
+        to_source = self.to_source(positions, lengths, source_mask, memory.layout.length, memory)
         previous = F.pad(target.tokens[:, :-1], (1, 0), value=self.start_token)
         return self.decode(previous, layout, to_prefix, to_source, tables, lengths)
 
@@ -139,7 +155,7 @@ class Transformer(Trainable):
         layout = self._layout(source)
         positions = torch.arange(layout.length, device=source.tokens.device)
         mask = score_mask(source.real[:, None, None, :])
-        to_self = Context(positions, positions - positions[:, None], mask)
+        to_self = self.to_self(positions, positions - positions[:, None], mask)
         states = self._embed(source.tokens, SOURCE, tables, positions)
         stream = layout.tokens_of(self.dropout(states))
         for layer in self.encoder:
@@ -162,11 +178,23 @@ class Transformer(Trainable):
         """
         states = self._embed(tokens, TARGET, tables, to_prefix.positions)
         if self.recipe.countdown:
-            states = states + self.countdown(lengths.output, to_prefix.positions)
+            states = states + self.countdown(lengths.left_at(to_prefix.positions))
         stream = layout.tokens_of(self.dropout(states))
         for index, layer in enumerate(self.decoder):
             stream = layer(stream, layout, to_prefix, to_source, cache[index] if cache else None)
-        return layout.rectangle(self.decoder_norm(stream))
+        states = layout.rectangle(self.decoder_norm(stream))
+        if self.recipe.end_gate:
+            return self._with_gate(states, lengths.left_at(to_prefix.positions))
+        return states
+
+    def _with_gate(self, states: Tensor, left: Tensor) -> Tensor:
+        """The states, with one more feature: what the gate adds to the end token's logit.
+
+        So every loss, score and decoder gets the gate from the output layer. No training pair ends
+        while more is left than the noise, and each token beyond that costs `end_gate` nats.
+        """
+        too_early = (left - self.recipe.countdown_noise).clamp(min=0)  # [batch, length]
+        return _with_feature(states, -self.recipe.end_gate * too_early)
 
     def _embed(self, tokens: Tensor, side: int, tables: Tables, positions: Tensor) -> Tensor:
         """[batch, length] ids of one side to [batch, length, dim]."""
@@ -187,14 +215,31 @@ class Transformer(Trainable):
             batch, length, self.recipe.heads, side.lengths if side.tokens.is_cpu else None
         )
 
-    def source_distances(
-        self, lengths: Lengths, positions: Tensor, source_length: int
-    ) -> Tensor | None:
-        """What the source bias reads at these positions of the output. None if there is none."""
-        if self.recipe.source_bias == "none":
-            return None
-        source_positions = torch.arange(source_length, device=positions.device)
-        return source_distances(self.recipe.source_bias, lengths, positions, source_positions)
+    def to_self(
+        self, positions: Tensor, distances: Tensor, mask: Tensor | None, paths: Paths | None = None
+    ) -> Context:
+        """The context of self-attention."""
+        if self.recipe.far_keys_as_one and self.recipe.positions == "distance":
+            mask = far_keys_as_one(mask, distances[None, None], self.recipe.bias_distance)
+        return Context(positions, distances, mask, paths=paths)
+
+    def to_source(
+        self,
+        positions: Tensor,
+        lengths: Lengths,
+        mask: Tensor | None,
+        source_length: int,
+        memory: Memory | None = None,
+        paths: Paths | None = None,
+    ) -> Context:
+        """The context of attention to the source, from these positions of the output."""
+        recipe, distances = self.recipe, None
+        if recipe.source_bias != "none":
+            source_positions = torch.arange(source_length, device=positions.device)
+            distances = source_distances(recipe.source_bias, lengths, positions, source_positions)
+            if recipe.far_keys_as_one:
+                mask = far_keys_as_one(mask, distances, recipe.bias_distance)
+        return Context(positions, distances, mask, memory, paths)
 
     def prepare(self, pairs: Encoded, rows: np.ndarray | None) -> None:
         """Take the length ratio from the training pairs."""

@@ -69,6 +69,26 @@ class DistanceBias(nn.Module):
         return biases.unflatten(1, rows.shape).movedim(0, -3)
 
 
+def far_keys_as_one(mask: Tensor | None, distances: Tensor, max_distance: int) -> Tensor:
+    """The score mask, less the logarithm of how many visible keys share each key's biases.
+
+    Such a group then weighs as one key, however long the input. `distances` is [anchors, batch,
+    queries, keys], and the result [batch, 1, queries, keys].
+    """
+    # 1. Keys that share their biases stand side by side, so number the runs. Clamped to 2, the
+    # distances [-4, -3, -2, -1, 0] are the runs [0, 0, 0, 1, 2].
+    clamped = distances.clamp(-max_distance, max_distance)[:, :, None]
+    starts_run = (clamped[..., 1:] != clamped[..., :-1]).any(0)
+    runs = F.pad(starts_run.cumsum(-1), (1, 0))  # [batch, 1, queries, keys]
+
+    # 2. Count each run's visible keys, and hand each key the count of its run.
+    if mask is None:
+        mask = torch.zeros((), device=runs.device)
+    runs, visible = torch.broadcast_tensors(runs, mask.exp())
+    counts = torch.zeros_like(visible).scatter_add_(-1, runs, visible).gather(-1, runs)
+    return mask - counts.clamp(min=1).log()
+
+
 class Lengths(NamedTuple):
     """What the decoder is told of each pair's lengths. Both are [batch], and count the end."""
 
@@ -77,6 +97,10 @@ class Lengths(NamedTuple):
 
     def take(self, rows: Tensor) -> "Lengths":
         return Lengths(self.source.index_select(0, rows), self.output.index_select(0, rows))
+
+    def left_at(self, positions: Tensor) -> Tensor:
+        """How many tokens are still to come before the end token, [batch, positions]."""
+        return self.output[:, None] - 1 - positions
 
 
 def source_distances(
@@ -110,8 +134,7 @@ class Countdown(nn.Module):
         self.most_overdue = min(noise, _MOST_OVERDUE)
         self.table = nn.Parameter(torch.randn(_MOST_OVERDUE + 1 + _MOST_LEFT, dim) * dim**-0.5)
 
-    def forward(self, lengths: Tensor, positions: Tensor) -> Tensor:
-        """Expected lengths with the end token, [batch], give [batch, positions, dim]."""
-        left = lengths[:, None] - 1 - positions  # 0 where the end token is due
+    def forward(self, left: Tensor) -> Tensor:
+        """The tokens left, [batch, positions], give [batch, positions, dim]."""
         rows = left.clamp(-self.most_overdue, _MOST_LEFT) + _MOST_OVERDUE
         return F.embedding(rows, self.table * math.sqrt(self.table.size(1)))

@@ -14,7 +14,7 @@ from lengthlab.models.devices import cache_share, sent_to
 from lengthlab.models.interface import encoder_batches
 from lengthlab.models.paths import Paths
 from lengthlab.models.projection import Projection, padded_rows
-from lengthlab.models.transformer.layers import Context, LinearReLU, score_mask
+from lengthlab.models.transformer.layers import LinearReLU, score_mask
 from lengthlab.models.transformer.layout import StepLayout
 from lengthlab.models.transformer.network import EOS, Padded, Transformer
 
@@ -106,18 +106,16 @@ class CachedPrefixes:
         if model.recipe.window:
             self.nodes = self.nodes[:, -model.recipe.window :]
         distances = torch.arange(1 - self.nodes.size(1), 1, device=device)[None]
-        to_prefix = Context(positions, distances, None, paths=Paths(self.nodes, heads))
+        to_prefix = model.to_self(positions, distances, None, Paths(self.nodes, heads))
 
         # 2. It also attends to its sentence's source.
         lengths = self.lengths.take(self.sentences)
         source_nodes = self.source_nodes.index_select(0, self.sentences)
         mask = self.source_mask
-        to_source = Context(
-            positions,
-            model.source_distances(lengths, positions, source_nodes.size(1)),
-            None if mask is None else mask.index_select(0, self.sentences),
-            paths=Paths(source_nodes, heads),
-        )
+        if mask is not None:
+            mask = mask.index_select(0, self.sentences)
+        paths = Paths(source_nodes, heads)
+        to_source = model.to_source(positions, lengths, mask, source_nodes.size(1), paths=paths)
 
         layout, tables = StepLayout(rows, heads), self.predictor.tables
         states = model.decode(
