@@ -24,24 +24,29 @@ recipes:
   cured: {<<: *small, base: cured}
 
 studies:
-  continuum:
-    kind: truncation
-    corpora: [multi30k-de-en]
-    recipe: [plain, cured]
-    seeds: [1, 2, 3]
-    percents: [10, 50, 100]
-    beams: [1, 4, 20]
-    samples: 50
-    sample_limit: 300
-    exact: {limit: 100, budget: 2000}
-    remedies:
-      word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}
-  # The same models at s = 100, with the longer search that C3 needs.
   mode:
     kind: probe
     corpora: [multi30k-de-en]
     recipe: [plain, cured]
     plain: plain
     seeds: [1, 2, 3]
+    beams: [4, 20]
+    exact: {limit: 300, budget: 100_000}
+    explain: {limit: 300}
+    remedies:
+      word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}
+      # The gate's cheap rival: no output ends before the gate would open. The training targets
+      # have 0.945 pieces for each of the sources'.
+      least-length: {kind: by-length, least_length: [0.945, -3], overrun: 1}
+  # Why the plain model's mode is short, as it sees less of the source, and with label smoothing.
+  continuum: &explained
+    kind: truncation
+    corpora: [multi30k-de-en]
+    recipe: plain
+    percents: [10, 50, 100]
     beams: [4]
-    exact: {limit: 300}
+    samples: 50
+    sample_limit: 300
+    exact: {limit: 300, budget: 100_000}
+    explain: {limit: 300}
+  smoothing: {<<: *explained, percents: [100], label_smoothing: [0.0, 0.1]}

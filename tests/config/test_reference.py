@@ -21,7 +21,7 @@ REFERENCE = (REPOSITORY / "docs/config.md").read_text()
 
 
 def words_in_code(text):
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`(.+?)`", text))))
+    return set(re.findall(r"\w+(?:-length)?", " ".join(re.findall(r"`(.+?)`", text))))
 
 
 def test_the_config_reference_has_every_key_and_no_other():

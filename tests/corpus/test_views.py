@@ -174,3 +174,13 @@ def test_joins_keep_most_of_any_text_that_could_all_be_joined(seed):
         extra = draws.multivariate_hypergeometric([high - low] * count, total - count * low)
         lengths += (low + extra).tolist()
     assert share_joined(draws.permutation(lengths).tolist(), (low, high), (least, most)) > 0.8
+
+
+def test_equal_tokens_cuts_the_joins_too():
+    spans = ((1, 2), (3, 5), (6, 7))
+    smallest = sum(len(target) for _, target in ROWS if 1 <= len(target) <= 2)
+    whole = training_rows(Joined(parts=(3, 5), span=(9, 12)))
+    cut = training_rows(Joined(parts=(3, 5), span=(9, 12), equal_among=spans))
+    assert smallest - 12 < sum(len(target) for _, target in cut) <= smallest
+    assert len(cut) < len(whole)
+    assert all(join in whole for join in cut)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import chi2_contingency
-from support.decoding import decode
+from support.decoding import decode, mode_ratios
 
 from lengthlab.corpus.encoded import encode_pairs
 from lengthlab.corpus.generated import generated_pairs
@@ -102,3 +102,10 @@ def test_the_divergence_is_zero_for_the_truth_and_else_the_mean_log_ratio(langua
     unigram.table = unigram.table.clamp(min=-6).log_softmax(0)
     log_probs, kl = along_references(unigram)
     assert kl.mean() == pytest.approx((true_log_probs - log_probs).mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("percent", [20, 60, 100])
+def test_the_truth_loses_no_more_length_than_its_spread_foretells(language, percent):
+    truth, data = viewed(language, percent)
+    foretold, found = mode_ratios(truth, data.source.take(np.arange(40)), samples=30)
+    assert -0.18 < foretold - found < 0.03

@@ -45,7 +45,9 @@ def test_bleus_interval_is_that_of_sacrebleu_on_the_resampled_text():
         for n in resampling_weights(10)[1:].astype(int)
     ]
     row = row_of(results, "bleu")
-    assert [row.low, row.high] == pytest.approx(np.percentile(resampled, [2.5, 97.5]))
+    widened = row.value + (np.array(resampled) - row.value) * 10 / 7
+    expected = np.percentile(widened.clip(min(resampled), max(resampled)), [2.5, 97.5])
+    assert [row.low, row.high] == pytest.approx(expected)
 
 
 def test_every_row_has_the_interval_that_a_verdict_would_use():
@@ -126,6 +128,33 @@ def test_v4_needs_only_the_joins_that_it_tests(missing, verdict):
     }
     [v4] = (claim for claim in buckets.CLAIMS if claim.name == "V4")
     assert judge(v4, buckets.BucketEvidence(results, results.design.setups[0]))[0] == verdict
+
+
+def test_v4_is_judged_with_equal_tokens_which_leave_the_all_data_model_whole():
+    def world(key, _):
+        return {"quality": 0.1 if key.view.startswith("joined-1-10") else 0.3}
+
+    study = {"kind": "buckets", "experiments": "joined", "equal_tokens": True}
+    results = planted_results(study, world, ["target-51-60"])
+    views = {key.view: model.view for key, model in results.design.trained.items()}
+    assert [name for name, view in views.items() if not getattr(view, "equal_among", ())] == [
+        "full"
+    ]
+    [v4] = (claim for claim in buckets.CLAIMS if claim.name == "V4")
+    assert judge(v4, buckets.BucketEvidence(results, results.design.setups[0]))[0] == "supported"
+
+
+@pytest.mark.parametrize("seeds", [[1], [1, 2]])
+def test_v1_is_judged_by_greedy_search_and_one_seed_is_tentative(seeds):
+    def world(key, tested):
+        inside = {"beam-1": 0.95, "beam-4": 0.41}.get(key.decoder, 1)
+        return {"accuracy": inside if tested == "length-11-15" else 0.2}
+
+    study = {"kind": "editing", "corpora": ["copy"], "seeds": seeds}
+    slices = ["length-0-10", "length-11-15", "length-16-20"]
+    [row] = judge_study(planted_results(study, world, slices))[0].itertuples()
+    assert (row.verdict, row.tentative) == ("supported", len(seeds) == 1)
+    assert "At k = 4, accuracy is 20.0% on 0-10, 41.0% on 11-15 and 20.0% on 16-20." in row.note
 
 
 def test_the_store_holds_few_of_a_large_grids_systems_at_once():

@@ -94,7 +94,8 @@ def bucket_world(sign):
 @pytest.mark.parametrize("claim", editing.CLAIMS + buckets.CLAIMS, ids=lambda claim: claim.name)
 @pytest.mark.parametrize("sign", [1, -1, 0])
 def test_varis_bojar(claim, sign):
-    evidence = buckets.BucketEvidence(*planted({"kind": "buckets"}, bucket_world(sign)))
+    study = {"kind": "buckets", "beams": [1, 4]}
+    evidence = buckets.BucketEvidence(*planted(study, bucket_world(sign)))
     evidence.mean_target_lengths = lambda bucket: (upper_edge(bucket), upper_edge(bucket))
     assert (
         judge(claim, evidence)[0] == {1: "supported", -1: "contradicted", 0: "inconclusive"}[sign]

@@ -17,7 +17,13 @@ from lengthlab.measures.blanks import blanks_in_lines
 from lengthlab.measures.interface import Outputs, Sentence, Statistics, size
 from lengthlab.measures.metrics import Measures
 from lengthlab.measures.repeats import Loop
-from lengthlab.results.intervals import LEAST_INPUTS, interval, p_value, resampling_blocks
+from lengthlab.results.intervals import (
+    LEAST_INPUTS,
+    interval,
+    p_value,
+    resampling_blocks,
+    widened,
+)
 
 MEASURES = Measures()
 _CHUNK_LINES = 1_000  # sacreBLEU keeps some 40 KB of n-grams for each reference that it is given.
@@ -158,7 +164,10 @@ def summary(statistics: Statistics, first: Resampled | None) -> tuple[dict[str, 
         {metric: MEASURES.weighted(statistics, metric, weights) for metric in values}
         for weights in resampling_blocks(count)
     ]
-    resampled = {metric: np.concatenate([block[metric] for block in blocks]) for metric in values}
+    resampled = {
+        metric: widened(np.concatenate([block[metric] for block in blocks]), count)
+        for metric in values
+    }
     result["intervals"] = {metric: list(interval(resampled[metric])) for metric in values}
     if first:
         gains = {metric: resampled[metric] - first[metric] for metric in values if metric in first}

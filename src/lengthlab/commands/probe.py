@@ -33,6 +33,7 @@ LIMIT = 160  # The longest join then still has ten inputs.
 JOINS = (1, 2, 4, 8, 16)
 _SAMPLED_INPUTS = 80  # enough to tell the search from the model
 _EXACT = {"limit": 20, "budget": 500}
+_EXPLAINED_INPUTS, _SAMPLES_TO_EXPLAIN = 40, 20
 _LONGEST_WHOLE_INPUT = 100_000  # characters
 _DEPLOYED_FILES = (ADVICE_FILE, "generation_config.json")
 
@@ -76,8 +77,17 @@ def command(
         Option(min=1, max=1_000, help="Sentences at a time; repeat. Default: 1 2 4 8 16."),
     ] = None,
     samples: Annotated[
-        int, Option(min=0, help=f"Samples for each of the first {_SAMPLED_INPUTS} inputs.")
-    ] = 1,
+        int | None,
+        Option(
+            min=0,
+            help=f"Samples for each of the first {_SAMPLED_INPUTS} inputs. "
+            f"Default: 1, or {_SAMPLES_TO_EXPLAIN} with --explain.",
+        ),
+    ] = None,
+    explain: Annotated[
+        bool,
+        Option("--explain", help=f"Say why the mode is short, on {_EXPLAINED_INPUTS} inputs."),
+    ] = False,
     exact: Annotated[
         bool, Option("--exact", help=f"Add exact search, on {_EXACT['limit']} inputs.")
     ] = False,
@@ -117,8 +127,13 @@ def command(
 
     name = _recipe_name(recipe.get("pretrained", model))
     study: dict[str, Any] = {"kind": "probe", "corpora": ["text"], "recipe": name}
-    study |= {"beams": [1] if server or chats else [1, 4], "samples": samples}
-    study |= {"sample_limit": _SAMPLED_INPUTS, "full_grid": full_grid, "advise": advise}
+    study["beams"] = [1] if (server or chats) and not explain else [1, 4]
+    study |= {"samples": 1, "sample_limit": _SAMPLED_INPUTS}
+    if explain:
+        study |= {"samples": _SAMPLES_TO_EXPLAIN, "explain": {"limit": _EXPLAINED_INPUTS}}
+        if samples is None:  # Samples take most of the time.
+            study["sample_limit"] = _EXPLAINED_INPUTS
+    study |= options.given(samples=samples) | {"full_grid": full_grid, "advise": advise}
     study |= options.given(exact=_EXACT if exact else None)
     if "source" in test:
         is_ours = not server and is_own_transformer(Path(recipe["pretrained"]))

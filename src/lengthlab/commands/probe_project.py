@@ -170,6 +170,5 @@ def _effort(step: Artifact) -> float:
     decoder, inputs = step.decoder, step.test.text.definition.parts[0].limit or 1
     # A batch's rows share the reading of the weights, so twice the rows cost less than twice.
     rows = _EXACT_EFFORT if decoder.kind == "exact" else getattr(decoder, "size", 1)
-    return float(rows * decoder.outputs_per_sentence) ** 0.7 * min(
-        1, (decoder.limit or inputs) / inputs
-    )
+    rows *= getattr(decoder, "overrun", decoder.outputs_per_sentence)
+    return float(rows) ** 0.7 * min(1, (decoder.limit or inputs) / inputs)

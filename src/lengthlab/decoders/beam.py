@@ -83,13 +83,13 @@ class Beam(Splitting):
         batch_size = row_budget(predictor, sources, self.max_length) // self.size
         return search_distinct(predictor, sources, batch_size, self.search_batch)
 
-    def search_batch(self, predictor: Predictor, sources: Sequences) -> list[Hypothesis]:
+    def search_batch(self, predictor: Predictor, sources: Sequences) -> list[list[Hypothesis]]:
         """The best output for each source of one batch."""
         search = _compete if self.stop_rule == "compete" else _set_aside
         outputs = search(Frontier(predictor, sources), self)
         if None in outputs:
             raise LengthlabError("beam search found no output with a probability above zero")
-        return [output for output in outputs if output]
+        return [[output] for output in outputs if output]
 
     @property
     def ranks_by_log_prob(self) -> bool:

@@ -22,6 +22,7 @@ from lengthlab.decoders.registry import decoder
 from lengthlab.decoders.search import (
     Extensions,
     Frontier,
+    best_first,
     ranks_within,
     row_budget,
     search_distinct,
@@ -64,10 +65,10 @@ class Exact(Decoder):
         )
         return search_distinct(predictor, sources, batch_size, self.search_batch)
 
-    def search_batch(self, predictor: Predictor, sources: Sequences) -> list[Hypothesis]:
+    def search_batch(self, predictor: Predictor, sources: Sequences) -> list[list[Hypothesis]]:
         """The best output found for each source. It is `proven` if no output is more probable."""
         beam = Beam(size=self.start_beam, max_length=self.max_length)
-        best = beam.search_batch(predictor, sources)
+        best = [output for [output] in beam.search_batch(predictor, sources)]
         frontier = Frontier(predictor, sources)
         # These three are [sentences]. A capped output has not paid for ending, so it is no bound.
         bounds = frontier.log_probs.new_tensor(
@@ -87,17 +88,17 @@ class Exact(Decoder):
             for rows in row_blocks(predictor, len(frontier)):
                 listed.append(_expand(frontier, rows, best, bounds))
                 if sum(len(block.parents) for block in listed) > _MOST_LISTED:
-                    extensions, sentences = _best_first(listed, frontier, bounds)
+                    extensions, sentences = best_first(Extensions.joined(listed), frontier, bounds)
                     listed = [extensions.where(ranks_within(sentences) <= allowances[sentences])]
 
             # 2. Keep as many as the budget allows, and remember the best of the rest.
-            extensions, sentences = _best_first(listed, frontier, bounds)
+            extensions, sentences = best_first(Extensions.joined(listed), frontier, bounds)
             kept = ranks_within(sentences) < allowances[sentences]
             best_abandoned.scatter_reduce_(0, sentences[~kept], extensions.log_probs[~kept], "amax")
             budgets -= sentences[kept].bincount(minlength=len(sources))
             frontier.extend(extensions.where(kept))
         proofs = ((best_abandoned <= bounds) & (bounds > -math.inf)).tolist()
-        return [output._replace(proven=proven) for output, proven in zip(best, proofs, strict=True)]
+        return [[mode._replace(proven=proven)] for mode, proven in zip(best, proofs, strict=True)]
 
 
 def _expand(frontier: Frontier, rows: slice, best: list[Hypothesis], bounds: Tensor) -> Extensions:
@@ -123,15 +124,3 @@ def _expand(frontier: Frontier, rows: slice, best: list[Hypothesis], bounds: Ten
             prefix = tuple(frontier.tokens[rows.start + row].tolist())
             best[sentence] = Hypothesis(prefix, float(if_ended[row]))
     return Extensions(parents + rows.start, tokens, so_far[parents] + token_log_probs)
-
-
-def _best_first(
-    listed: list[Extensions], frontier: Frontier, bounds: Tensor
-) -> tuple[Extensions, Tensor]:
-    """The extensions still above their bounds, and their sentences: by sentence, best first."""
-    extensions = Extensions(*(torch.cat(blocks) for blocks in zip(*listed, strict=True)))
-    sentences = frontier.sentences[extensions.parents]
-    order = (extensions.log_probs > bounds[sentences]).nonzero()[:, 0]
-    order = order[extensions.log_probs[order].argsort(descending=True)]
-    order = order[sentences[order].argsort(stable=True)]
-    return extensions.take(order), sentences[order]

@@ -22,7 +22,7 @@ class Hypothesis(NamedTuple):
     tokens: tuple[int, ...]  # without the end token
     log_prob: float  # the model's own, with the end token's unless capped
     capped: bool = False  # cut off at the length limit
-    draws: int = 1  # how often it was sampled
+    draws: int = 1  # how often it was sampled; with 0, it is stored and not measured
     proven: bool = False  # by exact search, to be the most probable output
     kl: float = 0.0  # for a reference, the model's divergence from the truth along it
 

@@ -39,6 +39,11 @@ class Extensions(NamedTuple):
     tokens: Tensor
     log_probs: Tensor  # of the whole hypothesis
 
+    @classmethod
+    def joined(cls, parts: Sequence[Extensions]) -> Extensions:
+        """Flat extensions, one part after another."""
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
     def take(self, indices: Tensor | tuple[Tensor, ...]) -> Extensions:
         """The extensions at these indices."""
         return Extensions(self.parents[indices], self.tokens[indices], self.log_probs[indices])
@@ -101,6 +106,21 @@ def ranks_within(sorted_groups: Tensor) -> Tensor:
     return places - torch.searchsorted(sorted_groups, sorted_groups)
 
 
+def best_first(
+    extensions: Extensions, frontier: Frontier, bounds: Tensor | None = None
+) -> tuple[Extensions, Tensor]:
+    """The extensions above their sentences' bounds, and those sentences: by sentence, best first.
+
+    With no bounds, only the impossible ones are left out.
+    """
+    sentences = frontier.sentences[extensions.parents]
+    is_above = extensions.log_probs > (-math.inf if bounds is None else bounds[sentences])
+    order = is_above.nonzero()[:, 0]
+    order = order[extensions.log_probs[order].argsort(descending=True)]
+    order = order[sentences[order].argsort(stable=True)]
+    return extensions.take(order), sentences[order]
+
+
 def distinct_sources(sources: Sequences) -> tuple[Sequences, list[list[int]]]:
     """Each source once, and the sentences that have it: [a, b, a] gives [a, b] and [[0, 2], [1]].
 
@@ -132,13 +152,13 @@ def search_distinct(
     predictor: Predictor,
     sources: Sequences,
     batch_size: int,
-    search_batch: Callable[[Predictor, Sequences], list[Hypothesis]],
+    search_batch: Callable[[Predictor, Sequences], list[list[Hypothesis]]],
 ) -> Iterator[Decoded]:
-    """Run a search that gives one output for a source, once for each distinct source."""
+    """Run a search that draws no random number, once for each distinct source."""
     distinct, sentences_of = distinct_sources(sources)
 
     def search(batch: np.ndarray, parts: int) -> list[list[Hypothesis]]:
-        return [[best] for best in search_batch(predictor, distinct.take(batch))]
+        return search_batch(predictor, distinct.take(batch))
 
     for source, outputs in in_batches(predictor, distinct, batch_size, search):
         for index in sentences_of[source]:

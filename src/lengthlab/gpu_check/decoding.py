@@ -15,6 +15,7 @@ from lengthlab.config.tokenisation import Tokenisation
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.views.registry import Full, describe_view
 from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.by_length import ByLength
 from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.generate import Generate
 from lengthlab.decoders.interface import Decoder, DecodeTask
@@ -35,6 +36,7 @@ DECODERS: dict[str, Decoder] = {
     "sample": Sample(count=20),
     "mbr": Mbr(count=16, top_p=0.9),
     "exact": Exact(budget=200),
+    "by-length": ByLength(),
     # Its samples come from each device's own random numbers, so only its searches compare.
     "generate": Generate(),
     "generate-beam": Generate(num_beams=4),

@@ -21,6 +21,7 @@ from lengthlab.measures.interface import (
     select,
     size,
 )
+from lengthlab.measures.mode import MODE_METRICS
 from lengthlab.measures.reasoning import may_reason
 from lengthlab.measures.registry import measure as measure_role
 from lengthlab.measures.repetition import ORDERS
@@ -34,7 +35,7 @@ METRICS = (
     *(f"unique_{n}" for n in ORDERS),
     *("accuracy", "length", "empty", "capped", "entropy", "mass", "distinct", "log_prob"),
     *("proven", "search_errors", "length_ratio_searched", "kl", *CAP_METRICS),
-    *("looping", "loop_start", "reasoning_length", "reasoning_looping"),
+    *("looping", "loop_start", "reasoning_length", "reasoning_looping", *MODE_METRICS),
 )
 # The tables give each metric a column beside these, and its interval two more.
 _COLUMNS = re.compile(
@@ -48,7 +49,7 @@ class Measures:
 
     def __init__(self, added: Iterable[Measure] = ()) -> None:
         self.measures = [*map(measure_role.parse, measure_role.built_in), *added]
-        self.metrics: dict[str, Metric] = dict(CAP_METRICS)
+        self.metrics: dict[str, Metric] = CAP_METRICS | MODE_METRICS
         self._generators: dict[str, Generators] = {}  # by a plug-in measure's label
         for measure in self.measures:
             # With its settings in their names, two uses of one measure can never be confused.
@@ -203,6 +204,8 @@ def decode_statistics(
     indices: list[int] = []
     texts: list[str] = []
     for chunk in chunks:
+        if not chunk.draws.all():
+            chunk = chunk.take(np.flatnonzero(chunk.draws))
         outputs, of_decoder = as_outputs(chunk), decoder.statistics(chunk)
         _require_free_names(of_decoder, decoder)
         measured = {}

@@ -6,10 +6,15 @@ from typing import Any
 
 from lengthlab.storage import read_json
 
-# For each table, the columns that version 0.1 did not write, with the values that it implied.
+# For each table, the columns that earlier releases did not write. Each has the value that they
+# implied, or a function that gives it from the table.
 NEWER_COLUMNS: dict[str, dict[str, Any]] = {
     "scores.csv": {"test_set": "test", "join": 1, "low": nan, "high": nan},
-    "claims.csv": {"test_set": "test"},
+    "claims.csv": {
+        "test_set": "test",
+        "tentative": lambda table: (table["seeds"] == 1) & (table["verdict"] != "not run"),
+        "note": "",
+    },
 }
 
 

@@ -182,9 +182,12 @@ class Role(Generic[Kind]):
         for module in pkgutil.iter_modules(import_module(self.package).__path__):
             if not module.ispkg:
                 import_module(f"{self.package}.{module.name}")
-        classes = {
-            _name_of(definition): self._as_class(definition) for definition in self._decorated
-        }
+        classes = {}
+        for definition in self._decorated:
+            made = self._as_class(definition)
+            kind = made.model_fields["kind"].default
+            is_hyphenated = kind == _name_of(definition).replace("_", "-")
+            classes[kind if is_hyphenated else _name_of(definition)] = made
         return dict(sorted(classes.items()))
 
     def parse(self, data: Any, plugins: Plugins = NO_PLUGINS) -> Kind:

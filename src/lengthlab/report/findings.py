@@ -51,7 +51,8 @@ def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
             f"Cure {row['claim']} in study {section_name(row['study'], row['test_set'])}, "
             f"for {row['corpus']} with recipe {row['recipe']}:"
         )
-        verdict = f'The verdict is {row["verdict"]}. The claim was: "{row["statement"]}."'
+        doubt = ", but tentative, as it rests on one seed" if row["tentative"] else ""
+        verdict = f'The verdict is {row["verdict"]}{doubt}. The claim was: "{row["statement"]}."'
         sentences = [verdict]
         if row["verdict"] != "supported":
             sentences += _reasons(where(parts, **key))

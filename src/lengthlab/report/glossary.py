@@ -25,8 +25,18 @@ METRIC_TITLES = {
     "reasoning_looping": "Share looping in reasoning",
     "proven": "Share proven",
     "search_errors": "Share of search errors",
+    "mode_ratio_spread": "Foretold mode over samples",
+    "mode_ratio_found": "Mode's length over samples'",
+    "sample_spread": "Spread of lengths (pieces)",
+    "token_cost": "Cost of a token (nats)",
     "kl": "KL divergence (nats)",
     **{f"unique_{n}": f"Unique {n}-grams" for n in range(1, 7)},
+}
+_DECODER_TITLES = {
+    "sample": "sampling",
+    "exact": "exact search",
+    "by-length": "best of all lengths",
+    "shipped": "as shipped",
 }
 
 
@@ -35,7 +45,7 @@ def decoder_title(name: str) -> str:
     kind, _, size = name.partition("-")
     if kind == "beam" and size.isdigit():
         return f"beam size {size}"
-    return {"sample": "sampling", "exact": "exact search", "shipped": "as shipped"}.get(name, name)
+    return _DECODER_TITLES.get(name, name)
 
 
 def settings_title(name: str) -> str:
@@ -97,6 +107,13 @@ _TERMS = [
         r"exact(?! match|-match)|mode|proven",
         "looking for the mode, the one output that the model finds most probable. Its result is "
         "proven if it ruled out all others in the steps that it was allowed",
+    ),
+    (
+        "the account",
+        r"account|foret(?:old|ells?)|spread",
+        "why even a perfect model's mode is short. Each token costs some log-probability, so the "
+        "mode falls short of the samples' mean length by that cost times the square of the spread, "
+        "which is the standard deviation of their lengths",
     ),
     (
         "search error",

@@ -112,6 +112,8 @@ def _claims(
             "claim": claim,
             "heading": f"{kind}, tested with {setup}",
             "verdict": row.verdict,
+            "is_tentative": row.tentative,
+            "note": row.note,
             "figure": figures[matching[0]]["id"] if matching else None,
             "tally": _tally(its_parts),
             "parts": _parts_table(its_parts) if len(its_parts) else None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -9,6 +10,9 @@ RESAMPLES = 1000
 _BLOCK_ROWS = 100
 # Resampling fewer test inputs than this gives an interval that is too narrow.
 LEAST_INPUTS = 10
+# Intervals widen by n / (n - 3). Student's t would ask for about n / (n - 2), but lengths are
+# skewed. From 200 inputs on, that is under 2%, and is left out.
+_INPUTS_LOST, _MANY_INPUTS = 3, 200
 
 
 @lru_cache(4)
@@ -30,11 +34,23 @@ def resampling_blocks(sentences: int, resamples: int = RESAMPLES) -> Iterator[np
         yield np.array([np.bincount(draw, minlength=sentences) for draw in draws], float)
 
 
-def without_resamples(values: np.ndarray) -> np.ndarray:
-    """[..., 1 + resamples] with only the estimates left, so that it has no interval."""
-    estimates = np.full(values.shape, np.nan)
-    estimates[..., 0] = values[..., 0]
-    return estimates
+def widened(values: np.ndarray, inputs: int) -> np.ndarray:
+    """[..., 1 + resamples] from so many inputs, made to give an interval that covers the truth.
+
+    Resampling a few inputs shows too little doubt, so their resamples are moved away from the
+    estimate. With too few they become NaN, as does all that follows from them.
+    """
+    if inputs >= _MANY_INPUTS:
+        return values
+    estimates = values[..., :1]
+    if inputs < LEAST_INPUTS:
+        resamples = np.full_like(values[..., 1:], np.nan, dtype=float)
+    else:
+        resamples = estimates + (values[..., 1:] - estimates) * inputs / (inputs - _INPUTS_LOST)
+        # No further than some resample went, so that a share stays between 0 and 1.
+        lowest, highest = (ends.reduce(values, -1, keepdims=True) for ends in (np.fmin, np.fmax))
+        resamples = resamples.clip(lowest, highest)
+    return np.concatenate([estimates, resamples], -1)
 
 
 def estimate(values: np.ndarray) -> float:
@@ -42,10 +58,20 @@ def estimate(values: np.ndarray) -> float:
     return float(values[:, 0].mean())
 
 
-def interval(values: np.ndarray) -> tuple[float, float]:
-    """The central 95% of the resampled values, which follow the estimate in `values`."""
+def interval(values: np.ndarray, chances: int = 1) -> tuple[float, float]:
+    """The central 95% of the resampled values, which follow the estimate in `values`.
+
+    For one of several `chances` to find an effect, it covers 1 - 0.05 / chances (Bonferroni).
+    """
     resampled = values[1:][~np.isnan(values[1:])]
-    low, high = np.percentile(resampled, [2.5, 97.5]) if len(resampled) else (np.nan, np.nan)
+    if not len(resampled):
+        return np.nan, np.nan
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    if chances > 1:
+        # Too few resamples lie that far out, so stretch the 95% as a normal distribution would.
+        stretch = NormalDist().inv_cdf(0.025 / chances) / NormalDist().inv_cdf(0.025)
+        middle = np.median(resampled)
+        low, high = (middle + (bound - middle) * stretch for bound in (low, high))
     return float(low), float(high)
 
 

@@ -62,10 +62,8 @@ class FinishedRun:
 
     def _table(self, name: str) -> pd.DataFrame:
         table = read_csv(self.folder / name)
-        for column, implied in NEWER_COLUMNS[name].items():
-            if column not in table:
-                table[column] = implied
-        return table
+        newer = NEWER_COLUMNS[name]
+        return table.assign(**{column: newer[column] for column in newer if column not in table})
 
     @cached_property
     def _manifest(self) -> Manifest:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Part:
     unit: str = ""
     above: float = 0.0
     within: float | None = None
+    chances: int = 1  # how many parts could contradict its claim
 
     @property
     def requirement(self) -> str:
@@ -45,12 +46,14 @@ class Part:
     @property
     def status(self) -> str:
         # Seeds are too few to resample, so each one's own estimate must agree with the interval.
-        evidence = np.array([*self.interval, *self.effect[:, 0]])
+        to_hold = np.array([*self.interval, *self.effect[:, 0]])
+        # One failing part contradicts a claim, so each of several needs a wider interval to fail.
+        to_fail = np.array([*interval(self.effect.mean(0), self.chances), *self.effect[:, 0]])
         if self.within is None:
-            holds, fails = (evidence > self.above).all(), (evidence < self.above).all()
+            holds, fails = (to_hold > self.above).all(), (to_fail < self.above).all()
         else:
-            holds = (abs(evidence) < self.within).all()
-            fails = (evidence > self.within).all() or (evidence < -self.within).all()
+            holds = (abs(to_hold) < self.within).all()
+            fails = (to_fail > self.within).all() or (to_fail < -self.within).all()
         if holds:
             return "holds"
         return "fails" if fails else "unclear"
@@ -92,6 +95,7 @@ class Claim:
     paper: str  # where the paper shows it, with any numbers; empty for a cure
     figure: str  # a part of the name of our figure, if one shows it
     parts: Callable[[Any], Iterator[Part]]
+    note: Callable[[Any], str] | None = None  # what a reader should see beside the verdict
 
 
 def judge(claim: Claim, evidence: Any) -> tuple[str, list[Part]]:
@@ -100,6 +104,8 @@ def judge(claim: Claim, evidence: Any) -> tuple[str, list[Part]]:
         parts = list(claim.parts(evidence))
     except MissingResultError:
         parts = []
+    chances = sum(not isinstance(part, Condition) for part in parts)
+    parts = [replace(part, chances=chances) for part in parts]
     statuses = {part.status for part in parts}
     if not parts:
         return "not run", parts

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from lengthlab.lazy import pd
+from lengthlab.results.scores import MissingResultError
 from lengthlab.results.verdicts import PART_COLUMNS, Claim, Condition, Part, judge, require
 from lengthlab.studies.design import Design
 from lengthlab.studies.evidence import Evidence
@@ -87,6 +89,7 @@ CURES = {
 
 
 _KEY = ["study", "corpus", "recipe", "claim"]
+_VERDICT = ["verdict", "seeds", "statement", "test_set", "tentative", "note"]
 
 
 def claims_of(design: Design[Any]) -> list[Claim]:
@@ -113,9 +116,23 @@ def judge_study(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
         for claim, evidence in tests:
             key = (design.name, setup.corpus, setup.recipe, claim.name)
             verdict, parts = judge(claim, evidence)
-            verdicts.append((*key, verdict, seeds, claim.statement, design.test_set))
+            beside = _beside_verdict(claim, evidence) if parts else (False, "")
+            verdicts.append((*key, verdict, seeds, claim.statement, design.test_set, *beside))
             rows += [(*key, *part.row(), design.test_set, part.unit) for part in parts]
     return (
-        pd.DataFrame(verdicts, columns=[*_KEY, "verdict", "seeds", "statement", "test_set"]),
+        pd.DataFrame(verdicts, columns=[*_KEY, *_VERDICT]),
         pd.DataFrame(rows, columns=[*_KEY, *PART_COLUMNS, "test_set", "unit"]),
     )
+
+
+def _beside_verdict(claim: Claim, evidence: Evidence[Any]) -> tuple[bool, str]:
+    """Whether the verdict is tentative, from one seed's training; and the claim's note."""
+    study, recipes = evidence.settings, evidence.design.recipes
+    compared = [evidence.key.recipe]
+    if study.plain and claim.name in CURES:
+        compared.append(study.plain)
+    is_tentative = len(study.seeds) == 1 and any(recipes[name].trains for name in compared)
+    with suppress(MissingResultError):
+        if claim.note:
+            return is_tentative, claim.note(evidence)
+    return is_tentative, ""

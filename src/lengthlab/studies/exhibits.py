@@ -26,6 +26,14 @@ from lengthlab.report.glossary import METRIC_TITLES, decoder_title
 from lengthlab.report.tables import Table
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.design import Design
+from lengthlab.studies.explanation import (
+    FOUND,
+    RATIOS_NOTE,
+    explanation_findings,
+    explanation_table,
+    mode_ratios,
+    sentence_figures,
+)
 from lengthlab.studies.findings import Finding
 from lengthlab.studies.kinds import part_of
 from lengthlab.studies.results import INTERVALS, Results, estimate_columns
@@ -53,6 +61,11 @@ def study_figures(design: Design[Any], scores: pd.DataFrame) -> Iterator[Figure]
     scores = where(scores, join=1)
     if design.compares_decoders and len(scores):
         yield _comparison_figure(design, scores, "decoders", _DECODERS, _DRAWN)
+        if design.study.explain:
+            points = _comparison_figure(design, mode_ratios(scores), "explanation", "", [FOUND])
+            bars = band_note(len(design.study.seeds), "bar")
+            yield replace(points, caption=f"{RATIOS_NOTE} {bars}")
+    yield from sentence_figures(design)
     if metrics := _plugin_metrics(scores):
         yield _comparison_figure(design, scores, "measures", _MEASURES, metrics)
 
@@ -67,6 +80,8 @@ def study_tables(results: Results) -> list[Table]:
         tables.append(_comparison_table(results, "measures", _MEASURES, metrics))
     if of_its_kind := part_of(design, "exhibits", "tables"):
         tables += of_its_kind(results)
+    if design.study.explain:
+        tables.append(explanation_table(results))
     tables = [table for table in tables if len(table.rows)]
     if tables and not any(table.is_main for table in tables):
         tables[0] = replace(tables[0], is_main=True)
@@ -82,7 +97,7 @@ def study_description(design: Design[Any]) -> str:
 def study_findings(results: Results) -> list[tuple[str, Finding]]:
     """What the scores show, if its kind can say: each finding, after its model's name."""
     findings = part_of(results.design, "findings", "findings")
-    return list(findings(results)) if findings else []
+    return [*(findings(results) if findings else ()), *explanation_findings(results)]
 
 
 def _plugin_metrics(scores: pd.DataFrame) -> list[str]:

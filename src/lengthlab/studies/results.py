@@ -11,19 +11,21 @@ from typing import Any
 
 import numpy as np
 
+from lengthlab.decoders.outputs import read_outputs
 from lengthlab.lazy import pd
 from lengthlab.measures.interface import Outputs, Statistics, load_statistics, select, size
 from lengthlab.measures.metrics import Measures
+from lengthlab.measures.mode import Pieces, foretold_statistics, found_statistics
 from lengthlab.results.intervals import (
-    LEAST_INPUTS,
     RESAMPLES,
     interval,
     resampling_weights,
-    without_resamples,
+    widened,
 )
 from lengthlab.results.scores import SCORE_COLUMNS, Key, MissingResultError
 from lengthlab.results.verdicts import Part
 from lengthlab.studies.design import Design, Route
+from lengthlab.studies.settings import BY_LENGTH
 
 # How many systems' statistics stay in memory. On the paper's test sets, each takes 4 MB.
 _KEPT = 48
@@ -93,7 +95,7 @@ class Results:
         for key, statistics in self.statistics.items():
             rows += self._rows(key, statistics)
         for key in self.statistics:
-            for statistics in self._beside_exact(key):
+            for statistics in chain(self._beside_exact(key), self._beside_samples(key)):
                 rows += self._rows(key, statistics)
         return pd.DataFrame(rows, columns=SCORE_COLUMNS)
 
@@ -114,6 +116,31 @@ class Results:
             beaten = system["log_prob"][searched] < exact["log_prob"] - _ROUNDING
             yield {"search_errors": (beaten | (system["capped"][searched] > 0)).astype(float)}
 
+    def _beside_samples(self, key: Key) -> Iterator[Statistics]:
+        """With `explain`, the statistics of a search for the mode, on the sampled sentences."""
+        study = self.design.study
+        if not (study.explain and key.decoder in (BY_LENGTH, "exact")):
+            return
+        if key not in self.design.systems:  # A routed system has no samples of its own.
+            return
+        sample, beam = (key._replace(decoder=name) for name in ("sample", study.main_beam))
+        count = min(map(self.sentences, (key, sample, key._replace(decoder=BY_LENGTH))))
+        samples = self._pieces(sample, count)
+        if key.decoder == BY_LENGTH:
+            yield foretold_statistics(samples, self._pieces(beam, count))
+        yield found_statistics(samples, self._pieces(key, count))
+
+    @cached_property
+    def _pieces(self) -> Callable[[Key, int], Pieces]:
+        """A system's lengths in pieces, which scores do not hold, for its first sentences."""
+
+        @cache
+        def read(key: Key, count: int) -> Pieces:
+            path = Path(self.design.systems[key].decode.path)
+            return Pieces.of(read_outputs(path, range(count)), count)
+
+        return read
+
     def data(self, corpus: str) -> str:
         """The column `data` of scores.csv: `generated` or `real`."""
         return "generated" if self.design.tests[corpus].corpus.settings.is_generated else "real"
@@ -133,15 +160,12 @@ class Results:
                 resampled = self.measures.all_weighted(chosen, _weights(len(mask), rows))
                 for metric, value in self.measures.scores(chosen).items():
                     n = self.measures.sentences_counted(chosen, metric)
-                    bounds = interval(self._if_enough(resampled[metric], chosen, metric))
+                    bounds = interval(self._widened(resampled[metric], chosen, metric))
                     measured = (name, metric, value, n, data, design.test_set)
                     yield design.name, *system, *measured, join, *bounds
 
-    def _if_enough(self, values: np.ndarray, statistics: Statistics, metric: str) -> np.ndarray:
-        """With too few sentences the resamples become NaN, as does all that follows from them."""
-        if self.measures.sentences_measured(statistics, metric) >= LEAST_INPUTS:
-            return values
-        return without_resamples(values)
+    def _widened(self, values: np.ndarray, statistics: Statistics, metric: str) -> np.ndarray:
+        return widened(values, self.measures.sentences_measured(statistics, metric))
 
     def seeds_of(self, key: Key) -> list[Key]:
         """The system's key for each seed that ran it. A remedy or a baseline has one."""
@@ -176,11 +200,12 @@ class Results:
                 raise MissingResultError(key, slice_name)
             chosen, weights = select(statistics, rows), _weights(len(mask), rows, resamples)
             resampled = self.measures.weighted(chosen, metric, weights)
-            values.append(self._if_enough(resampled, chosen, metric))
+            values.append(self._widened(resampled, chosen, metric))
         return np.array(values)
 
     def _statistics_with(self, metric: str, key: Key) -> Statistics:
-        for statistics in chain([self.statistics[key]], self._beside_exact(key)):
+        filled_in = chain(self._beside_exact(key), self._beside_samples(key))
+        for statistics in chain([self.statistics[key]], filled_in):
             if metric in self.measures.available(statistics):
                 return statistics
         raise MissingResultError(key, metric)

@@ -9,6 +9,7 @@ from lengthlab.config.base import AnyOf, Name, Positive, Settings, Share, SomeOf
 from lengthlab.config.corpora import Corpus
 from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.decoders.beam import Beam
+from lengthlab.decoders.by_length import ByLength
 from lengthlab.decoders.exact import Exact
 from lengthlab.decoders.interface import Decoder
 from lengthlab.decoders.registry import decoder
@@ -18,13 +19,16 @@ from lengthlab.measures.metrics import Measures
 from lengthlab.measures.registry import measure
 from lengthlab.plugins.components import Component
 
+BY_LENGTH = "by-length"  # the decoder that `explain` adds
+# How many samples of a sentence `explain` draws by default, and how many it needs for a spread.
+_SAMPLES_TO_EXPLAIN, _LEAST_TO_EXPLAIN = 50, 10
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 AnyDecoder = Annotated[SerializeAsAny[Decoder], BeforeValidator(decoder.validate)]
 AnyMeasure = Annotated[SerializeAsAny[Measure], BeforeValidator(measure.validate)]
 
 
-def _exact(value: Any) -> Any:
-    """`exact: true` is the search with its defaults, and `exact: false` is none."""
+def _optional_search(value: Any) -> Any:
+    """`true` is the search with its defaults, and `false` is none."""
     if isinstance(value, Mapping) or value is None:
         return value
     if str(value).lower() not in ("true", "false"):
@@ -55,7 +59,8 @@ class Study(Settings):
     beams: SomeOf[BeamSize] = (4,)
     samples: SampleCount = 0
     sample_limit: Positive | None = None
-    exact: Annotated[Exact | None, BeforeValidator(_exact)] = None
+    exact: Annotated[Exact | None, BeforeValidator(_optional_search)] = None
+    explain: Annotated[ByLength | None, BeforeValidator(_optional_search)] = None
     remedies: dict[Name, AnyDecoder] = {}
     measures: AnyOf[AnyMeasure] = ()
     max_length: int | None = Field(None, ge=1, le=10_000)
@@ -89,6 +94,23 @@ class Study(Settings):
             require_known("plain", "recipe of this study", [self.plain], list(self.recipe))
             if len(self.recipe) == 1:
                 raise ValueError("plain: list a second recipe under `recipe`, to compare with it")
+        return self
+
+    def model_post_init(self, context: Any) -> None:
+        """`explain` needs samples, so it brings some to a study that says nothing of them."""
+        if self.explain and not self.samples and "samples" not in self.model_fields_set:
+            limit = self.sample_limit or self.explain.limit
+            vars(self).update(samples=_SAMPLES_TO_EXPLAIN, sample_limit=limit)  # It is frozen.
+
+    @model_validator(mode="after")
+    def _can_explain(self) -> Self:
+        if self.explain and self.samples < _LEAST_TO_EXPLAIN:
+            raise ValueError(
+                f"samples is {self.samples}, and explain needs at least {_LEAST_TO_EXPLAIN} "
+                "to measure the spread of their lengths"
+            )
+        if self.explain and BY_LENGTH in self.remedies:
+            raise ValueError(f"remedies: explain adds {BY_LENGTH!r}; any other name is allowed")
         return self
 
     def as_tested(self, corpus: Corpus) -> Corpus:
@@ -154,6 +176,8 @@ class Study(Settings):
             decoders["sample"] = Sample(count=self.samples, limit=self.sample_limit)
         if self.exact:
             decoders["exact"] = self.exact
+        if self.explain:
+            decoders[BY_LENGTH] = self.explain
         return decoders
 
     @property

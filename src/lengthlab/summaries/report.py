@@ -94,7 +94,7 @@ class Report(Summary):
             "studies": {
                 # A decoder takes settings from its recipe, so only a decode's record is whole.
                 design.name: design.study.model_dump(
-                    mode="json", serialize_as_any=True, exclude={"exact", "remedies"}
+                    mode="json", serialize_as_any=True, exclude={"exact", "explain", "remedies"}
                 )
                 for design in run.designs
             },

@@ -1,5 +1,7 @@
 """Variš & Bojar's length buckets, and sources that are tagged with theirs."""
 
+import math
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -14,6 +16,19 @@ from lengthlab.corpus.views.registry import view
 def span_label(side: str, span: Span) -> str:
     """A bucket's name, as a view or a slice: target-11-20."""
     return f"{side}-{span[0]}-{span[1]}"
+
+
+def least_tokens(data: Encoded, side: str, spans: Iterable[Span], min_pairs: int) -> float:
+    """The target tokens of the smallest of these buckets that has `min_pairs`."""
+    masks = (within(data.lengths(side), span) for span in spans)
+    tokens = (data.target.lengths[mask].sum() for mask in masks if mask.sum() >= min_pairs)
+    return float(min(tokens, default=math.inf))
+
+
+def cut_to(budget: float, lengths: np.ndarray) -> np.ndarray:
+    """The places, in rising order, of a random choice of these lengths that stays in the budget."""
+    places = np.random.default_rng(0).permutation(len(lengths))
+    return np.sort(places[np.cumsum(lengths[places]) <= budget])
 
 
 @view
@@ -41,12 +56,8 @@ class Bucket(ArrayView):
         rows = self._members(data)
         if not self.equal_among or len(rows) < self.min_pairs:
             return rows
-        masks = (within(data.lengths(self.side), span) for span in self.equal_among)
-        budget = min(
-            data.target.lengths[mask].sum() for mask in masks if mask.sum() >= self.min_pairs
-        )
-        np.random.default_rng(0).shuffle(rows)
-        return np.sort(rows[np.cumsum(data.target.lengths[rows]) <= budget])
+        budget = least_tokens(data, self.side, self.equal_among, self.min_pairs)
+        return rows[cut_to(budget, data.target.lengths[rows])]
 
 
 @view

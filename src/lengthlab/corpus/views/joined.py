@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from lengthlab.config.base import Span
 from lengthlab.corpus.encoded import Encoded
 from lengthlab.corpus.pairs import TextPair, joined_pair
 from lengthlab.corpus.sequences import Sequences, in_chunks, within
+from lengthlab.corpus.views.bucket import cut_to, least_tokens
 from lengthlab.corpus.views.interface import ArrayView, TextTools, texts_at
 from lengthlab.corpus.views.registry import view
 from lengthlab.corpus.vocabulary import Vocabulary
@@ -30,6 +31,9 @@ class Joined(ArrayView):
     kind: Literal["joined"] = "joined"
     parts: Span
     span: Span
+    # They are cut to the target tokens of the smallest of these target buckets with `min_pairs`.
+    equal_among: tuple[Span, ...] = ()
+    min_pairs: int = 1
 
     @property
     def label(self) -> str:
@@ -52,6 +56,17 @@ class Joined(ArrayView):
         return {"part_pairs": len(lengths), "part_tokens": int(lengths.sum())}
 
     def _groups(self, data: Encoded) -> Iterator[list[int]]:
+        """The rows of each join that is kept."""
+        if not self.equal_among:
+            return self._all_groups(data)
+        # Packed twice, as a large corpus has too many joins to hold as lists.
+        targets = data.target.lengths
+        lengths = np.fromiter((targets[rows].sum() for rows in self._all_groups(data)), np.int64)
+        budget = least_tokens(data, "target", self.equal_among, self.min_pairs)
+        is_kept = np.isin(np.arange(len(lengths)), cut_to(budget, lengths))
+        return compress(self._all_groups(data), is_kept)
+
+    def _all_groups(self, data: Encoded) -> Iterator[list[int]]:
         """The rows of each join. What one pass leaves over is packed again."""
         rows = self._part_rows(data)
         while len(rows):

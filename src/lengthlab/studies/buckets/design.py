@@ -145,10 +145,14 @@ class BucketDesign(Design[BucketStudy]):
             yield replace(full, view=Tagged(edges=study.edges))
 
     def _bucket(self, side: Literal["source", "target"], span: Span) -> Bucket:
+        return Bucket(side=side, span=span, **self._cut)
+
+    @property
+    def _cut(self) -> dict[str, Any]:
+        """The settings that give each bucket and each join the same amount of text, if asked."""
         if not self.study.equal_tokens:
-            return Bucket(side=side, span=span)
-        among = tuple(self.study.spans)
-        return Bucket(side=side, span=span, equal_among=among, min_pairs=self.study.min_pairs)
+            return {}
+        return {"equal_among": tuple(self.study.spans), "min_pairs": self.study.min_pairs}
 
     def gap(self, model: PlannedModel) -> str | None:
         """`min_pairs` acts here, after training, so that changing it retrains nothing."""
@@ -199,7 +203,7 @@ class BucketDesign(Design[BucketStudy]):
     def joins(self) -> list[Joined]:
         """A view for each bucket that is joined, the shortest first."""
         return [
-            Joined(parts=span, span=self.join_span)
+            Joined(parts=span, span=self.join_span, **self._cut)
             for span in self.study.spans
             if span[1] in self.study.join_from
         ]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
@@ -65,10 +66,19 @@ class BucketEvidence(Evidence[BucketDesign]):
         """The names of the `spans`, which are those of both their views and their slices."""
         return [span_label(views, span) for span in self.spans(views)]
 
+    def training_summary(self, view: str) -> dict[str, Any]:
+        """The counts of the pairs that a view's model trained on."""
+        model = self.design.trained[self.key._replace(view=view)]
+        return read_json(model.data.folder / "summary.json")
+
+    def sizes(self, views: list[str]) -> str:
+        """How much text these views' models had. One with more may win for that alone."""
+        sizes = (f"{self.training_summary(view)['target_tokens']:,} for {view}" for view in views)
+        return f"Target pieces in training: {listed(sizes)}."
+
     def mean_target_lengths(self, bucket: str) -> tuple[float, float]:
         """The mean pieces in the targets of a bucket's training pairs, and of its test slice."""
-        model = self.design.trained[self.key._replace(view=bucket)]
-        summary = read_json(model.data.folder / "summary.json")
+        summary = self.training_summary(bucket)
         members = self.results.slices[self.key.corpus][bucket]
         tested = self.test.arrays.target.lengths[members]
         return summary["target_tokens"] / summary["pairs"], float(tested.mean())
@@ -233,13 +243,17 @@ def _v3(study: BucketEvidence) -> Iterator[Part]:
 
 def _v4(study: BucketEvidence) -> Iterator[Part]:
     require("joined" in study.settings.experiments and len(study.design.joins) > 1)
-    require(not study.settings.equal_tokens)  # It cuts the real bucket, but not the joins.
     long = span_label("target", study.design.join_span)
     shortest, longest = (study.at(study.design.joins[at].label, long) for at in (0, -1))
     real = study.at(long, long)
     margin = longest - 0.9 * real
     yield Part("BLEU of the longest parts' joins minus 0.9 × the real model's", margin, _BLEU)
     yield Part("BLEU of the longest parts' joins minus the shortest's", longest - shortest, _BLEU)
+
+
+def _sizes_of_joins(study: BucketEvidence) -> str:
+    joins = [study.design.joins[at].label for at in (0, -1)]
+    return study.sizes([*joins, span_label("target", study.design.join_span)])
 
 
 def _v5(study: BucketEvidence) -> Iterator[Part]:
@@ -268,6 +282,7 @@ CLAIMS = [
         "Figure 1",
         "figure-1",
         _v2,
+        lambda study: study.sizes([*study.buckets("target"), "full"]),
     ),
     Claim(
         "V3",
@@ -282,6 +297,7 @@ CLAIMS = [
         "Figure 2",
         "figure-2",
         _v4,
+        _sizes_of_joins,
     ),
     Claim("V5", "The effect is weaker with source buckets", "Figures 5, 6", "figure-6", _v5),
     Claim(

@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from pydantic import ValidationError
 
-from lengthlab.config.base import Name, Positive, Span, require_known
+from lengthlab.config.base import Name, Positive, SomeOf, Span, require_known
 from lengthlab.config.corpora import Corpus, Split
 from lengthlab.config.parts import LONGER, EditingPart, StringBuckets
-from lengthlab.config.recipes import CommonRecipe
+from lengthlab.config.recipes import BeamSize, CommonRecipe
 from lengthlab.corpus.generated import HEADER_WORDS, bucket_sizes
 from lengthlab.corpus.sequences import within
 from lengthlab.stages.corpus import TestSet
@@ -30,6 +30,7 @@ class EditingStudy(Study):
     """A model for each task. Each task is a corpus."""
 
     kind: Literal["editing"]
+    beams: SomeOf[BeamSize] = (1, 4)
     task_epochs: dict[Name, Positive] = {}
     test_buckets: StringBuckets = ()
 

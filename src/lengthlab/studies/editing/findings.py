@@ -145,11 +145,20 @@ CAVEATS = [_limited_decoders]
 
 
 def _v1(study: EditingEvidence) -> Iterator[Part]:
-    inside = study.score("accuracy", "length-11-15")
-    yield Part("accuracy on lengths 11-15", inside, "% of strings", above=_SOLVED)
+    """It is about the model, and a wider beam's stop rule can cut a right output short."""
+    inside = study.score("accuracy", "length-11-15", decoder="beam-1")
+    yield Part("greedy accuracy on lengths 11-15", inside, "% of strings", above=_SOLVED)
     for lengths in ("0-10", "16-20"):
-        lead = inside - study.score("accuracy", f"length-{lengths}")
+        lead = inside - study.score("accuracy", f"length-{lengths}", decoder="beam-1")
         yield Part(f"its lead over lengths {lengths}", lead, "percentage points", above=20)
+
+
+def _at_the_papers_beam(study: EditingEvidence) -> str:
+    accuracies = (
+        f"{estimate(study.score('accuracy', slice_name(span))):.1f}% on {span[0]}-{span[1]}"
+        for span in (SHORTER, TRAINED, LONGER)
+    )
+    return f"It is judged at k = 1. At k = 4, accuracy is {listed(accuracies)}."
 
 
 CLAIMS = [
@@ -159,5 +168,6 @@ CLAIMS = [
         "Table 2: 84.4 to 100 inside, at most 62.6 on shorter strings and 1.0 on longer",
         "accuracy-by-length",
         _v1,
+        _at_the_papers_beam,
     ),
 ]

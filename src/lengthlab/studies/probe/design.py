@@ -156,13 +156,13 @@ class ProbeDesign(Design[ProbeStudy]):
                 )
 
     def decoders_on_joins(self, model: PlannedModel, join: int) -> dict[str, Decoder]:
-        """All but exact search. One sample of each longest input tells its cause."""
+        """All but the searches for the mode. One sample of each longest input tells its cause."""
         is_longest, lead = join == self.joins_tested[-1], self.main_decoder(model)
         decoders = {}
         for name, decoder in self.decoders(model).items():
             if name == "sample" and is_longest:
                 decoders[name] = decoder.model_copy(update={"count": 1, "limit": None})
-            elif name in ("sample", "exact"):
+            elif name in ("sample", "exact") or decoder == self.study.explain:
                 continue
             elif (
                 self.study.full_grid

@@ -12,7 +12,7 @@ from lengthlab.results.intervals import (
     LEAST_INPUTS,
     estimate,
     resampling_weights,
-    without_resamples,
+    widened,
 )
 from lengthlab.results.scores import Key
 from lengthlab.results.verdicts import Part
@@ -149,7 +149,7 @@ def _judged(results: Results, key: Key, join: int) -> Join:
         ratios.append(ratio[0])
         changes.append(ratio / np.where(base > 0, base, np.nan) - 1)
     inputs = size(alone) // join
-    effect = np.array(changes) if inputs >= LEAST_INPUTS else without_resamples(np.array(changes))
+    effect = widened(np.array(changes), inputs)
     change = Part(f"change in length ratio at n = {join}", effect, within=TOLERANCE)
     mean_words = mean_source_words(results.design.tests[key.corpus], join, size(alone))
     return Join(join, inputs, mean_words, float(np.mean(ratios)), change)

@@ -8,7 +8,7 @@ import numpy as np
 from lengthlab.measures.interface import Outputs, Statistics, divided, select, size
 from lengthlab.measures.looping import loop_shares
 from lengthlab.measures.metrics import Measures
-from lengthlab.results.intervals import interval, resampling_weights
+from lengthlab.results.intervals import interval, resampling_weights, widened
 from lengthlab.stages.corpus import TestSet
 from lengthlab.stages.score import Score
 
@@ -122,7 +122,8 @@ def greatest_first(signs: list[Sign]) -> list[Sign]:
 
 def resampled(statistics: Statistics, metric: str) -> np.ndarray:
     """[1 + resamples]. Any two sets of statistics with as many rows are paired."""
-    return Measures().weighted(statistics, metric, resampling_weights(size(statistics)))
+    inputs = size(statistics)
+    return widened(Measures().weighted(statistics, metric, resampling_weights(inputs)), inputs)
 
 
 def repeated_4grams(statistics: Statistics) -> np.ndarray:
@@ -131,10 +132,11 @@ def repeated_4grams(statistics: Statistics) -> np.ndarray:
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
-    return np.asarray(resampling_weights(len(values)) @ values / len(values))
+    return widened(resampling_weights(len(values)) @ values / len(values), len(values))
 
 
 def _ratio(
     outputs: Statistics, above: str, below: str, weights: np.ndarray | int = 1
 ) -> np.ndarray:
-    return divided(_mean(weights * outputs[above]), _mean(weights * outputs[below]))
+    draws = resampling_weights(size(outputs)) * weights
+    return widened(divided(draws @ outputs[above], draws @ outputs[below]), size(outputs))

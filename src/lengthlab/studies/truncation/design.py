@@ -18,7 +18,7 @@ from lengthlab.decoders.sample import SampleCount
 from lengthlab.results.scores import Key
 from lengthlab.stages.models import Baseline, PlannedModel
 from lengthlab.studies.design import Design
-from lengthlab.studies.settings import Study
+from lengthlab.studies.settings import BY_LENGTH, Study
 from lengthlab.studies.truncation.divergence import Forced
 
 
@@ -76,7 +76,7 @@ class TruncationDesign(Design[TruncationStudy]):
     def main_decoders(self) -> list[str]:
         """The decoders of the main figure and table: the plain ones, with at most three beams."""
         beams = list(self.study.beam_decoders())
-        left_out = set(beams[1:-1]) - {self.study.main_beam}
+        left_out = {*beams[1:-1], BY_LENGTH} - {self.study.main_beam}
         return [name for name in self.study.plain_decoders() if name not in left_out]
 
     @property

@@ -7,10 +7,11 @@ import pandas as pd
 
 from lengthlab.corpus.views.prefix import kept_words
 from lengthlab.models.kinds.baselines import BASELINES
-from lengthlab.report.figures import Figure, Lines, band_note, shades
+from lengthlab.report.figures import Figure, Lines, band_note, in_rows, shades
 from lengthlab.report.glossary import METRIC_TITLES, corpus_title, decoder_title, listed
 from lengthlab.report.tables import Row, Table
 from lengthlab.results.scores import Key, where
+from lengthlab.studies.explanation import FOUND, RATIO_COLOURS, RATIOS_NOTE, mode_ratios
 from lengthlab.studies.results import INTERVALS, Results, estimate_columns
 from lengthlab.studies.stories import Examples
 from lengthlab.studies.truncation.design import TruncationDesign
@@ -109,6 +110,11 @@ def figures(design: TruncationDesign, scores: pd.DataFrame) -> Iterator[Figure]:
             rows,
         )
     yield Figure(
+        "explanation",
+        f"{RATIOS_NOTE} {bands}",
+        [row for corpus in corpora for row in in_rows(corpus.of_the_mode())],
+    )
+    yield Figure(
         "divergence",
         "The model's divergence from the true probabilities, summed over a sentence. "
         f"Lower is better, and 0 is perfect. {bands}",
@@ -195,6 +201,19 @@ class _Corpus:
 
     def by_remedy(self, *metrics: str) -> list[Lines]:
         return self._panels(self.remedy_scores(), metrics, line="decoder", label=self._title)
+
+    def of_the_mode(self) -> list[Lines]:
+        """With `explain`, a panel for each recipe and smoothing, with the mode's three ratios."""
+        ratios, panels = mode_ratios(self.scores), []
+        for (recipe, smoothing), scores in ratios.groupby(
+            ["recipe", "label_smoothing"], sort=False
+        ):
+            note = f", {recipe}"
+            if len(self.study.label_smoothing) > 1 and recipe not in BASELINES:
+                note += f", smoothing {smoothing:g}"
+            lines = {"line": "decoder", "label": decoder_title, "colours": RATIO_COLOURS}
+            panels += self._panels(scores, [FOUND], note, rivals=ratios, **lines)
+        return panels
 
     def remedy_scores(self) -> pd.DataFrame:
         """The remedies beside plain search and sampling, on the very models that ran them."""
