@@ -73,8 +73,11 @@ GPU = int(PLAN.config.device != "cpu" and RUN.gpus != 0)
 ENVIRONMENT = "../../envs/environment.yaml"
 # Lets a job in the conda environment import the very library that made the plan.
 os.environ["LENGTHLAB_LIBRARY"] = str(Path(lengthlab.__file__).parents[1])
-os.environ["LENGTHLAB_PYTHON"] = internals.python_of_jobs(workflow)
-os.environ["LENGTHLAB_JOB"] = str(workflow_files() / "workflow/scripts/job.py")
+# These need not be passed on, as the Snakemake of a cluster's job sets them for its own node.
+os.environ.update(
+    LENGTHLAB_PYTHON=internals.python_of_jobs(workflow),
+    LENGTHLAB_JOB=str(workflow_files() / "workflow/scripts/job.py"),
+)
 # With `script:`, each job would import Snakemake, and a dry run would read the script for each job.
 JOB_COMMAND = '"$LENGTHLAB_PYTHON" "$LENGTHLAB_JOB" {threads} {log:q} {output:q}'
 for variable, value in JOB_VARIABLES.items():
