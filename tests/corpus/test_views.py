@@ -183,4 +183,6 @@ def test_equal_tokens_cuts_the_joins_too():
     cut = training_rows(Joined(parts=(3, 5), span=(9, 12), equal_among=spans))
     assert smallest - 12 < sum(len(target) for _, target in cut) <= smallest
     assert len(cut) < len(whole)
+    summary = Joined(parts=(3, 5), span=(9, 12), equal_among=spans).summary(DATA)
+    assert summary["pairs_before_cut"] == len(whole)  # These are what `min_pairs` judges.
     assert all(join in whole for join in cut)

@@ -14,6 +14,7 @@ from lengthlab.corpus.vocabulary import SIDES, Vocabulary
 from lengthlab.decoders.outputs import first_outputs
 from lengthlab.decoders.sample import Sample
 from lengthlab.models.kinds.baselines import TruePredictor, UnigramPredictor
+from lengthlab.studies.explanation import ACCOUNT_ERROR, LEAST_TO_SPLIT
 from lengthlab.studies.truncation.divergence import divergences
 
 
@@ -108,4 +109,10 @@ def test_the_divergence_is_zero_for_the_truth_and_else_the_mean_log_ratio(langua
 def test_the_truth_loses_no_more_length_than_its_spread_foretells(language, percent):
     truth, data = viewed(language, percent)
     foretold, found = mode_ratios(truth, data.source.take(np.arange(40)), samples=30)
-    assert -0.18 < foretold - found < 0.03
+    assert -ACCOUNT_ERROR < foretold - found < 0.03
+
+
+def test_where_the_account_fails_for_the_truth_no_finding_leans_on_it(language):
+    truth, data = viewed(language, 10)
+    foretold, found = mode_ratios(truth, data.source.take(np.arange(40)), samples=30)
+    assert foretold < LEAST_TO_SPLIT < found - ACCOUNT_ERROR

@@ -1,5 +1,7 @@
 """`explain` through the workflow, in a truncation study and in a probe."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from support.project import Project
 import lengthlab
 from lengthlab.pipeline.config import load_config
 from lengthlab.report.findings import findings_text
+from lengthlab.studies import explanation
 
 EXPLAINED = 10  # of the 12 test sentences
 
@@ -52,7 +55,7 @@ def test_both_ratios_follow_from_the_stored_outputs(project, study):
 @pytest.mark.slow
 def test_it_is_stated_tabulated_and_drawn(project):
     text = " ".join(findings_text(project.results).split())
-    assert text.count("Any model with this spread would lose") == 3
+    assert text.count("of the samples' length. ") == 3
     assert "The model for 30% of the source: the mode is" in text
     table = pd.read_csv(project.results / "tables/s/explanation.csv")
     assert table[["view", "n"]].values.tolist() == [["prefix-30", 10], ["prefix-100", 10]]
@@ -68,6 +71,28 @@ def test_one_seeds_verdicts_are_shown_as_tentative(project):
     assert claims["tentative"].tolist() == (claims["verdict"] != "not run").tolist()
     page = (project.results / "report.html").read_text()
     assert page.count(", tentative</span>") == claims["tentative"].sum() > 0
+
+
+@pytest.mark.parametrize(
+    ("foretold", "found", "headline", "evidence"),
+    [
+        (0.8, 0.75, "about as the spread", "lose 20% (20% to 20%), which leaves 5% (5% to 5%) as"),
+        (0.8, 0.4, "and more so than", "which leaves 40% (40% to 40%) as this model's own"),
+        (0.6, 0.9, "and less so than", "this one loses 30% (30% to 30%) less than that"),
+        (0.3, 0.0, "too widely to tell", "100.0% of the modes are empty"),
+        (0.9, 1.0, "not clearly shorter", "The account foretells 90%"),
+    ],
+)
+def test_the_finding_splits_the_loss_only_where_the_account_can(
+    foretold, found, headline, evidence
+):
+    scores = {"mode_ratio_spread": foretold, "mode_ratio_found": found, "empty": float(not found)}
+    study = SimpleNamespace(
+        score=lambda metric: np.full((1, 9), scores[metric]), sentences=lambda _: 50
+    )
+    stated = explanation._causes(study)
+    assert headline in stated.headline
+    assert evidence in stated.evidence
 
 
 def study_of(**settings):

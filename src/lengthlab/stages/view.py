@@ -73,8 +73,9 @@ class ViewArrays(Prepared):
                     f"writes {unknown:,} pieces that the corpus lacks, which are all read as <unk>"
                 )
         part_tokens = summary.get("part_tokens")  # of the pairs that a joined view draws on
-        if part_tokens and summary["target_tokens"] < part_tokens / 2:
+        joined_tokens = summary.get("tokens_before_cut", summary["target_tokens"])
+        if part_tokens and joined_tokens < part_tokens / 2:
             yield (
-                f"holds only {summary['target_tokens'] / part_tokens:.0%} of its parts' text, "
+                f"holds only {joined_tokens / part_tokens:.0%} of its parts' text, "
                 "as few of their lengths add up to its span"
             )

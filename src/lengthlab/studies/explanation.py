@@ -17,12 +17,13 @@ from lengthlab.decoders.outputs import OutputChunk, read_outputs
 from lengthlab.report.figures import Figure, in_rows
 from lengthlab.report.glossary import corpus_title, decoder_title
 from lengthlab.report.tables import Row, Table
+from lengthlab.results.intervals import estimate
 from lengthlab.results.scores import Key, where
 from lengthlab.results.verdicts import Part, require
 from lengthlab.storage import read_json
 from lengthlab.studies.design import Design
 from lengthlab.studies.evidence import Evidence
-from lengthlab.studies.findings import Finding, Statement, lengthens, possible, shown, side
+from lengthlab.studies.findings import Finding, Statement, by_sign, possible, shown, side
 from lengthlab.studies.results import INTERVALS, Results, estimate_columns
 from lengthlab.studies.settings import BY_LENGTH
 from lengthlab.studies.stories import Examples
@@ -32,13 +33,16 @@ if TYPE_CHECKING:
 
 # The account is of the first order. Before any run here, trials found it off by up to this much.
 ACCOUNT_ERROR = 0.18
+# Under this foretold ratio it can be off by much more, as it is for the generated language's truth.
+LEAST_TO_SPLIT = 0.5
 _LEAST_PROVEN = 0.9  # Under this share, exact search's length is not taken for the mode's.
 FOUND = "mode_ratio_found"
 RATIOS_NOTE = (
     "The mode's length over the samples' mean length, in pieces. It is foretold from the spread of "
     "the samples' lengths, and found by taking the best output of each length. Exact search is "
-    f"shown where it proved {_LEAST_PROVEN:.0%} of its results. Where less is found than foretold, "
-    "the model has a fault of its own."
+    f"shown where it proved {_LEAST_PROVEN:.0%} of its results. The account can be off by "
+    f"{ACCOUNT_ERROR}, and by more where it foretells under {LEAST_TO_SPLIT}. A mode that falls "
+    "further short of it shows a fault of the model's own."
 )
 RATIO_COLOURS = {"foretold": "darkorange", "found": "C0", "exact": "crimson"}
 _BARS_HEIGHT, _NATS_UNDER_MARKS = 0.3, 15
@@ -71,22 +75,41 @@ def _shown_models(design: Design[Any], setup: Key) -> list[Key]:
 
 def _causes(study: Evidence[Any]) -> Statement:
     foretold, found = study.score("mode_ratio_spread"), study.score(FOUND)
-    its_own = foretold - found
+    count = min(study.sentences(decoder) for decoder in (BY_LENGTH, "sample"))
+    evidence = (
+        f"On the first {count:,} inputs, it has {shown(found, '.0%')} of the samples' length."
+    )
     if side(1 - found) <= 0:
         headline = "the mode is not clearly shorter than the samples."
+        evidence += f" The account foretells {shown(foretold, '.0%')}."
+    elif estimate(foretold) < LEAST_TO_SPLIT:
+        headline = "the mode is short, and lengths spread too widely to tell its two causes apart."
+        evidence += (
+            f" The account foretells {shown(foretold, '.0%')}, but under {LEAST_TO_SPLIT:.0%} it "
+            "can be far too low."
+        )
     else:
-        beyond = "more" if its_own[:, 0].mean() > 0 else "less"
-        compared = {
-            "holds": "about as",
-            "fails": f"and {beyond} so than",
-            "unclear": f"perhaps {beyond} so than",
-        }[Part("", its_own, within=ACCOUNT_ERROR).status]
-        headline = f"the mode is short, {compared} the spread of lengths foretells."
-    return Statement(
-        headline,
-        f"It has {shown(found, '.0%')} of the samples' length. Any model with this spread would "
-        f"lose {shown(1 - foretold, '.0%')}, which leaves {shown(its_own, '.0%')} as this model's "
-        f"own loss. The account itself can be off by {ACCOUNT_ERROR:.0%} either way.",
+        headline, split = _split(foretold, found)
+        evidence += f" {split}"
+    if empty := estimate(study.score("empty")):
+        evidence += f" {empty:.1%} of the modes are empty."
+    return Statement(headline, evidence)
+
+
+def _split(foretold: np.ndarray, found: np.ndarray) -> tuple[str, str]:
+    """A headline and its evidence, on how much of a short mode is the model's own fault."""
+    its_own = foretold - found
+    if estimate(its_own) > 0:
+        beyond, rest = "more", f"which leaves {shown(its_own, '.0%')} as this model's own loss"
+    else:
+        beyond, rest = "less", f"and this one loses {shown(-its_own, '.0%')} less than that"
+    comparisons = {"holds": "about as", "fails": f"and {beyond} so than"}
+    status = Part("", its_own, within=ACCOUNT_ERROR).status
+    compared = comparisons.get(status, f"perhaps {beyond} so than")
+    return (
+        f"the mode is short, {compared} the spread of lengths foretells.",
+        f"By the account, any model with this spread would lose {shown(1 - foretold, '.0%')}, "
+        f"{rest}. The account itself can be off by {ACCOUNT_ERROR:.0%} either way.",
     )
 
 
@@ -97,11 +120,12 @@ def _smoothing(study: Evidence[Any]) -> Statement:
         study.score(metric, label_smoothing=most) - study.score(metric)
         for metric in ("mode_ratio_spread", FOUND)
     )
+    words = ("rises", "falls", "does not clearly change")
     return Statement(
-        f"label smoothing {lengthens(found, 'the mode')}; the account foretells that it "
-        f"{lengthens(foretold, 'the mode')}.",
-        f"From a smoothing of {least:g} to {most:g}, the mode's share of the samples' length "
-        f"changes by {shown(found, '+.2f')}, and the foretold share by {shown(foretold, '+.2f')}.",
+        f"with label smoothing, the mode's share of the samples' length {by_sign(found, *words)}. "
+        f"The account foretells that it {by_sign(foretold, *words)}.",
+        f"From a smoothing of {least:g} to {most:g}, that share "
+        f"changes by {shown(found, '+.2f')}, and the foretold one by {shown(foretold, '+.2f')}.",
     )
 
 

@@ -53,15 +53,22 @@ class Joined(ArrayView):
 
     def summary(self, data: Encoded) -> dict[str, int]:
         lengths = data.target.lengths[self._part_rows(data)]
-        return {"part_pairs": len(lengths), "part_tokens": int(lengths.sum())}
+        counts = {"part_pairs": len(lengths), "part_tokens": int(lengths.sum())}
+        if self.equal_among:
+            joins = self._join_lengths(data)
+            counts |= {"pairs_before_cut": len(joins), "tokens_before_cut": int(joins.sum())}
+        return counts
+
+    def _join_lengths(self, data: Encoded) -> np.ndarray:
+        """It packs them anew, as a large corpus has too many joins to hold as lists."""
+        targets = data.target.lengths
+        return np.fromiter((targets[rows].sum() for rows in self._all_groups(data)), np.int64)
 
     def _groups(self, data: Encoded) -> Iterator[list[int]]:
         """The rows of each join that is kept."""
         if not self.equal_among:
             return self._all_groups(data)
-        # Packed twice, as a large corpus has too many joins to hold as lists.
-        targets = data.target.lengths
-        lengths = np.fromiter((targets[rows].sum() for rows in self._all_groups(data)), np.int64)
+        lengths = self._join_lengths(data)
         budget = least_tokens(data, "target", self.equal_among, self.min_pairs)
         is_kept = np.isin(np.arange(len(lengths)), cut_to(budget, lengths))
         return compress(self._all_groups(data), is_kept)

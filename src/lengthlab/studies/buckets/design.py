@@ -164,12 +164,13 @@ class BucketDesign(Design[BucketStudy]):
 
     def too_small(self, model: TrainedModel, summary: Mapping[str, Any]) -> str | None:
         """A bucket that is too small is a gap. Without its joins, an experiment has no point."""
-        if not isinstance(model.view, Joined) or summary["pairs"] >= self.study.min_pairs:
+        joins = summary.get("pairs_before_cut", summary["pairs"])
+        if not isinstance(model.view, Joined) or joins >= self.study.min_pairs:
             return None
         low, high = model.view.parts
         return (
             f"the {summary['part_pairs']:,} targets of {low} to {high} pieces make "
-            f"{summary['pairs']:,} joins, and min_pairs is {self.study.min_pairs:,}; "
+            f"{joins:,} joins, and min_pairs is {self.study.min_pairs:,}; "
             f"leave {high} out of join_from, or `joined` out of experiments"
         )
 
