@@ -69,7 +69,8 @@ OLD_DEFAULTS = {
 
 def released_project(parent, release="4907db4", with_old_defaults=True):
     with tarfile.open(REPOSITORY / f"tests/release/{release}.tar.xz") as archive:
-        archive.extractall(parent, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+        archive.extractall(parent)
     folder = parent / "project"
     config = yaml.safe_load((folder / "released.yaml").read_text())
     if with_old_defaults:

@@ -31,7 +31,8 @@ def test_the_cure_is_judged_and_the_hint_is_stated(project):
         ["cured", "inconclusive"]
     ]
     text = " ".join(findings_text(project.results).split())
-    assert 'The verdict is inconclusive. The claim was: "The mode is a good translation."' in text
+    assert "The verdict is inconclusive, but tentative, as it rests on one seed." in text
+    assert 'The claim was: "The mode is a good translation."' in text
     unmet = text.index("sentences searched is 12. It must be at least 300 for every seed.")
     assert unmet < text.index("BLEU at k = 4 minus the plain model's is")
     parts = pd.read_csv(project.results / "tables/_run/claim-parts.csv").set_index("part")
