@@ -235,6 +235,7 @@ class _Lengths:
 
         # Improbable lengths would flatten the part that matters.
         marked = [log_prob for _, log_prob in self.marks.values() if np.isfinite(log_prob)]
-        ax.set_ylim(min(marked) - _NATS_UNDER_MARKS, max(marked) + 2)
+        bottom, top = min(marked) - _NATS_UNDER_MARKS, max(marked)
+        ax.set_ylim(bottom, top + (top - bottom) / 12)
         ax.locator_params("x", integer=True)
         ax.set(title=self.title, xlabel="Length in pieces", ylabel="Log-probability")
