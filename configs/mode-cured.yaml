@@ -31,7 +31,7 @@ studies:
     plain: plain
     seeds: [1, 2, 3]
     beams: [4, 20]
-    exact: {limit: 300, budget: 100_000}
+    exact: {limit: 300}
     explain: {limit: 300}
     remedies:
       word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}
@@ -47,6 +47,6 @@ studies:
     beams: [4]
     samples: 50
     sample_limit: 300
-    exact: {limit: 300, budget: 100_000}
+    exact: {limit: 300}
     explain: {limit: 300}
   smoothing: {<<: *explained, percents: [100], label_smoothing: [0.0, 0.1]}
