@@ -43,6 +43,9 @@ recipes:
     keep: last
     max_length: 100
     base: cured
+    end_gate: 0
+    far_keys_as_one: false
+    loss: early_end
 studies:
   continuum:
     kind: truncation
