@@ -79,7 +79,7 @@ def test_one_seeds_verdicts_are_shown_as_tentative(project):
         (0.8, 0.75, "about as the spread", "lose 20% (20% to 20%), which leaves 5% (5% to 5%) as"),
         (0.8, 0.4, "and more so than", "which leaves 40% (40% to 40%) as this model's own"),
         (0.6, 0.9, "and less so than", "this one loses 30% (30% to 30%) less than that"),
-        (0.3, 0.0, "too widely to tell", "100.0% of the modes are empty"),
+        (0.3, 0.0, "too widely to tell", "is empty for 100.0% of them"),
         (0.9, 1.0, "not clearly shorter", "The account foretells 90%"),
     ],
 )

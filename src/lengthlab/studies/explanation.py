@@ -92,7 +92,7 @@ def _causes(study: Evidence[Any]) -> Statement:
         headline, split = _split(foretold, found)
         evidence += f" {split}"
     if empty := estimate(study.score("empty")):
-        evidence += f" {empty:.1%} of the modes are empty."
+        evidence += f" The best output that was found is empty for {empty:.1%} of them."
     return Statement(headline, evidence)
 
 
