@@ -43,42 +43,7 @@ recipes:
     keep: last
     max_length: 100
     base: cured
-    end_gate: 0
-    far_keys_as_one: false
-    loss: early_end
 studies:
-  continuum:
-    kind: truncation
-    corpora:
-    - multi30k-de-en
-    recipe:
-    - plain
-    - cured
-    seeds:
-    - 1
-    - 2
-    - 3
-    percents:
-    - 10
-    - 50
-    - 100
-    beams:
-    - 1
-    - 4
-    - 20
-    samples: 50
-    sample_limit: 300
-    exact:
-      limit: 100
-      budget: 2000
-    remedies:
-      word-reward:
-        kind: beam
-        tune_reward:
-        - 0.0
-        - 0.5
-        - 1.0
-        - 1.5
   mode:
     kind: probe
     corpora:
@@ -93,5 +58,57 @@ studies:
     - 3
     beams:
     - 4
+    - 20
     exact:
       limit: 300
+    explain:
+      limit: 300
+    remedies:
+      word-reward:
+        kind: beam
+        tune_reward:
+        - 0.0
+        - 0.5
+        - 1.0
+        - 1.5
+      least-length:
+        kind: by-length
+        least_length:
+        - 0.945
+        - -3
+        overrun: 1
+  continuum:
+    kind: truncation
+    corpora:
+    - multi30k-de-en
+    recipe: plain
+    percents:
+    - 10
+    - 50
+    - 100
+    beams:
+    - 4
+    samples: 50
+    sample_limit: 300
+    exact:
+      limit: 300
+    explain:
+      limit: 300
+  smoothing:
+    kind: truncation
+    corpora:
+    - multi30k-de-en
+    recipe: plain
+    percents:
+    - 100
+    beams:
+    - 4
+    samples: 50
+    sample_limit: 300
+    exact:
+      limit: 300
+    explain:
+      limit: 300
+    label_smoothing:
+    - 0.0
+    - 0.1
