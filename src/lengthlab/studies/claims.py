@@ -19,6 +19,7 @@ from lengthlab.studies.results import Results
 
 _SEARCH, _BLEU = "beam-4", "BLEU points"
 _LEAST_RATIO = 1e-6  # so that a model that writes nothing has a finite error, and an interval
+LEAST_PROVEN = 0.9  # Under this share, exact search's length is not taken for the mode's.
 
 
 class CureEvidence(Evidence[Design[Any]]):
@@ -78,7 +79,7 @@ def _c3(study: CureEvidence) -> Iterator[Part]:
     yield Part("the share of empty modes", empty, "share of sentences", within=0.01)
     yield Part("BLEU at k = 4 minus the plain model's", bleu - plain_bleu, _BLEU, above=-1)
     yield Condition("the number of sentences searched", searched, "sentences", above=300)
-    yield Condition("the share of modes proven", proven, "share of sentences", above=0.9)
+    yield Condition("the share of modes proven", proven, "share of sentences", above=LEAST_PROVEN)
 
 
 CURES = {

@@ -21,6 +21,7 @@ from lengthlab.results.intervals import estimate
 from lengthlab.results.scores import Key, where
 from lengthlab.results.verdicts import Part, require
 from lengthlab.storage import read_json
+from lengthlab.studies.claims import LEAST_PROVEN
 from lengthlab.studies.design import Design
 from lengthlab.studies.evidence import Evidence
 from lengthlab.studies.findings import Finding, Statement, by_sign, possible, shown, side
@@ -35,12 +36,11 @@ if TYPE_CHECKING:
 ACCOUNT_ERROR = 0.18
 # Under this foretold ratio it can be off by much more, as it is for the generated language's truth.
 LEAST_TO_SPLIT = 0.5
-_LEAST_PROVEN = 0.9  # Under this share, exact search's length is not taken for the mode's.
 FOUND = "mode_ratio_found"
 RATIOS_NOTE = (
     "The mode's length over the samples' mean length, in pieces. It is foretold from the spread of "
     "the samples' lengths, and found by taking the best output of each length. Exact search is "
-    f"shown where it proved {_LEAST_PROVEN:.0%} of its results. The account can be off by "
+    f"shown where it proved {LEAST_PROVEN:.0%} of its results. The account can be off by "
     f"{ACCOUNT_ERROR}, and by more where it foretells under {LEAST_TO_SPLIT}. A mode that falls "
     "further short of it shows a fault of the model's own."
 )
@@ -157,7 +157,7 @@ def mode_ratios(scores: pd.DataFrame) -> pd.DataFrame:
     of_lengths, of_exact = where(scores, decoder=BY_LENGTH), where(scores, decoder="exact")
     model = ["corpus", "view", "recipe", "label_smoothing"]
     proven = where(of_exact, metric="proven").groupby(model)["value"].min()
-    sound = proven[proven >= _LEAST_PROVEN].index.to_frame(index=False)
+    sound = proven[proven >= LEAST_PROVEN].index.to_frame(index=False)
     return pd.concat(
         [
             where(of_lengths, metric="mode_ratio_spread").assign(metric=FOUND, decoder="foretold"),

@@ -113,6 +113,11 @@ class BucketStudy(Study):
 ROUTED_SYSTEMS = {"routed-source": "source", "routed-tuned": "tuned-source"}
 
 
+def _pairs_before_cut(summary: Mapping[str, Any]) -> int:
+    """What `min_pairs` judges: a view's pairs before `equal_tokens` drops any."""
+    return int(summary.get("pairs_before_cut", summary["pairs"]))
+
+
 class BucketDesign(Design[BucketStudy]):
     """The all-data model beside those of each experiment, all tested on every bucket."""
 
@@ -157,14 +162,14 @@ class BucketDesign(Design[BucketStudy]):
     def gap(self, model: PlannedModel) -> str | None:
         """`min_pairs` acts here, after training, so that changing it retrains nothing."""
         summary = read_json(model.corpus.viewed(model.view).folder / "summary.json")
-        pairs = summary.get("pairs_before_cut", summary["pairs"])
+        pairs = _pairs_before_cut(summary)
         if model.view.kind == "bucket" and pairs < self.study.min_pairs:
             return f"{pairs} training pairs, fewer than min_pairs ({self.study.min_pairs})"
         return super().gap(model)
 
     def too_small(self, model: TrainedModel, summary: Mapping[str, Any]) -> str | None:
         """A bucket that is too small is a gap. Without its joins, an experiment has no point."""
-        joins = summary.get("pairs_before_cut", summary["pairs"])
+        joins = _pairs_before_cut(summary)
         if not isinstance(model.view, Joined) or joins >= self.study.min_pairs:
             return None
         low, high = model.view.parts
