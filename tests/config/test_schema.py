@@ -145,16 +145,11 @@ def test_the_papers_grids(name, models):
 def test_every_shipped_config_plans_without_any_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "configs").symlink_to(REPOSITORY / "configs")
-    # The user supplies Europarl, whose files need only exist for a plan.
-    (tmp_path / "data/europarl").mkdir(parents=True)
-    for split in ("train", "dev", "test"):
-        for language in ("fr", "en"):
-            (tmp_path / f"data/europarl/{split}.{language}.xz").touch()
     paths = [REPOSITORY / "config.yaml", *(REPOSITORY / "configs").glob("*.yaml")]
     configs = {path.stem: yaml.safe_load(path.read_text()) for path in paths}
     update_config(configs["multi30k"], configs.pop("remedies"))
-    for name in [name for name in configs if name.endswith("-controls")]:
-        base = name.removesuffix("-controls")
+    for name in [name for name in configs if name.endswith(("-controls", "-cpu"))]:
+        base = name.rpartition("-")[0]
         amended = deepcopy(configs[base])
         update_config(amended, configs[name])
         configs[name] = amended

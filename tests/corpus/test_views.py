@@ -7,7 +7,7 @@ from support.models import random_pairs
 
 from lengthlab.config.parts import EditingPart
 from lengthlab.corpus.encoded import Encoded
-from lengthlab.corpus.generated import bucket_sizes, editing_pairs
+from lengthlab.corpus.generated import editing_pairs
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.corpus.views.bucket import Bucket, Tagged
 from lengthlab.corpus.views.joined import Joined
@@ -100,16 +100,24 @@ def test_editing_splits_are_disjoint_and_have_the_papers_sizes(leading_one, firs
 
 def test_a_bucket_that_runs_out_gives_each_of_its_strings_once():
     part = EditingPart(editing="copy", split="test", test_size=1_500, leading_one=True)
-    assert bucket_sizes(part) == [1_023, 1_500, 1_500]
+    assert list(map(part.size, part.buckets)) == [1_023, 1_500, 1_500]
     shortest = [int(target.replace(" ", ""), 2) for _, target in editing_pairs(part)][:1_023]
     assert sorted(shortest) == list(range(1, 1_024))
+
+
+def test_max_digits_keeps_the_first_strings_of_the_long_buckets():
+    keys = {"editing": "copy", "split": "test", "test_size": 40, "further_buckets": ["96-100"]}
+    whole, cut = (
+        list(editing_pairs(EditingPart(**keys, max_digits=most))) for most in (None, 1_050)
+    )
+    assert (len(whole), cut) == (4 * 40, whole[: 3 * 40 + 10])
 
 
 def test_further_buckets_add_new_strings_and_change_no_other():
     def strings(split, *further):
         part = EditingPart(editing="copy", split=split, further_buckets=further)
         targets = [target for _, target in editing_pairs(part)]
-        assert len(set(targets)) == len(targets) == sum(bucket_sizes(part))
+        assert len(set(targets)) == len(targets) == sum(map(part.size, part.buckets))
         return targets
 
     usual, test = strings("test"), strings("test", "96-100", "21-21")

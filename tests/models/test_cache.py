@@ -21,6 +21,7 @@ from lengthlab.models.transformer.predictor import TransformerPredictor
 
 POSITIONS = ["sinusoid", "relative", "rotary", "alibi"]
 RECIPES = [{"base": base, "positions": kind} for base in BASES for kind in POSITIONS]
+RECIPES += [{**CURED_STRINGS, "window": 5}]
 RECIPES += [CURED, CURED_STRINGS, {**CURED, "positions": "relative", "countdown": False}]
 RECIPES += [{"base": "fairseq", "positions": "rotary", "countdown": True, "window": 1}]
 

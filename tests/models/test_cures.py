@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from support.models import CURED, CURED_STRINGS, NO_DROPOUT, random_pairs, tiny_model
 
+from lengthlab.config.recipes import Recipe
 from lengthlab.corpus.sequences import Sequences
 from lengthlab.models.trainable import with_mask
 from lengthlab.models.transformer.layers import Context, score_mask
@@ -97,15 +98,18 @@ def test_an_overdue_output_gets_no_vector_that_training_never_reaches(noise):
     assert model.countdown.table.grad.any(1).tolist() == trained.tolist()
 
 
+@pytest.mark.parametrize("apart", [0, 3])
 @pytest.mark.parametrize("kind", ["proportional", "both-ends"])
-def test_each_key_loses_the_logarithm_of_how_many_share_its_biases(kind):
+def test_each_key_loses_the_logarithm_of_how_many_share_its_biases(kind, apart):
     sizes = [(1, 5), (12, 6), (7, 7), (9, 14)]
     lengths, keys = Lengths(*torch.tensor(sizes).T), torch.arange(12)
     distances = source_distances(kind, lengths, torch.arange(14), keys)
     mask = score_mask(keys < lengths.source[:, None])[:, None, None]
-    pooled = far_keys_as_one(mask, distances, 2)
+    shape = Recipe(base="cured", bias_distance=2, first_keys_apart=apart)
+    pooled = far_keys_as_one(mask, distances, keys, shape)
     for (row, (source, _)), query in product(enumerate(sizes), range(14)):
         biases = distances[:, row, query, :source].clamp(-2, 2).T.tolist()
+        biases[:apart] = range(min(apart, source))  # Each of these is like no other.
         expected = [-log(biases.count(bias)) for bias in biases] + [-inf] * (12 - source)
         assert pooled[row, 0, query].tolist() == pytest.approx(expected, abs=1e-6)
 
@@ -113,7 +117,7 @@ def test_each_key_loses_the_logarithm_of_how_many_share_its_biases(kind):
 @pytest.mark.parametrize("as_one", [True, False])
 @torch.no_grad()
 def test_with_far_keys_as_one_the_near_keys_weigh_the_same_at_any_length(as_one):
-    model, weights = tiny_model(**CURED_STRINGS | {"far_keys_as_one": as_one}), []
+    model, weights = tiny_model(**CURED | {"far_keys_as_one": as_one}), []
     for size in (20, 300):
         places = torch.arange(size)
         context = model.to_self(places, places - places[:, None], None)

@@ -13,7 +13,7 @@ BASES = ["without-tears", "fairseq"]
 # Each of the cures' ingredients in the model, with distances that short sentences already exceed.
 CURED = {"base": "cured", "bias_distance": 2}
 CURED_STRINGS = {"positions": "distance", "source_bias": "both-ends", "bias_distance": 2}
-CURED_STRINGS |= {"far_keys_as_one": True}
+CURED_STRINGS |= {"far_keys_as_one": True, "first_keys_apart": 2}
 NO_DROPOUT = dict.fromkeys(["dropout", "attention_dropout", "ff_dropout", "word_dropout"], 0)
 
 

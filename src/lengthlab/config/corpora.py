@@ -40,6 +40,7 @@ _WIT3 = (
 )
 _IWSLT_MD5 = {"de": "ca2b94d694150d4d6c5dc64c200fa589", "zh": "1c0ae40171d52593df8a6963d3828116"}
 _CZENG = "http://ufallab.ms.mff.cuni.cz/~bojar/czeng20-data/czeng20-train.gz"
+_EUROPARL = "https://www.statmt.org/europarl/v7/fr-en.tgz"
 _EDITING_TASKS = ["copy", "push", "pop", "shift", "unshift", "reverse"]
 _FAIRSEQ_PADDING = 8
 # Text made by a program is already cut into words.
@@ -89,6 +90,13 @@ BUILTIN_CORPORA: dict[str, dict[str, Any]] = {
     "multi30k-en-cs": _multi30k("en", "cs"),
     "iwslt17-de-en": _iwslt("de"),
     "iwslt17-zh-en": _iwslt("zh"),
+    "europarl-fr-en": {
+        "source": "fr",
+        "target": "en",
+        "merges": 12_000,
+        "shards": 12,
+        **{split: {"europarl": _EUROPARL, "split": split} for split in ("train", "dev", "test")},
+    },
     "czeng20-en-cs": {
         "source": "en",
         "target": "cs",
@@ -216,23 +224,41 @@ class Corpus(Tokenisation):
     """An entry of the `corpora` section."""
 
     base: str | None = None
+    """A built-in corpus whose settings are the defaults."""
     train: AnySplit | None = None
+    """A part, a list of parts, or `{parts: [...], limit: N}`. Needed only if something trains."""
     dev: AnySplit | None = None
+    """Likewise."""
     test: AnySplit | None = None
+    """Likewise, or `dev` to test on the dev set while you choose settings."""
     tests: dict[Name, AnySplit] = {}
+    """In place of `test`: several test sets, by name."""
     drop_copies: bool = True
+    """Drop training pairs whose two sides are the same."""
     drop_repeats: bool = False
+    """Keep only the first of equal training pairs."""
     max_characters: int = Field(10_000, ge=1, le=100_000)
+    """A longer training line is dropped."""
     max_held_out_characters: int = Field(10_000, ge=1, le=100_000)
+    """A longer dev or test line is refused."""
     merges: int = Field(10_000, ge=0, le=1_000_000)
+    """Of BPE; 0 keeps words whole."""
     joint_bpe: bool = True
+    """With false, each language learns that many merges of its own."""
     bpe_words: Positive = 300_000
+    """Merges are learned from this many of the commonest words, which bounds memory."""
     restrict_pieces: bool = True
+    """Split further any piece that its language's training text lacks."""
     pad_outputs: int = Field(1, ge=1, le=1_024)
-    normalise_references: bool = True  # where the training targets are normalised
-    disjoint_splits: bool = True  # of the generated language
+    """Unused pieces are added until the outputs are a multiple of this."""
+    normalise_references: bool = True
+    """Under `normalise_punctuation`, normalise the test references too."""
+    disjoint_splits: bool = True
+    """The generated language's train, dev and test sets share no source."""
     shards: int = Field(1, ge=1, le=1_000)
+    """Parallel jobs to tokenise and encode in. It changes no result."""
     bleu_tokeniser: BleuTokeniser | None = None
+    """One of sacreBLEU's; the language's own unless set."""
 
     @model_validator(mode="before")
     @classmethod

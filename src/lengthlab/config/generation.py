@@ -79,10 +79,15 @@ class ServedRecipe(RecipeWithoutTraining, Prompting):
     """A model behind an OpenAI-compatible server."""
 
     served: str = Field(min_length=1)
+    """The model's name at the server."""
     url: str
-    revision: str | None = None  # any label; a server does not say when its weights change
+    """The server's address, such as `http://127.0.0.1:8080/v1`."""
+    revision: str | None = None
+    """Any label. Change it when the server's weights change, and the model is asked again."""
     concurrency: Positive = Field(4, le=1_000)
-    plain_http: bool = False  # Whether the key may travel unencrypted to another machine.
+    """Requests at once, in each job."""
+    plain_http: bool = False
+    """Whether `OPENAI_API_KEY` may travel unencrypted to another machine."""
 
     @field_validator("url")
     @classmethod

@@ -16,10 +16,13 @@ class Remote(Settings):
     """A file to download."""
 
     url: str
+    """An http or https address."""
     checksum: str | None = Field(None, pattern=r"^(sha256:[0-9a-f]{64}|md5:[0-9a-f]{32})$")
-    # The prefix of two environment variables, <login>_USER and <login>_PASSWORD.
+    """`sha256:...` or `md5:...`."""
     login: str | None = Field(None, pattern=r"^[A-Z][A-Z0-9_]*$")
-    plain_http: bool = False  # Whether that login may travel unencrypted.
+    """`X` takes the user and the password from `X_USER` and `X_PASSWORD`."""
+    plain_http: bool = False
+    """Whether that login may travel unencrypted. Otherwise it goes only over https."""
 
     @field_validator("url")
     @classmethod
@@ -50,10 +53,11 @@ class Part(Settings):
     """One source of pairs. A subclass for each format adds its keys."""
 
     limit: Positive | None = None
+    """Take only the first so many pairs."""
 
     def locations(self) -> dict[str, str | Remote]:
         """The keys that name a file or folder, with their values."""
-        keys = ("source", "target", "tsv", "csv", "jsonl", "iwslt", "czeng", "chats")
+        keys = ("source", "target", "tsv", "csv", "jsonl", "iwslt", "czeng", "europarl", "chats")
         return {key: getattr(self, key) for key in keys if getattr(self, key, None) is not None}
 
     @property
@@ -66,14 +70,18 @@ class OwnPart(Part):
 
     # It changes no pair, so no fingerprint holds it.
     as_is: bool = Field(False, exclude=True)
+    """Read your own file although it does not look like sentences."""
 
 
 class TextPart(OwnPart):
     """Two aligned files, with a sentence on each line. A probe's test set needs no target."""
 
     source: Location
+    """A file with a sentence on each line."""
     target: Location | None = None
+    """The aligned file. A probe's test set may lack it."""
     sgml: bool = False
+    """Whether both are WMT's SGML."""
 
     @property
     def has_targets(self) -> bool:
@@ -84,7 +92,9 @@ class ChatsPart(Part):
     """JSON Lines with `messages`. A last message from the assistant is the reference."""
 
     chats: Location
+    """JSON Lines of messages, for a probe's test set."""
     references: bool = True
+    """Whether each chat ends with the assistant's answer."""
 
     @property
     def has_targets(self) -> bool:
@@ -95,7 +105,9 @@ class DocumentsPart(Part):
     """A folder with a source in each file, and perhaps another with their references."""
 
     documents: str
+    """A folder with an input in each file, for a probe's test set."""
     references: str | None = None
+    """A folder with a file of the same name for each."""
 
     def locations(self) -> dict[str, str | Remote]:
         folders = {"documents": self.documents, "references": self.references}
@@ -118,8 +130,8 @@ Column = Annotated[Positive | str, BeforeValidator(_column)]
 class TablePart(OwnPart):
     """One file with a row for each pair."""
 
-    # The source's and the target's: a number from 1, or a title.
     columns: Annotated[SomeOf[Column], Field(min_length=2, max_length=2)] | None = None
+    """A table's source and target column, by title or by number from 1."""
 
     @property
     def names_columns(self) -> bool:
@@ -136,8 +148,11 @@ class TsvPart(TablePart):
     """One table of tab-separated text."""
 
     tsv: Location
+    """A file of tab-separated text."""
     header: bool | None = None
+    """Whether to skip its first row."""
     quoted: bool | None = None
+    """Whether it has a spreadsheet's quoting."""
 
     @property
     def has_header(self) -> bool:
@@ -153,8 +168,11 @@ class CsvPart(TablePart):
     """One table of comma-separated text."""
 
     csv: Location
+    """A file of comma-separated text."""
     header: bool | None = None
+    """True unless set. It must be set if `columns` are numbers."""
     delimiter: Annotated[Literal[",", ";", "\t", "|"] | None, BeforeValidator(_tab_as_typed)] = None
+    """Needed only if the header does not show it."""
 
     @property
     def has_header(self) -> bool:
@@ -171,32 +189,55 @@ class JsonlPart(TablePart):
     """One file with a JSON object on each line."""
 
     jsonl: Location
+    """A file with a JSON object on each line."""
 
 
 class IwsltPart(Part):
     """Sets of talks from an IWSLT archive or folder."""
 
     iwslt: Location
+    """An IWSLT archive or folder."""
     sets: SomeOf[Name]
+    """Such as `train`, `dev2010` or `tst2010`."""
 
 
 class CzengPart(Part):
     """A file in CzEng's six columns."""
 
     czeng: Location
+    """A file in CzEng's six columns."""
+
+
+class EuroparlPart(Part):
+    """One split from the end of a Europarl v7 archive or folder, which has none of its own."""
+
+    europarl: Location
+    """A Europarl v7 archive or folder."""
+    split: Literal["train", "dev", "test"]
+    """Test is its last 8,000 pairs, and dev the 900 before."""
+    train_size: Positive = 206_000
+    """How many pairs before those are for training."""
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The pairs of each split, from the text's end backwards."""
+        return {"test": 8_000, "dev": 900, "train": self.train_size}
 
 
 class SacrebleuPart(Part):
     """Test sets that sacreBLEU fetches by name."""
 
     sacrebleu: SomeOf[str]
+    """Test sets that sacreBLEU fetches, such as `wmt17`."""
 
 
 class GeneratedPart(Part):
     """So many pairs of the generated language."""
 
     generated: int = Field(ge=1, le=100_000_000)
+    """So many pairs of the generated language."""
     seed: Count
+    """Which ones."""
 
 
 # The lengths of strings in Variš & Bojar's three buckets.
@@ -223,12 +264,21 @@ class EditingPart(Part):
     """One split of the string-editing tasks."""
 
     editing: SomeOf[EditingTask]
+    """String-editing tasks."""
     split: Literal["train", "dev", "test"]
+    """Which of their strings."""
     train_size: int = Field(28_000, ge=1, le=60_000)
+    """Strings for training."""
     test_size: int = Field(1_000, ge=1, le=1_500)
+    """Strings for dev, and for each test bucket."""
+    max_digits: int | None = Field(None, ge=1_000)
+    """A test bucket has no more digits than this in all, as long strings decode slowly."""
     seed: Count = 0
+    """Of the strings' shuffle; the same in every split."""
     further_buckets: StringBuckets = ()
+    """Set by a study's `test_buckets`."""
     leading_one: bool = True
+    """Whether each string starts with 1; the same in every split."""
 
     @property
     def first_place(self) -> int:
@@ -250,6 +300,13 @@ class EditingPart(Part):
         numbers = self.numbers(bucket)
         return numbers.stop - numbers.start - self.first_place
 
+    def size(self, bucket: Span) -> int:
+        """How many strings this split takes from the bucket. A short one may run out of them."""
+        if self.split == "train":
+            return self.train_size
+        fitting = self.max_digits // bucket[1] if self.max_digits else self.test_size
+        return min(self.test_size, fitting, self.strings_left(bucket))
+
     @property
     def buckets(self) -> list[Span]:
         """The least and greatest length of each bucket of its strings, the shortest first."""
@@ -260,6 +317,8 @@ class EditingPart(Part):
     def _buckets_are_apart(self) -> Self:
         if self.further_buckets and self.split == "train":
             raise ValueError("further_buckets are for testing; training keeps to lengths 11-15")
+        if self.max_digits and self.split == "train":
+            raise ValueError("max_digits is for testing; the training set has its train_size")
         for low, high in self.further_buckets:
             if high < low:
                 raise ValueError(f"the bucket {low}-{high} holds no string")
@@ -294,6 +353,7 @@ PART_FORMATS: dict[str, type[Part]] = {
     "documents": DocumentsPart,
     "iwslt": IwsltPart,
     "czeng": CzengPart,
+    "europarl": EuroparlPart,
     "sacrebleu": SacrebleuPart,
     "generated": GeneratedPart,
     "editing": EditingPart,

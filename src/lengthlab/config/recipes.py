@@ -32,22 +32,41 @@ class Architecture(Settings):
     """The model's shape."""
 
     dim: int = Field(512, ge=1, le=16_384)
+    """The model's width."""
     ff_dim: int = Field(2048, ge=1, le=131_072)
+    """That of its feed-forward layers."""
     layers: int = Field(6, ge=1, le=1_000)
+    """In each of the encoder and the decoder."""
     heads: int = Field(4, ge=1, le=1_024)
+    """Of attention."""
     norm: Literal["pre-scale", "post-layer"] = "pre-scale"
+    """ScaleNorm before each sublayer, or LayerNorm after it."""
     embeddings: Literal["shared-unit", "separate"] = "shared-unit"
+    """One table of unit length, or a table for each side."""
     init: Literal["small", "xavier"] = "small"
+    """How the first weights are drawn, as in each paper's code."""
     positions: Literal["sinusoid", "relative", "rotary", "alibi", "distance"] = "sinusoid"
+    """How a token is told where it stands."""
     sinusoid_layout: Literal["interleaved", "halves"] = "interleaved"
+    """The order of sines and cosines."""
     first_position: int = Field(0, ge=0, le=100_000)
+    """Where the sinusoids start."""
     relative_distance: int = Field(16, ge=1, le=100_000)
+    """Where relative positions are clipped."""
     source_bias: Literal["none", "proportional", "both-ends"] = "none"
+    """A cure: distance biases in the attention to the source."""
     bias_distance: int = Field(6, ge=1, le=100_000)
+    """Where distance biases are clipped."""
     far_keys_as_one: bool = False
+    """A cure: the keys that share their distance biases weigh as one."""
+    first_keys_apart: int = Field(0, ge=0, le=100_000)
+    """So many keys at the start are left out of such groups."""
     countdown: bool = False
+    """A cure: the decoder is told how many tokens are left of a predicted length."""
     end_gate: float = Field(0.0, ge=0, le=100)
+    """With a countdown, the nats that ending loses for each token that it comes too early."""
     window: int | None = Field(None, ge=1, le=100_000)
+    """A cure: how many places the decoder's self-attention sees, its own included."""
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
@@ -65,6 +84,8 @@ class Architecture(Settings):
             raise ValueError("end_gate needs the countdown; write countdown: true, or end_gate: 0")
         if self.far_keys_as_one and not self.has_distance_biases:
             raise ValueError("far_keys_as_one needs positions: distance, or a source_bias")
+        if self.first_keys_apart and not self.far_keys_as_one:
+            raise ValueError("first_keys_apart has no effect without far_keys_as_one: true")
         return self
 
     @property
@@ -88,39 +109,68 @@ class CommonRecipe(Settings):
     search_keys: ClassVar = ("max_length", "stop_rule", "length_penalty", "allow_empty")
 
     label_smoothing: Share = 0.0
+    """A study's list overrides it."""
     # Kept as plain data, so that a stored model opens without the plug-in that trained it.
     loss: Annotated[dict[str, Any], BeforeValidator(_with_kind)] = {"kind": "cross_entropy"}
+    """Or `early_end` or a plug-in, by name or with settings: `{kind: early_end, weight: 0.2}`."""
 
     batch_tokens: BatchTokens = 4096
+    """The most that a batch holds: its sentences times its longest source or target."""
     sort_by: Literal["longer-side", "source"] = "longer-side"
+    """The length that pairs are sorted by before they are cut into batches."""
     max_pieces: Positive | None = None
+    """Training pairs with more pieces on either side are left out, and counted."""
     adam_betas: tuple[Share, Share] = (0.9, 0.999)
+    """Of AdamW."""
     weight_decay: float = Field(0.0, ge=0, le=1_000)
+    """Of AdamW."""
     clip_norm: float = Field(1.0, ge=0)
+    """The gradient's greatest norm; 0 is no clipping."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """What training computes in. `auto` is bfloat16 where the hardware has it natively."""
 
     learning_rate: float = Field(3e-4, gt=0, lt=1_000)
+    """The greatest rate."""
     schedule: Literal["plateau", "inverse-sqrt", "linear"] = "plateau"
+    """How the rate falls."""
     warmup_steps: Count = 0
+    """The updates over which it first rises."""
     decay_from: Share = 0.5
+    """The share of the run from which a linear schedule falls to 0."""
     plateau_factor: float = Field(0.8, gt=0, lt=1)
+    """What the rate is multiplied by on a plateau."""
     plateau_checks: Positive = 3
+    """A plateau is a dev check that is worse than each of so many before it."""
     min_rate: float = Field(5e-5, ge=0)
+    """Training ends once a plateau takes the rate under this."""
 
     max_steps: Positive | None = None
+    """A budget, trained in full unless you also write `max_checks`, `patience` or `min_rate`."""
     max_epochs: Positive | None = None
+    """The same in epochs."""
     max_checks: Positive | None = 200
+    """Training stops after so many dev checks."""
     patience: Positive | None = None
+    """Training stops after so many dev checks without a better score."""
     check_every: Positive | None = 1000
+    """Updates between dev checks; null is each epoch. The last update is always checked."""
     dev_metric: DevMetric = "bleu"
+    """`bleu` is scored on tokenised text, and `sacrebleu` on detokenised text."""
     dev_beam: BeamSize = 4
+    """The beam size of a dev check."""
     dev_length_cap: LengthCap | None = None
+    """`[a, b]` cuts off a dev check's output at a times its source's length, plus b."""
     keep: Literal["best", "last"] = "best"
+    """Which weights. A countdown with `dev_metric: perplexity` keeps the last by default."""
 
     stop_rule: Literal["compete", "set-aside"] = "compete"
+    """How beam search ends."""
     length_penalty: LengthPenalty = 0.0
+    """Beam search divides a log-probability by the length to this power."""
     allow_empty: bool = True
+    """Whether a beam may write nothing."""
     max_length: int = Field(300, ge=1, le=10_000)
+    """The longest output of a dev check, in pieces. If you write it, it caps test outputs too."""
 
     @model_validator(mode="after")
     def _schedule_fits(self) -> Self:
@@ -190,13 +240,20 @@ class Recipe(CommonRecipe, Architecture):
     """A Transformer to train from scratch. The defaults are the `without-tears` recipe."""
 
     base: str = Field("without-tears", exclude=True)
+    """A built-in recipe, or another of yours, whose settings are the defaults."""
 
     dropout: Share = 0.3
+    """On embeddings and sublayer outputs."""
     attention_dropout: Share = 0.3
+    """On attention weights."""
     ff_dropout: Share = 0.3
+    """Inside feed-forward layers."""
     word_dropout: Share = 0.1
+    """The share of input tokens that become UNK."""
     countdown_noise: int = Field(2, ge=0, le=1_000)
+    """In training, the countdown is off by up to so many tokens."""
     start_from: str | None = Field(None, min_length=1)
+    """The folder of a stored model whose weights it starts from."""
 
     @model_validator(mode="before")
     @classmethod
@@ -308,10 +365,15 @@ class Prompting(Settings):
     """How a pretrained model is asked for an output, and where that output ends."""
 
     prompt: str | None = None
-    chat: bool | None = None  # None: through the chat template, if the tokeniser has one
+    """What the model reads, with `{source}` where the source goes."""
+    chat: bool | None = None
+    """Whether that goes through the chat template. Unless set, it does if there is one."""
     stop: str | None = Field(None, min_length=1, max_length=100)
+    """A string that ends the output, for a model that rarely writes its end token."""
     source_tag: Language | str | None = None
+    """A multilingual translator's own code, such as `deu_Latn`; the corpus's unless set."""
     target_tag: Language | str | None = None
+    """The same for the target."""
 
     @field_validator("prompt")
     @classmethod
@@ -331,8 +393,11 @@ class PretrainedRecipe(CommonRecipe, Prompting):
     """A model that exists. It is used as it is, unless it has a budget for fine-tuning."""
 
     pretrained: str = Field(min_length=1)
+    """A name on the Hugging Face hub, or a folder."""
     revision: str | None = None
+    """A commit, tag or branch on the hub; the newest at the first fetch unless set."""
     trust_remote_code: bool = False
+    """Whether code that comes with the model may run."""
 
     # These differ from a new model's defaults.
     batch_tokens: BatchTokens = 1024

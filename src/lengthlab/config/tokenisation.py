@@ -109,13 +109,19 @@ class Tokenisation(Settings):
     """How text is cut into words. A stored model keeps these settings."""
 
     source: Language
+    """The source's language code."""
     target: Language
+    """The target's."""
     tokeniser: Literal["moses", "spaces"] = "moses"
+    """`spaces` is for text that is already cut into words."""
     normalise_punctuation: bool = False
+    """Moses' normalisation."""
     split_hyphens: bool = False
+    """Moses' splitting at hyphens."""
     chinese: Literal["words", "characters"] = "words"
-    # 1 is Moses as it is. 2 keeps letters whole; see corpus/letters.py.
+    """Whether `zh` is cut by jieba, or into characters."""
     word_rules: int = Field(2, ge=1, le=2)
+    """1 is Moses as it is, which keeps the models of version 0.1. 2 keeps letters whole."""
 
     @field_validator("source", "target")
     @classmethod

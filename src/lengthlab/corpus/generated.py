@@ -156,7 +156,7 @@ _EDITS: dict[str, Callable[[str, str], str]] = {
 
 def editing_pairs(part: EditingPart) -> Iterator[tuple[str, str]]:
     """Each task's sources, such as `push 1 | 0 0`, and their edited strings."""
-    strings = _strings(part)
+    strings = list(_strings(part))
     for task in part.editing:
         coins = random.Random(f"{part.seed} {task} {part.split}")
         for string in strings:
@@ -164,16 +164,10 @@ def editing_pairs(part: EditingPart) -> Iterator[tuple[str, str]]:
             yield " ".join([task, argument, "|", *string]), " ".join(_EDITS[task](string, argument))
 
 
-def bucket_sizes(part: EditingPart) -> list[int]:
-    """How many strings each bucket of a held-out split has. A short one may run out of them."""
-    return [min(part.test_size, part.strings_left(bucket)) for bucket in part.buckets]
-
-
-def _strings(part: EditingPart) -> list[str]:
+def _strings(part: EditingPart) -> Iterator[str]:
     """The split's strings, which are its own stretch of each bucket's shuffle."""
-    size = part.train_size if part.split == "train" else part.test_size
-    places = slice(part.first_place, part.first_place + size)
-    return [string for bucket in part.buckets for string in _shuffled(part, bucket)[places]]
+    for bucket in part.buckets:
+        yield from _shuffled(part, bucket)[part.first_place :][: part.size(bucket)]
 
 
 def _shuffled(part: EditingPart, bucket: Span) -> list[str]:

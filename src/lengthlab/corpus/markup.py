@@ -4,17 +4,15 @@ Tags are found by pattern. These files hold a bare & or <, which an XML parser w
 """
 
 import fnmatch
-import gzip
 import html
 import re
-import tarfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from xml.sax.saxutils import unescape
 
 from lengthlab.config.tokenisation import language_of
-from lengthlab.corpus.lines import Line, Pair, aligned, decode_lines, file_lines, paired_texts
+from lengthlab.corpus.archives import member_lines, members_of
+from lengthlab.corpus.lines import Line, Pair, aligned, file_lines, paired_texts
 from lengthlab.errors import LengthlabError
 
 _SGML_TAG = re.compile(r"<(doc|seg|srcset|refset|tstset)\b([^>]*)>", re.IGNORECASE)
@@ -91,10 +89,10 @@ def _segment_text(line: Line, tag: re.Match[str]) -> str:
 
 def read_iwslt(path: Path, sets: tuple[str, ...], source: str, target: str) -> Iterator[Pair]:
     """The pairs of the named sets, without their markup."""
-    members = [member for member in _members(path) if not Path(member).name.startswith(".")]
+    members = members_of(path)
     for name in sets:
         files = _files_of_set(path, members, name, source, target)
-        sources, targets = (_member_lines(path, member) for member in files)
+        sources, targets = (member_lines(path, member) for member in files)
         if name == "train":
             pairs = _without_tag_lines(paired_texts(sources, targets, files))
         else:
@@ -105,29 +103,6 @@ def read_iwslt(path: Path, sets: tuple[str, ...], source: str, target: str) -> I
 
 def _unescaped(line: Line) -> Line:
     return line.holding(unescape(line.text, _QUOTE_ENTITIES))
-
-
-def _members(path: Path) -> list[str]:
-    """The names of the files in a folder or an archive."""
-    if path.is_dir():
-        return sorted(str(file.relative_to(path)) for file in path.rglob("*") if file.is_file())
-    try:
-        with tarfile.open(path) as archive:
-            return sorted(member.name for member in archive if member.isfile())
-    except (EOFError, gzip.BadGzipFile, zlib.error, tarfile.TarError) as error:
-        cause = str(error).splitlines()[0]
-        raise LengthlabError(f"{path}: the archive is cut off or damaged ({cause})") from None
-
-
-def _member_lines(path: Path, member: str) -> Iterator[Line]:
-    if path.is_dir():
-        yield from file_lines(path / member)
-        return
-    # Members are streamed, never unpacked, so their names cannot reach the file system.
-    with tarfile.open(path) as archive:
-        stream = archive.extractfile(member)
-        assert stream is not None
-        yield from decode_lines(stream, f"{path}:{member}")
 
 
 def _files_of_set(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lengthlab.config import parts
 from lengthlab.config.corpora import Split
+from lengthlab.corpus.archives import read_europarl
 from lengthlab.corpus.chats import Chat, read_chats, read_documents
 from lengthlab.corpus.generated import editing_pairs, generated_pairs
 from lengthlab.corpus.lines import (
@@ -105,6 +106,8 @@ def _read_part(
             return read_iwslt(locate(part.iwslt), part.sets, source, target)
         case parts.CzengPart():
             return _read_czeng(locate(part.czeng), source, target)
+        case parts.EuroparlPart():
+            return read_europarl(locate(part.europarl), part, source, target)
         case parts.SacrebleuPart():
             paths = map(locate, part.sacrebleu)
             return chain.from_iterable(_read_columns(path, 2, 0, 1) for path in paths)

@@ -35,13 +35,21 @@ class Beam(Splitting):
 
     kind: Literal["beam"] = "beam"
     size: BeamSize = 4
+    """The beam's size, k."""
     stop_rule: Literal["compete", "set-aside"] = "compete"
+    """The recipe's unless set."""
     length_penalty: LengthPenalty = 0.0
+    """The recipe's unless set."""
     penalty_form: Literal["fairseq", "gnmt"] = "fairseq"
+    """The length, or GNMT's (5 + length) / 6, is raised to that power."""
     word_reward: Reward = 0.0
+    """What each piece adds to an output's score."""
     tune_reward: AnyOf[Reward] = ()
+    """Rewards to choose from, by tokenised BLEU on dev."""
     block_ngrams: Count = 0
+    """No n-gram of so many pieces may be repeated."""
     allow_empty: bool = True
+    """The recipe's unless set."""
 
     from_recipe = CommonRecipe.search_keys
     uses_seed = False

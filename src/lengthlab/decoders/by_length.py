@@ -51,9 +51,11 @@ class ByLength(Decoder):
 
     kind: Literal["by-length"] = "by-length"
     size: BeamSize = 4
-    # It goes on to this multiple of the length at which its best prefix would rather have ended.
+    """The beam's size."""
     overrun: float = Field(2.0, ge=1, le=10_000)
+    """It goes on to this multiple of the length at which it would rather have ended."""
     least_length: LeastLength = (0.0, 0)
+    """`[a, b]` allows no output under a times the source's length with its end, plus b."""
 
     uses_seed = False
 

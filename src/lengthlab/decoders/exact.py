@@ -47,7 +47,9 @@ class Exact(Decoder):
 
     kind: Literal["exact"] = "exact"
     start_beam: BeamSize = 4
+    """The size of the beam whose result it starts from."""
     budget: int = Field(20_000, ge=1, le=1_000_000)
+    """How many prefixes it may extend for one sentence."""
 
     uses_seed = False
 

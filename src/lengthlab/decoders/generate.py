@@ -28,6 +28,7 @@ class Generate(Splitting, GenerationSettings):
 
     kind: Literal["generate"] = "generate"
     count: int = Field(1, ge=1, le=100_000)
+    """Outputs for each source."""
     other: dict[str, Any] = {}  # the rarer keys of GenerationConfig, which Transformers checks
 
     needs_log_probs = False

@@ -78,7 +78,9 @@ class Decoder(Component):
     """A way to get outputs from a model. Override `search`, or `run` if it needs text."""
 
     limit: Positive | None = None
+    """Decode only the first so many test sentences."""
     max_length: int = Field(300, ge=1, le=LONGEST_OUTPUT)
+    """The longest output; the study's cap unless set."""
 
     one_needed = ("search", "run")
     # The settings that are the recipe's unless the config gives them.

@@ -44,10 +44,15 @@ class Sample(Decoder):
 
     kind: Literal["sample"] = "sample"
     count: Annotated[SampleCount, Field(ge=1)] = 1
+    """Draws for each source."""
     temperature: float = Field(1.0, ge=1e-6, le=1e6)
+    """It divides the logits, before any of the three cuts below."""
     top_k: Count = 0
+    """Keep the best so many tokens; 0 keeps all."""
     top_p: float = Field(1.0, gt=0, le=1)
+    """Keep the best tokens that hold this much probability."""
     epsilon: Share = 0.0
+    """Keep the tokens that are at least this probable."""
 
     @property
     def is_ancestral(self) -> bool:

@@ -14,6 +14,7 @@ class Splitting(Decoder):
     """A decoder that gives one output for a source, and so can be given a sentence at a time."""
 
     split: bool = False
+    """Decode a source sentence by sentence."""
 
     @property
     def splits_sources(self) -> bool:

@@ -20,7 +20,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     "CsvPart": {"header": None, "delimiter": None},
     "EditingPart": {
         "train_size": 28_000, "test_size": 1_000, "seed": 0, "further_buckets": [],
-        "leading_one": False,
+        "leading_one": False, "max_digits": None,
     },
     "Tokenisation": {
         "tokeniser": "moses", "normalise_punctuation": False, "split_hyphens": False,
@@ -38,7 +38,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
         "embeddings": "shared-unit", "init": "small", "positions": "sinusoid",
         "sinusoid_layout": "interleaved", "first_position": 0, "relative_distance": 16,
         "source_bias": "none", "bias_distance": 6, "countdown": False, "window": None,
-        "far_keys_as_one": False, "end_gate": 0.0,
+        "far_keys_as_one": False, "first_keys_apart": 0, "end_gate": 0.0,
     },
     "CommonRecipe": {
         "label_smoothing": 0.0, "loss": {"kind": "cross_entropy"}, "batch_tokens": 4096,

@@ -38,6 +38,7 @@ class _PluginPaths(Settings):
     """The key `plugins`. It is read first, as other keys may name what its files define."""
 
     plugins: AnyOf[str] = ()
+    """Python files with your own measures, decoders, views and losses."""
 
 
 def _recipe(data: Any) -> CommonRecipe:
@@ -57,10 +58,15 @@ class Config(RunSettings, _PluginPaths):
     """A run's whole config. docs/config.md explains each key."""
 
     name: Name
+    """Outputs go to `results/<name>/`."""
     run: SomeOf[Name] | None = None
+    """The studies to build; all of them unless set."""
     corpora: dict[Name, Corpus] = {}
+    """Your corpora, by name."""
     recipes: dict[Name, Annotated[SerializeAsAny[CommonRecipe], BeforeValidator(_recipe)]] = {}
+    """Your recipes, by name."""
     studies: dict[Name, Annotated[Study, BeforeValidator(parse_study)]] = Field(min_length=1)
+    """Your studies, by name."""
 
     @field_validator("name")
     @classmethod

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from lengthlab.config.corpora import Corpus
-from lengthlab.config.parts import EditingPart, GeneratedPart, Part, Remote
-from lengthlab.corpus.generated import bucket_sizes
+from lengthlab.config.parts import EditingPart, EuroparlPart, GeneratedPart, Part, Remote
 from lengthlab.corpus.pairs import in_joins
 from lengthlab.decoders.splitting import split_sentences
 from lengthlab.errors import LengthlabError
@@ -185,18 +184,18 @@ def _pairs(corpus: CorpusPlan, split: str) -> int:
     family = (corpus.settings.base or "").split("-")[0]
     known = _KNOWN_PAIRS.get(family, _KNOWN_PAIRS["iwslt17"])
     downloaded = known["train"] if split == "train" else known["test"]
-    sizes = [(_part_pairs(part, split) or downloaded, part.limit) for part in definition.parts]
+    sizes = [(_part_pairs(part) or downloaded, part.limit) for part in definition.parts]
     total = sum(min(size, limit or size) for size, limit in sizes)
     return min(total, definition.limit or total)
 
 
-def _part_pairs(part: Part, split: str) -> int | None:
+def _part_pairs(part: Part) -> int | None:
     if isinstance(part, GeneratedPart):
         return part.generated
     if isinstance(part, EditingPart):
-        return len(part.editing) * (
-            part.train_size if split == "train" else sum(bucket_sizes(part))
-        )
+        return len(part.editing) * sum(map(part.size, part.buckets))
+    if isinstance(part, EuroparlPart):
+        return part.sizes[part.split]
     places = list(part.locations().values())
     if not places or hasattr(part, "iwslt") or any(isinstance(place, Remote) for place in places):
         return None

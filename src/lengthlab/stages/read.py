@@ -9,6 +9,7 @@ from typing import Any
 from lengthlab.config.corpora import Corpus, Split
 from lengthlab.config.parts import (
     DocumentsPart,
+    EuroparlPart,
     GeneratedPart,
     IwsltPart,
     Part,
@@ -248,6 +249,8 @@ def _digest_key(place: str, part: Part) -> str:
 def _digest(path: Path, part: Part) -> str:
     if isinstance(part, DocumentsPart):
         return files_digest(document_files(path))
+    if path.is_dir() and isinstance(part, EuroparlPart):
+        return files_digest(sorted(path.rglob("europarl-v7.*")))
     if not (path.is_dir() and isinstance(part, IwsltPart)):
         return content_digest(path)
     # Only the sets that it reads, so that another test year needs no training.

@@ -42,6 +42,7 @@ class Design(Generic[StudySettings]):
     paper: ClassVar[str] = ""  # whose claims it tests
     cures: ClassVar[tuple[str, ...]] = ()  # those of `claims.CURES` that it can judge
     unchanged_view: ClassVar[str] = "full"  # the name of the view that keeps the pairs as they are
+    quality: ClassVar[str] = "bleu"  # the metric by which one recipe is better than another
 
     name: str
     study: StudySettings

@@ -51,23 +51,39 @@ class Study(Settings):
     is_about_training: ClassVar[bool] = True
 
     kind: str
+    """`truncation`, `editing`, `buckets` or `probe`."""
     corpora: SomeOf[Name]
+    """Your own or built-in names."""
     recipe: SomeOf[Name]
+    """One, or several to compare."""
     plain: Name | None = None
+    """The recipe that the others are compared with, and judged against as cures."""
     label_smoothing: AnyOf[Share] = ()
+    """A model is trained with each value; the recipe's unless set."""
     seeds: SomeOf[Seed] = (1,)
+    """A model is trained with each."""
     beams: SomeOf[BeamSize] = (4,)
+    """The beam sizes to decode with."""
     samples: SampleCount = 0
+    """How many to draw for each test sentence."""
     sample_limit: Positive | None = None
+    """Sample only the first so many test sentences."""
     exact: Annotated[Exact | None, BeforeValidator(_optional_search)] = None
+    """True, or the settings of an `exact` decoder."""
     explain: Annotated[ByLength | None, BeforeValidator(_optional_search)] = None
+    """True, or the settings of a `by-length` decoder. It says why the modes are short."""
     remedies: dict[Name, AnyDecoder] = {}
+    """Further decoders, by name. They run on the lowest seed and the least smoothing."""
     measures: AnyOf[AnyMeasure] = ()
+    """Plug-in measures, beside the built-in ones that always run."""
     max_length: int | None = Field(None, ge=1, le=10_000)
+    """The longest output of its decoders; far above any reference unless set."""
     decode_precision: Literal["float32", "bfloat16"] = "float32"
-    # It changes no result, so it is in no fingerprint.
+    """bfloat16 moves log-probabilities a little, so outputs may vary with the batch."""
     decode_shards: int = Field(1, ge=1, le=100, exclude=True)
+    """Jobs that share each decode. It changes no result."""
     examples: AnyOf[Positive] = (1, 2, 3)
+    """The test sentences shown in example tables and stories, counted from 1."""
 
     @field_validator("remedies")
     @classmethod

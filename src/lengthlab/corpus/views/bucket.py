@@ -37,10 +37,13 @@ class Bucket(ArrayView):
 
     kind: Literal["bucket"] = "bucket"
     side: Literal["source", "target"]
+    """The model trains on the pairs whose source or target has a length in the span."""
     span: Span
-    # Each of these buckets is cut to the target tokens of the smallest that has `min_pairs`.
+    """The least and the greatest length, in pieces."""
     equal_among: tuple[Span, ...] = ()
+    """It is cut to the target pieces of the smallest of these buckets."""
     min_pairs: int = 1
+    """A bucket with fewer does not count as the smallest."""
 
     @property
     def label(self) -> str:
@@ -66,6 +69,7 @@ class Tagged(ArrayView):
 
     kind: Literal["tagged"] = "tagged"
     edges: SomeOf[Positive]
+    """Each source starts with a tag for its bucket. These are the buckets' greatest lengths."""
 
     @property
     def label(self) -> str:

@@ -30,10 +30,13 @@ class Joined(ArrayView):
 
     kind: Literal["joined"] = "joined"
     parts: Span
+    """The span of target lengths whose pairs are joined."""
     span: Span
-    # They are cut to the target tokens of the smallest of these target buckets with `min_pairs`.
+    """The span that the joins reach."""
     equal_among: tuple[Span, ...] = ()
+    """They are cut to the target pieces of the smallest of these target buckets."""
     min_pairs: int = 1
+    """A bucket with fewer does not count as the smallest."""
 
     @property
     def label(self) -> str:

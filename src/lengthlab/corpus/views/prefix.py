@@ -23,6 +23,7 @@ class Prefix(ArrayView):
 
     kind: Literal["prefix"] = "prefix"
     percent: int = Field(ge=0, le=100)
+    """The share of each source's words that is kept, in training and in testing."""
 
     @property
     def label(self) -> str:

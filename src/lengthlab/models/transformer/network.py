@@ -220,7 +220,8 @@ class Transformer(Trainable):
     ) -> Context:
         """The context of self-attention."""
         if self.recipe.far_keys_as_one and self.recipe.positions == "distance":
-            mask = far_keys_as_one(mask, distances[None, None], self.recipe.bias_distance)
+            keys = positions[0] + distances[0]  # A window's first key may not be position 0.
+            mask = far_keys_as_one(mask, distances[None, None], keys, self.recipe)
         return Context(positions, distances, mask, paths=paths)
 
     def to_source(
@@ -238,7 +239,7 @@ class Transformer(Trainable):
             source_positions = torch.arange(source_length, device=positions.device)
             distances = source_distances(recipe.source_bias, lengths, positions, source_positions)
             if recipe.far_keys_as_one:
-                mask = far_keys_as_one(mask, distances, recipe.bias_distance)
+                mask = far_keys_as_one(mask, distances, source_positions, recipe)
         return Context(positions, distances, mask, memory, paths)
 
     def prepare(self, pairs: Encoded, rows: np.ndarray | None) -> None:

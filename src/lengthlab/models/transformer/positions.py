@@ -69,16 +69,20 @@ class DistanceBias(nn.Module):
         return biases.unflatten(1, rows.shape).movedim(0, -3)
 
 
-def far_keys_as_one(mask: Tensor | None, distances: Tensor, max_distance: int) -> Tensor:
+def far_keys_as_one(
+    mask: Tensor | None, distances: Tensor, key_positions: Tensor, shape: Architecture
+) -> Tensor:
     """The score mask, less the logarithm of how many visible keys share each key's biases.
 
     Such a group then weighs as one key, however long the input. `distances` is [anchors, batch,
-    queries, keys], and the result [batch, 1, queries, keys].
+    queries, keys], `key_positions` [keys], and the result [batch, 1, queries, keys].
     """
     # 1. Keys that share their biases stand side by side, so number the runs. Clamped to 2, the
-    # distances [-4, -3, -2, -1, 0] are the runs [0, 0, 0, 1, 2].
-    clamped = distances.clamp(-max_distance, max_distance)[:, :, None]
+    # distances [-4, -3, -2, -1, 0] are the runs [0, 0, 0, 1, 2]. A key set apart ends its run.
+    clamped = distances.clamp(-shape.bias_distance, shape.bias_distance)[:, :, None]
     starts_run = (clamped[..., 1:] != clamped[..., :-1]).any(0)
+    if shape.first_keys_apart:
+        starts_run |= key_positions[:-1] < shape.first_keys_apart
     runs = F.pad(starts_run.cumsum(-1), (1, 0))  # [batch, 1, queries, keys]
 
     # 2. Count each run's visible keys, and hand each key the count of its run.

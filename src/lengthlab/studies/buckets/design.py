@@ -30,21 +30,36 @@ class BucketStudy(Study):
 
     kind: Literal["buckets"]
     experiments: SomeOf[Experiment] = ("target", "joined", "source", "tuned", "systems")
+    """Which of the paper's five to run."""
     edges: SomeOf[Positive] = (10, 20, 30, 40, 50, 60, 70, 80)
+    """Each bucket's greatest length, in pieces."""
+    shortest: Positive = 1
+    """The first bucket's least length."""
     equal_tokens: bool = False
+    """Cut each bucket and join at random to the smallest bucket's target pieces."""
     min_pairs: Positive = 100
+    """A bucket with fewer, before that cut, is a gap. Fewer joins stop the run."""
     min_sentences: Positive = 10
+    """A test slice with fewer is a gap."""
     join_from: AnyOf[Positive] = (10, 20, 30)
+    """The buckets whose pairs are joined, by their edges."""
     join_to: Positive = 60
+    """The bucket whose length the joins reach."""
     bucket_training: dict[str, Any] = {}
+    """Recipe keys to change for buckets and joins. Steps replace epochs, and the reverse."""
     tuning: dict[str, Any] = {}
+    """Recipe keys to change for fine-tuning, which takes 30 epochs and keeps the last weights."""
     tuning_optimiser: Literal["fresh", "kept"] = "fresh"
+    """With `kept`, it goes on with the all-data model's optimiser and last weights."""
     resamples: Annotated[Count, Field(ge=100, le=100_000)] = 1000
+    """For the intervals of the paper's Table 4."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if list(self.edges) != sorted(self.edges):
             raise ValueError("edges: allowed: each bucket's greatest length, in rising order")
+        if self.shortest > self.edges[0]:
+            raise ValueError(f"shortest is {self.shortest}; allowed: up to the first of the edges")
         if "joined" in self.experiments:
             self._check_joins()
         if fixed := sorted(set(self.tuning) & set(Architecture.model_fields)):
@@ -93,7 +108,7 @@ class BucketStudy(Study):
     @property
     def spans(self) -> list[Span]:
         """Each bucket's least and greatest length."""
-        return [(low + 1, high) for low, high in pairwise((0, *self.edges))]
+        return [(low + 1, high) for low, high in pairwise((self.shortest - 1, *self.edges))]
 
     @property
     def bucket_changes(self) -> dict[str, Any]:
@@ -184,10 +199,14 @@ class BucketDesign(Design[BucketStudy]):
         return self.study.min_sentences
 
     @property
+    def main_side(self) -> str:
+        """The side whose buckets open the report."""
+        return "target" if {"target", "joined"} & set(self.study.experiments) else "source"
+
+    @property
     def story_views(self) -> list[str]:
         """The all-data model and every bucket, as gaps are known only once the data is ready."""
-        side = "target" if {"target", "joined"} & set(self.study.experiments) else "source"
-        return ["full", *(span_label(side, span) for span in self.study.spans)]
+        return ["full", *(span_label(self.main_side, span) for span in self.study.spans)]
 
     def shown_in_story(self, models: list[Key]) -> list[Key]:
         """The all-data model, and those of the shortest and the longest bucket."""
@@ -198,7 +217,7 @@ class BucketDesign(Design[BucketStudy]):
         if key.view == "full":
             return "Trained on all lengths"
         side, low, high = key.view.split("-")
-        return f"Trained on {side}s of {low} to {high} pieces"
+        return f"Trained on the {side} bucket {low}-{high}"
 
     @property
     def join_span(self) -> Span:

@@ -12,7 +12,7 @@ from lengthlab.config.base import Name, Positive, SomeOf, Span, require_known
 from lengthlab.config.corpora import Corpus, Split
 from lengthlab.config.parts import LONGER, EditingPart, StringBuckets
 from lengthlab.config.recipes import BeamSize, CommonRecipe
-from lengthlab.corpus.generated import HEADER_WORDS, bucket_sizes
+from lengthlab.corpus.generated import HEADER_WORDS
 from lengthlab.corpus.sequences import within
 from lengthlab.stages.corpus import TestSet
 from lengthlab.stages.models import PlannedModel
@@ -32,7 +32,9 @@ class EditingStudy(Study):
     kind: Literal["editing"]
     beams: SomeOf[BeamSize] = (1, 4)
     task_epochs: dict[Name, Positive] = {}
+    """Replaces the recipe's `max_epochs` for some tasks: `{all: 17}`."""
     test_buckets: StringBuckets = ()
+    """Lengths to test beyond 0-10, 11-15 and 16-20, such as `[28-32, 56-60]`."""
 
     def as_tested(self, corpus: Corpus) -> Corpus:
         if not self.test_buckets or corpus.test_formats != {EditingPart}:
@@ -76,6 +78,7 @@ class EditingDesign(Design[EditingStudy]):
     settings_class = EditingStudy
     paper = "Variš & Bojar 2021"
     cures = ("C1",)
+    quality = "accuracy"
 
     def models(self) -> Iterator[tuple[str, PlannedModel]]:
         for full in self.full_models():
@@ -94,7 +97,7 @@ class EditingDesign(Design[EditingStudy]):
         part = test.text.definition.parts[0]
         if "examples" in self.study.model_fields_set or not isinstance(part, EditingPart):
             return self.study.examples
-        return tuple(accumulate(bucket_sizes(part)[:-1], initial=1))
+        return tuple(accumulate(map(part.size, part.buckets[:-1]), initial=1))
 
     def slices(self, test: TestSet) -> dict[str, np.ndarray]:
         lengths = test.arrays.word_sizes.lengths - HEADER_WORDS

@@ -55,13 +55,21 @@ class ProbeStudy(Study):
     kind: Literal["probe"]
     beams: SomeOf[BeamSize] = (1, 4)
     views: SomeOf[AnyView] = (Full(),)
+    """Each recipe that trains is trained once on each."""
     joins: SomeOf[Annotated[int, Field(ge=1, le=1_000)]] = (1,)
+    """How many consecutive test sentences form one input. 1 always runs."""
     edges: SomeOf[Positive] = (10, 20, 40, 80)
+    """Each test bucket's greatest source length, in words."""
     min_pairs: Positive = 100
+    """A view with fewer stops the run, unless it keeps a tenth of the corpus's pairs."""
     min_sentences: Positive = 10
+    """A test bucket with fewer gets no scores."""
     lead: Name | None = None
+    """The decoder that the findings are about. Unless set, `shipped` or the beam nearest to 4."""
     full_grid: bool = True
+    """With false, only the lead runs on every join, and the remedies only on the longest."""
     advise: bool = False
+    """Choose settings that end the faults of each model as shipped."""
 
     is_about_training = False
 

@@ -27,9 +27,11 @@ class TruncationStudy(Study):
 
     kind: Literal["truncation"]
     percents: SomeOf[Annotated[int, Field(ge=0, le=100)]] = tuple(range(0, 101, 10))
+    """The values of s."""
     beams: SomeOf[BeamSize] = (1, 2, 3, 4, 5, 10, 20)
     samples: SampleCount = 1000
     baselines: AnyOf[Literal["truth", "unigram"]] = ()
+    """`truth`, for the generated language only, and `unigram`."""
 
     def check_fit(self, corpora: Mapping[str, Corpus], recipes: Mapping[str, CommonRecipe]) -> None:
         if "truth" not in self.baselines:
