@@ -103,7 +103,7 @@ def test_the_numbers_are_the_planted_ones():
     assert re.search(r"BLEU is 50\.0 .* whole source and 20\.0 .* 10% of the source", quality)
     assert re.search(r"20\.0% .* whole source and 30\.0% .* references it is 10\.0%", repetition)
     assert "+0.100" in smoothing
-    assert "for 1 to 10 pieces is 25.0% too short" in buckets(1)[0].evidence
+    assert "for 1-10 is 25.0% too short" in buckets(1)[0].evidence
 
 
 def test_two_ends_that_differ_are_each_named():

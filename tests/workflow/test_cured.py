@@ -6,7 +6,7 @@ import pytest
 from support.project import TINY, Project, jobs_in
 
 import lengthlab
-from lengthlab.report.findings import findings_text
+from lengthlab.report.findings import answers_text
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +30,7 @@ def test_the_cure_is_judged_and_the_hint_is_stated(project):
     assert claims.query("claim == 'C3'")[["recipe", "verdict"]].values.tolist() == [
         ["cured", "inconclusive"]
     ]
-    text = " ".join(findings_text(project.results).split())
+    text = " ".join(answers_text(project.results).split())
     assert "The verdict is inconclusive, but tentative, as it rests on one seed." in text
     assert 'The claim was: "The mode is a good translation."' in text
     unmet = text.index("sentences searched is 12. It must be at least 300 for every seed.")

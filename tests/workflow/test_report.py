@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from html import unescape
 
 import pandas as pd
 import pytest
@@ -55,16 +56,22 @@ def test_the_console_does_not_grow_with_the_jobs(project):
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_a_study_opens_with_findings_then_its_figure_table_and_verdicts(project, study):
+def test_a_study_opens_with_an_answer_a_figure_and_a_table_and_folds_the_rest(project, study):
     html = section(project, study)
-    marks = ['class="findings"', "<figure", "<table", 'class="verdict', "sentence's story"]
-    places = [html.index(mark) for mark in marks if (study, mark) != ("check", 'class="verdict')]
-    assert places == sorted(places)
+    opening, _, folded = html.partition("<details")
+    marks = ['class="answer"', "<figure", "<table", "Lengths are counted in"]
+    assert [opening.count(mark) for mark in marks] == [1, 1, 1, 1]
+    assert sorted(marks, key=opening.index) == marks
+    [answer] = re.findall(r'class="answer">(.*?)</p>', opening)
+    assert " ".join(unescape(answer).split()) in " ".join(project.console.split())
+    assert "pieces" not in opening
+    assert folded.rstrip().endswith("</details>") and 'class="fold" open' not in folded
+    assert ('class="verdict' in folded) == (study != "check")
     if study == "check":  # Its model has not learned to translate.
         assert (html.count("<li>"), "There is no finding" in html) == (1, True)
     else:
         assert 3 <= html.count("<li>") <= 6
-    assert ("German to English" in html[: places[0]]) == (study != "strings")
+    assert ("German to English" in folded.split("</details>")[0]) == (study != "strings")
 
 
 def test_users_text_stays_text(project):
@@ -74,8 +81,8 @@ def test_users_text_stays_text(project):
 
 def test_a_story_shows_what_was_scored_and_passes_over_a_gap(project):
     assert "&lt;unk&gt; is text that it cannot write" in section(project, "s")
-    buckets = re.findall(r"<b>Trained on targets of (\d+ to \d+)", section(project, "lengths"))
-    assert buckets == ["2 to 25", "26 to 90"]
+    buckets = re.findall(r"<b>Trained on the target bucket (\d+-\d+)", section(project, "lengths"))
+    assert buckets == ["2-25", "26-90"]
 
 
 def test_each_stop_has_the_probability_of_that_shortened_reference(project):

@@ -220,7 +220,7 @@ def _probe(config: dict[str, Any], out: Path, cores: int) -> None:
         files = (out / advice.folder / name for name in _DEPLOYED_FILES)
         copies = [shutil.copyfile(file, out / file.name) for file in files if file.exists()]
         lines.insert(0, f"Advice: {' and '.join(map(str, copies))}")
-    print(printable(findings_text(results, caveats_first=False) + "\n".join(lines)))
+    print(printable(findings_text(results) + "\n".join(lines)))
 
 
 def _edges_for(design: ProbeDesign) -> list[int]:

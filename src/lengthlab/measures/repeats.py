@@ -1,4 +1,6 @@
-"""The one definition of a loop, and finding one in linear time. docs/method.md gives the rules.
+"""The one definition of a loop, and finding one in linear time.
+
+benchmarks/loops/README.md gives the rules in words, and their calibration.
 
 A text is read as *units*: words, numbers, symbols, and the letters of scripts that have no spaces.
 A very long word is cut into letters too, so the same rules find a loop inside it. A *turn* is what

@@ -181,7 +181,7 @@ class Run:
         return "|".join(map(re.escape, names)) or "(?!)"
 
     def end(self, workdir: Path, is_success: bool) -> None:
-        """Tidy up. The last words on the console are the findings, or each failed job's cause."""
+        """Tidy up. The last words on the console are the answers, or each failed job's cause."""
         folder, report = workdir / self.folder, self.plan.summaries["report"]
         page, findings = (
             workdir / report.root / "report.html",

@@ -1,5 +1,6 @@
-"""A run's findings, caveats and verdicts on cures as plain text, for a console."""
+"""A run's answers, findings, caveats and verdicts on cures as plain text, for a console."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from lengthlab.results.verdicts import is_condition, unmet_conditions
 
 OVERVIEW = "_run"  # the folder of the tables that no study owns; no study can have this name
 _WIDTH = 100
+_BRACKETS = "Each range in brackets is a 95% interval."
 
 
 def by_model(findings: pd.DataFrame) -> dict[str, list[tuple[str, str]]]:
@@ -22,25 +24,43 @@ def by_model(findings: pd.DataFrame) -> dict[str, list[tuple[str, str]]]:
     }
 
 
-def findings_text(with_tables: Path, caveats_first: bool = True) -> str:
+def answers_text(with_tables: Path) -> str:
     """What a run prints at its end, from the folder that holds `tables/`."""
-    folder = with_tables / "tables" / OVERVIEW
-    findings, caveats = read_csv(folder / "findings.csv"), read_csv(folder / "caveats.csv")
-    warnings, lines = [], []
-    for study, sentences in caveats.groupby("study", sort=False)["caveat"]:
-        warnings += [f"Caveats of study {study}:", *_items(sentences), ""]
-    for (study, test_set), rows in findings.groupby(["study", "test_set"], sort=False):
-        section = section_name(str(study), str(test_set))
+    lines = list(_caveats(with_tables))
+    for section, rows in _by_section(with_tables, "answers"):
+        lines += [f"Findings of study {section}:", *_items(rows["answer"]), ""]
+    lines += _cures(with_tables)
+    if any(re.search(r"\d to [-+]?\d", line) for line in lines):
+        lines.append(_BRACKETS)
+    return "\n".join([*lines, ""])
+
+
+def findings_text(with_tables: Path) -> str:
+    """What `lengthlab probe` prints: each finding with its numbers."""
+    lines = []
+    for section, rows in _by_section(with_tables, "findings"):
         for model, stated in by_model(rows).items():
             sentences = [f"{headline} {evidence}" for headline, evidence in stated]
             lines += [f"Findings of study {section}, for {model}:", *_items(sentences), ""]
-    lines = warnings + lines if caveats_first else lines + warnings
-    lines += _cures(read_csv(with_tables / "claims.csv"), read_csv(folder / "claim-parts.csv"))
-    return "\n".join([*lines, "Each range in brackets is a 95% interval.", ""])
+    return "\n".join([*lines, *_caveats(with_tables), _BRACKETS, ""])
 
 
-def _cures(claims: pd.DataFrame, parts: pd.DataFrame) -> Iterator[str]:
+def _by_section(with_tables: Path, name: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    table = read_csv(with_tables / "tables" / OVERVIEW / f"{name}.csv")
+    for (study, test_set), rows in table.groupby(["study", "test_set"], sort=False):
+        yield section_name(str(study), str(test_set)), rows
+
+
+def _caveats(with_tables: Path) -> Iterator[str]:
+    caveats = read_csv(with_tables / "tables" / OVERVIEW / "caveats.csv")
+    for study, sentences in caveats.groupby("study", sort=False)["caveat"]:
+        yield from (f"Caveats of study {study}:", *_items(sentences), "")
+
+
+def _cures(with_tables: Path) -> Iterator[str]:
     """Each verdict on a cure, with its parts unless it is supported."""
+    claims = read_csv(with_tables / "claims.csv")
+    parts = read_csv(with_tables / "tables" / OVERVIEW / "claim-parts.csv")
     parts = parts.assign(effect=pd.to_numeric(parts["effect"]))  # An undefined effect is blank.
     for row in claims.to_dict("records"):
         # The papers' claims, R1 to V7, are too many for a console.

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from lengthlab.config.parts import EditingPart
 from lengthlab.report.findings import OVERVIEW, by_model
 from lengthlab.report.glossary import Glossary, corpus_title, listed
 from lengthlab.report.html import render
@@ -44,6 +45,7 @@ def report_page(name: str, sections: list[Section], with_tables: Path, with_figu
     parts = read_csv(with_tables / "tables" / OVERVIEW / "claim-parts.csv")
     caveats = read_csv(with_tables / "tables" / OVERVIEW / "caveats.csv")
     findings = read_csv(with_tables / "tables" / OVERVIEW / "findings.csv")
+    answers = read_csv(with_tables / "tables" / OVERVIEW / "answers.csv")
     studies = []
     for section in sections:
         key = {"study": section.study, "test_set": section.test_set}
@@ -57,6 +59,8 @@ def report_page(name: str, sections: list[Section], with_tables: Path, with_figu
         studies.append(
             {
                 "section": section,
+                "answers": list(where(answers, **key)["answer"]),
+                "unit": listed(map(_unit, section.tests.values())),
                 "findings": by_model(where(findings, **key)),
                 "scale": _scale(section),
                 "generated": any(corpus.settings.is_generated for corpus in corpora),
@@ -67,10 +71,16 @@ def report_page(name: str, sections: list[Section], with_tables: Path, with_figu
                 "stories": stories,
                 "figures": list(drawn.values()),
                 "tables": tables[section.name],
+                "glossary": Glossary(),  # A reader may unfold one study alone.
             }
         )
     overview = tables[OVERVIEW]
     return render("report.html", name=name, studies=studies, overview=overview, glossary=Glossary())
+
+
+def _unit(test: TestSet) -> str:
+    settings = test.corpus.settings
+    return "digits" if settings.test_formats == {EditingPart} else settings.unit(settings.target)
 
 
 def _scale(section: Section) -> list[str]:

@@ -25,7 +25,7 @@ _DECIMALS = dict.fromkeys(("bleu", "bleu_raw", "chrf", "accuracy", "BLEU", "gain
 _DECIMALS["p"] = 3
 # If all the rows of such a column agree, it moves into the caption.
 _SETTINGS = {"corpus", "view", "recipe", "label_smoothing", "label smoothing", "decoder", "slice"}
-_SETTINGS |= {"n", "seeds", "max epochs", "study", "test_set"}
+_SETTINGS |= {"n", "seeds", "max epochs", "study", "test_set", "baseline"}
 _ROW_NUMBERS = {"s", "join", "sentence"}
 _BOUND = re.compile(r"(?:(?P<of>.+)[ _])?(?:low|high)")
 # A column with a longer cell is prose, and its lines may be broken.
@@ -43,7 +43,7 @@ class Table:
     name: str
     caption: str
     rows: list[Row] | pd.DataFrame
-    is_main: bool = False  # whether it follows the findings, rather than the last study
+    is_main: bool = False  # whether it is the small one that opens its study in the report
     titles: Mapping[str, str] = field(default_factory=dict)  # for columns that need other names
     decimals: int | None = None  # of all its fractional numbers; otherwise each column chooses
 

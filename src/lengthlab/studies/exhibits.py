@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import cycle
+from itertools import compress, cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +25,9 @@ from lengthlab.report.figures import (
 from lengthlab.report.glossary import METRIC_TITLES, decoder_title
 from lengthlab.report.tables import Table
 from lengthlab.results.scores import Key, where
+from lengthlab.studies.comparison import comparison_answers, comparison_table
 from lengthlab.studies.design import Design
+from lengthlab.studies.evidence import Evidence
 from lengthlab.studies.explanation import (
     FOUND,
     RATIOS_NOTE,
@@ -34,7 +36,7 @@ from lengthlab.studies.explanation import (
     mode_ratios,
     sentence_figures,
 )
-from lengthlab.studies.findings import Finding
+from lengthlab.studies.findings import Finding, naming_the_cap, possible
 from lengthlab.studies.kinds import part_of
 from lengthlab.studies.results import INTERVALS, Results, estimate_columns
 
@@ -46,6 +48,7 @@ _DRAWN = ["bleu", "length_ratio", "unique_1"]
 _TABULATED = ["bleu", "bleu_raw", "chrf", "accuracy", "length_ratio", "unique_1", "empty"]
 _TABULATED += ["capped", "entropy", "proven", "search_errors"]
 _TABULATED += ["looping", "reasoning_length", "reasoning_looping"]
+_SUMMARISED = ["bleu", "length_ratio", "looping"]
 _SYSTEM = ["corpus", "view", "recipe", "label_smoothing", "decoder"]
 # A panel with more points than this grows taller.
 _POINTS_IN_A_PANEL, _GREATEST_HEIGHT = 28, 4.0
@@ -71,7 +74,7 @@ def study_figures(design: Design[Any], scores: pd.DataFrame) -> Iterator[Figure]
 
 
 def study_tables(results: Results) -> list[Table]:
-    """The tables of a study on one test set. Unless one is marked as main, the first is."""
+    """The tables of a study on one test set. One of them is the main one."""
     design, scores = results.design, where(results.scores, join=1)
     tables = []
     if design.compares_decoders and len(scores):
@@ -82,16 +85,39 @@ def study_tables(results: Results) -> list[Table]:
         tables += of_its_kind(results)
     if design.study.explain:
         tables.append(explanation_table(results))
-    tables = [table for table in tables if len(table.rows)]
-    if tables and not any(table.is_main for table in tables):
-        tables[0] = replace(tables[0], is_main=True)
-    return tables
+    tables.append(comparison_table(results))
+    if len(scores) and not any(table.is_main for table in tables):
+        summary = _comparison_table(results, "summary", "Quality, length and loops", _SUMMARISED)
+        tables.append(replace(summary, is_main=True))
+    return [table for table in tables if len(table.rows)]
 
 
 def study_description(design: Design[Any]) -> str:
     """What was done, in a sentence, if its kind can say."""
     description = part_of(design, "findings", "description")
     return str(description(design)) if description else ""
+
+
+def study_answers(results: Results) -> list[str]:
+    """What opens the study: its kind's answer for each recipe and corpus, and their comparison."""
+    design = results.design
+    answer = part_of(design, "findings", "answer")
+    evidence_class = part_of(design, "findings", "EVIDENCE") or Evidence
+    stated = {}
+    for setup in design.setups if answer else ():
+        study: Evidence[Any] = evidence_class(results, setup)
+        for statement in possible(study, [answer]):
+            stated[setup.recipe, study.test.title] = naming_the_cap(study, statement).headline
+    if not stated:
+        return [finding.headline for _, finding in study_findings(results)[:1]]
+
+    # Each is named by just what sets it apart.
+    differs = [len(set(names)) > 1 for names in zip(*stated, strict=True)]
+    answers = [
+        f"{' on '.join(compress(names, differs))}: {text}" if any(differs) else text
+        for names, text in stated.items()
+    ]
+    return [*answers, *comparison_answers(results)]
 
 
 def study_findings(results: Results) -> list[tuple[str, Finding]]:

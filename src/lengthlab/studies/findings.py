@@ -9,7 +9,8 @@ Like a claim, a finding is a function of the evidence:
         )
 
 A kind lists these, the most telling first, and hands the list to `state`. Its function `findings`
-yields each of the results after the name of the model that it is about.
+yields each of the results after the name of the model that it is about. Its function `answer` is
+the one statement that opens the study in the report: a headline with numbers, and no evidence.
 """
 
 import re
@@ -62,7 +63,7 @@ def state(
     chosen = possible(study, findings)[:MOST_FINDINGS]
     if len(chosen) < LEAST_FINDINGS:
         chosen = (chosen + possible(study, spare))[:LEAST_FINDINGS]
-    return [_naming_the_cap(study, statement) for statement in chosen] or [_TOO_FEW]
+    return [naming_the_cap(study, statement) for statement in chosen] or [_TOO_FEW]
 
 
 def possible(
@@ -87,7 +88,8 @@ def as_one(statements: list[Statement]) -> Statement:
     )
 
 
-def _naming_the_cap(study: Evidence[Any], statement: Statement) -> Finding:
+def naming_the_cap(study: Evidence[Any], statement: Statement) -> Finding:
+    """The statement, and what the outputs that were cut off did to its length ratios."""
     headline, evidence, ratios = statement
     effects = [effect for effect in map(study.cap_effect, ratios) if effect]
     if not effects:
@@ -110,6 +112,12 @@ def shown(values: np.ndarray, form: str = ".1%", unit: str = "") -> str:
     low, high = (_rounded(bound, form) for bound in part.interval)
     interval = f"{low} to {high}" if has_interval(values) else "too few sentences to judge"
     return f"{_rounded(part.estimate, form)}{unit} ({interval})"
+
+
+def percent(values: np.ndarray) -> str:
+    """A share with no interval, for an answer. It must rest on enough sentences to have one."""
+    require(has_interval(values))
+    return _rounded(estimate(values), ".0%")
 
 
 def _rounded(value: float, form: str) -> str:

@@ -4,7 +4,8 @@ A small kind is one module, `<kind>.py`, with a subclass of `Study` and one of `
 define any of these names. A big kind is a package, which holds the two classes in `design.py`, and
 these names in the files below, so that the DAG is built without importing them.
 
-    findings.py   description(design), findings(results), CLAIMS, EVIDENCE, CAVEATS
+    findings.py   description(design), answer(evidence), findings(results), CLAIMS, EVIDENCE,
+                  CAVEATS
     exhibits.py   tables(results), figures(design, scores)
 """
 

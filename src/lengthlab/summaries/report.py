@@ -1,4 +1,4 @@
-"""The stage `write_report`: report.html, provenance.json, and the findings for the console."""
+"""The stage `write_report`: report.html, provenance.json, and the answers for the console."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -31,7 +31,7 @@ class Report(Summary):
         return [self.figures.tables, self.figures, *self.experiments.stories]
 
     def write(self, job: Job) -> None:
-        from lengthlab.report.findings import findings_text
+        from lengthlab.report.findings import answers_text
         from lengthlab.report.page import Section, report_page
         from lengthlab.studies.claims import claims_of, cures_of
         from lengthlab.studies.exhibits import study_description
@@ -57,7 +57,7 @@ class Report(Summary):
         write_text(
             job.output / "report.html", report_page(self.root.name, sections, tables, figures)
         )
-        write_text(job.output / FINDINGS_FILE, findings_text(tables))
+        write_text(job.output / FINDINGS_FILE, answers_text(tables))
         write_json(job.output / "provenance.json", self._provenance())
 
     def _provenance(self) -> dict[str, Any]:

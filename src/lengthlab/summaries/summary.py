@@ -21,7 +21,7 @@ class Summary(Artifact):
 
     stage = "summaries"
     main_file = ""  # Snakemake knows the whole folder.
-    version = 10
+    version = 11
     outlives_its_inputs = False
     fixed_names: ClassVar[tuple[str, ...]]  # what is copied to the top of the run's folder
     experiments: Experiments

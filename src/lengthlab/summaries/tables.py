@@ -69,7 +69,7 @@ class Tables(Summary):
         from lengthlab.studies.caveats import caveats
         from lengthlab.studies.ceilings import ceiling_caveats, ceiling_table, ceilings
         from lengthlab.studies.claims import judge_study
-        from lengthlab.studies.exhibits import study_findings, study_tables
+        from lengthlab.studies.exhibits import study_answers, study_findings, study_tables
         from lengthlab.studies.results import Results
 
         run, folder = self.experiments, job.output / "tables"
@@ -82,6 +82,7 @@ class Tables(Summary):
 
         scores, verdicts, parts = [], [], []
         notes: list[tuple[str, str]] = []
+        answers: list[tuple[str, ...]] = []
         findings: list[tuple[str, ...]] = []
         tests: list[StoredTest] = []
         for design in run.designs:
@@ -92,6 +93,7 @@ class Tables(Summary):
                 if (design.name, note) not in notes:  # Test sets share their models' caveats.
                     notes.append((design.name, note))
                     logger.warning("warning: %s: %s", design.name, note)
+            answers += [(design.name, design.test_set, text) for text in study_answers(results)]
             for model, (headline, evidence) in study_findings(results):
                 findings.append((design.name, design.test_set, model, evidence, headline))
             study_verdicts, study_parts = judge_study(results)
@@ -103,7 +105,9 @@ class Tables(Summary):
         write_csv(_stacked(scores), job.output / "scores.csv")
         write_csv(_stacked(verdicts), job.output / "claims.csv")
         columns = ["study", "test_set", "model", "finding", "headline"]
+        answered = pd.DataFrame(answers, columns=["study", "test_set", "answer"])
         for table in (
+            Table("answers", "The sentences that open each study", answered),
             Table("claim-parts", "Each part of each claim, over its 95% interval", _stacked(parts)),
             Table(
                 "caveats", "Each study's caveats", pd.DataFrame(notes, columns=["study", "caveat"])

@@ -69,6 +69,7 @@ def tables(results: Results) -> Iterator[Table]:
     """Each model on each bucket, the paper's Tables 3 and 4, and the example sentences."""
     design = results.design
     assert isinstance(design, BucketDesign)
+    yield _summary_table(results, design)
     for setup in design.setups:
         yield from _results_tables(results, design, setup)
     caption = "The size of each training set, and of its test slice, as in the paper's Table 3"
@@ -114,7 +115,7 @@ class _Grid:
     ) -> None:
         self.design, self.side = design, side
         self.views, self.slices = ["full", *views], _buckets(design, side)
-        self.x_title = f"Test {side} length (pieces)"
+        self.x_title = f"Test bucket, by the {side}'s length"
         self.scores = where(scores, decoder=design.study.main_beam)
         self.setups = self.scores.groupby(["corpus", "recipe", "label_smoothing"], sort=False)
 
@@ -272,12 +273,31 @@ def _target_length_boxes(design: BucketDesign, name: str) -> list[Panel]:
     return [partial(draw, "training", training), partial(draw, "dev", held_out)]
 
 
+def _summary_table(results: Results, design: BucketDesign) -> Table:
+    """The models of a story, each on the shortest and the longest bucket that was scored."""
+    rows, names = [], _buckets(design, design.main_side)
+    for setup in design.setups:
+        scored = [name for name in names if results.slices[setup.corpus][name].any()]
+        keys = (setup._replace(view=view) for view in design.story_views)
+        for key in design.shown_in_story([key for key in keys if key in results.statistics]):
+            row: Row = {"corpus": design.tests[key.corpus].title, "recipe": key.recipe}
+            row["trained on"] = key.view
+            for metric, name in product(("length_ratio", "bleu"), scored[:1] + scored[-1:]):
+                title = f"{METRIC_TITLES[metric]} on {name.partition('-')[2]}"
+                row |= estimate_columns(results, title, key, metric, name)
+            rows.append(row)
+    caption = (
+        f"Length and quality on the shortest and the longest bucket of test {design.main_side}s, "
+        f"at {decoder_title(design.study.main_beam)}; mean over seeds. {INTERVALS}"
+    )
+    return Table("summary", caption, rows, is_main=True)
+
+
 def _results_tables(results: Results, design: BucketDesign, setup: Key) -> Iterator[Table]:
     """For each side that has models: BLEU and the length ratio, of each on each test bucket."""
     models = [key for key in results.statistics if key._replace(view="full") == setup]
     by_target = [key for key in models if key.view.startswith(("target", "joined"))]
     by_source = [key for key in models if key not in (setup, *by_target)]
-    main_side = "target" if by_target else "source"
     test = design.tests[setup.corpus]
     metrics = ("bleu", "bleu_raw", "length_ratio") if test.text.normalises_references else _METRICS
     for (side, keys), metric in product((("target", by_target), ("source", by_source)), metrics):
@@ -292,11 +312,10 @@ def _results_tables(results: Results, design: BucketDesign, setup: Key) -> Itera
         yield Table(
             f"results-{metric.replace('_', '-')}-by-{side}-{setup.corpus}-{setup.recipe}",
             f"{METRIC_TITLES[metric]} of each model, with a column for each bucket of the test "
-            f"{side}s' lengths in pieces: {setup.recipe} on {corpus_title(test)}, at "
+            f"{side}s' lengths: {setup.recipe} on {corpus_title(test)}, at "
             f"{decoder_title(setup.decoder)}; mean over seeds. The first row is the all-data "
             f"model. {INTERVALS}",
             rows,
-            is_main=side == main_side,
             decimals=2 if metric == "length_ratio" else 1,
         )
 

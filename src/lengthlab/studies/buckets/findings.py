@@ -26,6 +26,7 @@ from lengthlab.studies.findings import (
     length_fault,
     length_verdict,
     mean_length,
+    percent,
     raises_quality,
     repetition,
     search_note,
@@ -113,9 +114,22 @@ def description(design: BucketDesign) -> str:
     """What was done, in a sentence."""
     buckets = listed(f"{low}-{high}" for low, high in design.study.spans)
     return (
-        f"The training pairs were sorted by length into buckets of {buckets} pieces; models that "
-        "trained on one bucket were then set beside a model of all lengths, in translating "
-        f"{described_tests(design)}."
+        f"The training pairs were sorted by length into the buckets {buckets}, which as in the "
+        "paper are named by their pieces; models that trained on one bucket were then set beside "
+        f"a model of all lengths, in translating {described_tests(design)}."
+    )
+
+
+def answer(study: BucketEvidence) -> Statement:
+    """What the shortest bucket's model writes for the longest bucket, and the other way round."""
+    short, *_, long = study.buckets(study.design.main_side)
+    on_long, on_short = study.length_ratio(long, view=short), study.length_ratio(short, view=long)
+    return Statement(
+        f"Trained on short sentences, a model writes {percent(on_long.values)} of the right length "
+        f"for long ones. Trained on long ones, it writes {percent(on_short.values)} for short "
+        "ones.",
+        "",
+        [on_long, on_short],
     )
 
 
@@ -137,8 +151,8 @@ def _on_another_bucket(study: BucketEvidence, training: str, testing: str) -> St
     return Statement(
         f"Trained on {training} sentences, a model's output for {testing} ones is "
         f"{length_verdict(ratio)}.",
-        f"On targets of {_pieces(spans[testing])}, the output of the model for "
-        f"{_pieces(spans[training])} is {length_fault(ratio)}, with BLEU "
+        f"On the bucket {_name(spans[testing])}, the output of the model for "
+        f"{_name(spans[training])} is {length_fault(ratio)}, with BLEU "
         f"{shown(study.at(trained, tested), '.1f')}. That of the model for this very length is "
         f"{length_fault(matching)}, with BLEU {shown(study.at(tested, tested), '.1f')}.",
         [ratio, matching],
@@ -153,8 +167,8 @@ def _joined(study: BucketEvidence) -> Statement:
     change = study.at(longest_parts.label, long) - real
     return Statement(
         f"Training on joined sentences in place of real long ones {raises_quality(change)}.",
-        f"On targets of {_pieces(span)}, the model of real ones gets BLEU "
-        f"{shown(real, '.1f')}. With sentences of {_pieces(longest_parts.parts)} joined to "
+        f"On the bucket {_name(span)}, the model of real ones gets BLEU "
+        f"{shown(real, '.1f')}. With sentences from {_name(longest_parts.parts)} joined to "
         f"that length, it {bleu_change(change)}.",
     )
 
@@ -165,7 +179,7 @@ def _source_buckets(study: BucketEvidence) -> Statement:
     on_long, on_short = study.length_ratio(long, view=short), study.length_ratio(short, view=long)
     return Statement(
         f"Trained on short sources, a model's output for long ones is {length_verdict(on_long)}.",
-        f"On sources of {_pieces(longest)}, the output of the model for {_pieces(shortest)} is "
+        f"On the bucket {_name(longest)}, the output of the model for {_name(shortest)} is "
         f"{length_fault(on_long)}. The other way round, it is {length_fault(on_short)}.",
         [on_long, on_short],
     )
@@ -214,8 +228,8 @@ FINDINGS: list[Callable[[BucketEvidence], Statement]] = [
 ]
 
 
-def _pieces(span: Span) -> str:
-    return f"{span[0]} to {span[1]} pieces"
+def _name(span: Span) -> str:
+    return f"{span[0]}-{span[1]}"
 
 
 def _v2(study: BucketEvidence) -> Iterator[Part]:

@@ -30,6 +30,7 @@ PAPER_ACCURACY = {
     "reverse": (0.0, 84.4, 0.0),
     "all": (15.8, 97.5, 1.0),
 }
+_LONGEST_ON_A_LINEAR_AXIS = 100
 
 
 def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
@@ -55,20 +56,19 @@ def figures(design: EditingDesign, scores: pd.DataFrame) -> Iterator[Figure]:
 
 
 def tables(results: Results) -> Iterator[Table]:
-    """Table 2, beside the paper's."""
+    """Table 2 beside the paper's: for the main beam, and for every decoder."""
     design = results.design
     assert isinstance(design, EditingDesign)
     columns = ["corpus", "view", "recipe", "label_smoothing", "decoder"]
     systems = where(results.scores, metric="accuracy")[columns].drop_duplicates()
     keys = [Key(seed=min(design.study.seeds), **system) for system in systems.to_dict("records")]
-    yield Table(
-        "table-2-accuracy",
+    caption = (
         "The percentage of outputs that are exactly right, for each bucket of string lengths; mean "
-        f"over seeds. Beside each is the paper's, from its Table 2, after 100 epochs. {INTERVALS}",
-        [_accuracy_row(results, design, key) for key in keys],
-        is_main=True,
-        decimals=1,
+        f"over seeds. Beside each is the paper's, from its Table 2, after 100 epochs. {INTERVALS}"
     )
+    for name, shown in {"summary": design.setups, "table-2-accuracy": keys}.items():
+        rows = [_accuracy_row(results, design, key) for key in shown]
+        yield Table(name, caption, rows, is_main=name == "summary", decimals=1)
 
 
 def _by_length(design: EditingDesign, scores: pd.DataFrame) -> pd.DataFrame:
@@ -93,8 +93,13 @@ def _panel(design: EditingDesign, scores: pd.DataFrame, task: str, metric: str) 
         from matplotlib.ticker import MultipleLocator
 
         ax.axvspan(*TRAINED, color="0.9", zorder=0)
-        ax.set_xlim(left=0)
-        ax.xaxis.set_major_locator(MultipleLocator(5 * ceil(design.buckets[-1][1] / 30)))
+        longest = design.buckets[-1][1]
+        if longest > _LONGEST_ON_A_LINEAR_AXIS:
+            ax.set_xscale("log")
+            ax.xaxis.set_major_formatter("{x:g}")
+        else:
+            ax.set_xlim(left=0)
+            ax.xaxis.set_major_locator(MultipleLocator(5 * ceil(longest / 30)))
         if metric == "accuracy":
             ax.set_ylim(0, 100)
             ax.spines[:].set_zorder(1)  # Lines often run along the frame.

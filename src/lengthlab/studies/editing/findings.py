@@ -18,6 +18,7 @@ from lengthlab.studies.findings import (
     by_sign,
     length_fault,
     length_verdict,
+    percent,
     search_note,
     shown,
     state,
@@ -35,6 +36,24 @@ def description(design: EditingDesign) -> str:
         f"Models learned to edit generated strings of {_digits(TRAINED)} ({tasks}), and were then "
         "tested on new strings of those lengths, on shorter ones and on longer ones."
     )
+
+
+def answer(study: EditingEvidence) -> Statement:
+    """Accuracy inside and outside the training lengths. The first task's answer covers them all."""
+    tasks, longest = list(study.design.tests), study.design.buckets[-1]
+    require(study.key.corpus == tasks[0])
+
+    def right(span: Span) -> str:
+        return percent(np.mean(list(_accuracy(study, span).values()), 0) / 100)
+
+    text = (
+        f"A model gets {right(TRAINED)} of strings right at the lengths that it trained on, "
+        f"{right(SHORTER)} of shorter ones and {right(LONGER)} of longer ones"
+    )
+    text += f", as a mean over {len(tasks)} tasks." if len(tasks) > 1 else "."
+    if longest > LONGER:
+        text += f" At {_digits(longest)} it gets {right(longest)}."
+    return Statement(text, "")
 
 
 def findings(results: Results) -> Iterator[tuple[str, Finding]]:

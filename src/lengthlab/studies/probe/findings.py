@@ -10,6 +10,7 @@ from lengthlab.report.glossary import corpus_title, listed
 from lengthlab.results.intervals import LEAST_INPUTS, estimate
 from lengthlab.results.scores import MissingResultError
 from lengthlab.results.verdicts import require
+from lengthlab.studies.evidence import Evidence
 from lengthlab.studies.findings import (
     Finding,
     Statement,
@@ -19,6 +20,7 @@ from lengthlab.studies.findings import (
     has_interval,
     lengthens,
     mean_length,
+    percent,
     possible,
     repetition,
     search_note,
@@ -28,12 +30,12 @@ from lengthlab.studies.findings import (
 from lengthlab.studies.probe.advice_report import advice_finding
 from lengthlab.studies.probe.cause import causes
 from lengthlab.studies.probe.design import SHIPPED, ProbeDesign
-from lengthlab.studies.probe.diagnosis import (
-    off_task,
-)
+from lengthlab.studies.probe.diagnosis import off_task
 from lengthlab.studies.probe.evidence import ProbeEvidence
 from lengthlab.studies.probe.long_inputs import joined_sentences, longer_inputs, splitting
 from lengthlab.studies.results import Results
+
+_NOTABLE_LOOPS = 0.01
 
 
 def description(design: ProbeDesign) -> str:
@@ -44,6 +46,43 @@ def description(design: ProbeDesign) -> str:
         f"To see whether output has the right length, {listed(design.recipes)} "
         f"{'were' if len(design.recipes) > 1 else 'was'} given {described_tests(design)}{joined}."
     )
+
+
+def answer(evidence: Evidence[ProbeDesign]) -> Statement:
+    """A model's length for single inputs and for the longest, its loops, and its mode's length."""
+    design, setup = evidence.design, evidence.key
+    require(setup in evidence.results.statistics)
+    key = setup._replace(decoder=design.main_decoder(design.systems[setup].decode.model))
+    study = ProbeEvidence(evidence.results, key)
+    if off_task(study.results, key):
+        return Statement("The model does not do this task.", "")
+    length = _length_in_brief if study.has_yardstick else mean_length
+    return as_one(possible(study, [length, _loops_in_brief, _mode_in_brief]))
+
+
+def _length_in_brief(study: ProbeEvidence) -> Statement:
+    ratios = [study.length_ratio()]
+    whose = "right" if study.test.has_references else study.yardstick
+    text = f"With {study.beam}, the output has {percent(ratios[0].values)} of the {whose} length"
+    with suppress(MissingResultError):
+        size = study.longest_join.size
+        joined = study.length_ratio(join=size)
+        text += f" for one sentence, and {percent(joined.values)} for {size} at a time"
+        ratios.append(joined)
+    return Statement(f"{text}.", "", ratios)
+
+
+def _loops_in_brief(study: ProbeEvidence) -> Statement:
+    looping = study.score("looping")
+    require(estimate(looping) >= _NOTABLE_LOOPS)
+    return Statement(f"It loops for {percent(looping)} of the {study.inputs}.", "")
+
+
+def _mode_in_brief(study: ProbeEvidence) -> Statement:
+    require(study.has_yardstick)
+    ratio = study.length_ratio(decoder="exact")
+    text = f"The most probable output found has {percent(ratio.values)} of that length."
+    return Statement(text, "", [ratio])
 
 
 def findings(results: Results) -> Iterator[tuple[str, Finding]]:

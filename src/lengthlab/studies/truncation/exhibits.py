@@ -16,6 +16,8 @@ from lengthlab.studies.results import INTERVALS, Results, estimate_columns
 from lengthlab.studies.stories import Examples
 from lengthlab.studies.truncation.design import TruncationDesign
 
+# At s = 100 and k = 4, in tokenised text. The paper gives its other results only as curves.
+PAPER_BLEU = {"iwslt17-de-en": 34.7, "iwslt17-zh-en": 17.5}
 _PEAKEDNESS = ("entropy", "mass", "distinct")
 # How to read each kind of panel.
 _SURER = "Lower entropy, more mass and fewer distinct samples all mean that it is surer."
@@ -135,6 +137,7 @@ def tables(results: Results) -> Iterator[Table]:
     """The results at each s, the remedies' scores, and example outputs."""
     design = results.design
     assert isinstance(design, TruncationDesign)
+    yield _summary_table(results, design)
     for setup in design.setups:
         yield _results_table(results, design, setup)
     if design.study.remedies:
@@ -255,33 +258,63 @@ def _without_baselines(scores: pd.DataFrame) -> pd.DataFrame:
     return scores[~scores["recipe"].isin(BASELINES)]
 
 
+def _summary_table(results: Results, design: TruncationDesign) -> Table:
+    beam, rows = design.study.main_beam, []
+    columns = [("bleu", beam), *(("length_ratio", name) for name in (beam, "sample", "exact"))]
+    for setup in design.setups:
+        test = design.tests[setup.corpus]
+        for s in design.end_percents:
+            row: Row = {"corpus": test.title, "recipe": setup.recipe}
+            row |= _results_row(results, setup, s, columns)
+            if s == 100 and beam == "beam-4" and test.corpus.settings.base in PAPER_BLEU:
+                row["BLEU in the paper"] = PAPER_BLEU[test.corpus.settings.base]
+            rows.append(row)
+    caption = f"Quality and length at the ends of s; mean over seeds. {INTERVALS}"
+    caption += _coverage(results, design, design.setups[0], ["sample", "exact"])
+    if any("BLEU in the paper" in row for row in rows):
+        caption += " The paper's BLEU is on tokenised text, from all the data and its own model."
+    return Table("summary", caption, rows, is_main=True, titles=_titles(columns))
+
+
 def _results_table(results: Results, design: TruncationDesign, setup: Key) -> Table:
     columns = [("bleu", setup.decoder), ("bleu_raw", setup.decoder)]
     columns += [("length_ratio", decoder) for decoder in design.main_decoders]
     columns += [("unique_1", setup.decoder)]
-    rows = []
-    for s in sorted(design.study.percents):
-        row: Row = {"s": s}
-        for metric, decoder in columns:
-            key = setup._replace(view=f"prefix-{s}", decoder=decoder)
-            row |= estimate_columns(results, f"{metric}_{decoder}", key, metric)
-        rows.append(row)
-    titles = {
-        f"{metric}_{decoder}": f"{METRIC_TITLES[metric]}, {decoder_title(decoder)}"
-        for metric, decoder in columns
-    }
+    rows = [_results_row(results, setup, s, columns) for s in sorted(design.study.percents)]
     caption = (
         f"Quality, length and repetition at each s: {setup.recipe} on "
         f"{corpus_title(design.tests[setup.corpus])}, with label smoothing "
         f"{setup.label_smoothing:g}; mean over seeds. {INTERVALS}"
     )
+    caption += _coverage(results, design, setup, design.main_decoders)
+    return Table(f"results-{setup.corpus}-{setup.recipe}", caption, rows, titles=_titles(columns))
+
+
+def _results_row(results: Results, setup: Key, s: int, columns: list[tuple[str, str]]) -> Row:
+    """Each column is a metric and a decoder."""
+    row: Row = {"s": s}
+    for metric, decoder in columns:
+        key = setup._replace(view=f"prefix-{s}", decoder=decoder)
+        row |= estimate_columns(results, f"{metric}_{decoder}", key, metric)
+    return row
+
+
+def _titles(columns: list[tuple[str, str]]) -> dict[str, str]:
+    return {
+        f"{metric}_{decoder}": f"{METRIC_TITLES[metric]}, {decoder_title(decoder)}"
+        for metric, decoder in columns
+    }
+
+
+def _coverage(results: Results, design: TruncationDesign, setup: Key, decoders: list[str]) -> str:
+    """A caption's sentence for each of these decoders that a limit kept from some sentences."""
     longest = setup._replace(view=f"prefix-{design.end_percents[0]}")
-    for decoder in design.main_decoders:
-        count = results.sentences(longest._replace(decoder=decoder))
-        if count < results.sentences(longest):
-            caption += f" {decoder_title(decoder).capitalize()} covers the first {count:,}."
-    name = f"results-{setup.corpus}-{setup.recipe}"
-    return Table(name, caption, rows, is_main=True, titles=titles)
+    counts = {name: results.sentences(longest._replace(decoder=name)) for name in decoders}
+    return "".join(
+        f" {decoder_title(name).capitalize()} covers the first {count:,}."
+        for name, count in counts.items()
+        if 0 < count < results.sentences(longest)
+    )
 
 
 def _remedy_rows(corpus: _Corpus) -> pd.DataFrame:

@@ -25,6 +25,7 @@ from lengthlab.studies.findings import (
     lengthens,
     mean_length,
     more_or_less,
+    percent,
     possible,
     raises_quality,
     repetition,
@@ -40,6 +41,7 @@ SEARCH = "beam-4"
 _SLOPE = "per 100 points of s, on a fitted line"
 _MEAN = ", as a mean over all s"
 _LENGTH, _UNIQUE = "share of the references' length", "share of 1-grams"
+_RIGHT = 0.05  # A length ratio this near to 1 counts as right.
 Value = TypeVar("Value")
 
 
@@ -127,6 +129,29 @@ def description(design: TruncationDesign) -> str:
         f"{training}; the outputs were then compared with the reference translations of "
         f"{described_tests(design)}."
     )
+
+
+def answer(study: TruncationEvidence) -> Statement:
+    """Beam search's length at the greatest s and at the least, and then the samples'."""
+    ratios = study.ratios_at_ends()
+    first, *others = ratios
+    text = f"Beam search writes {percent(ratios[first].values)} of the right length {_from(first)}"
+    text += "".join(f", and {percent(ratios[s].values)} {_from(s)}" for s in others)
+    searched = Statement(f"{text}.", "", list(ratios.values()))
+    return as_one([searched, *possible(study, [_samples_in_brief])])
+
+
+def _samples_in_brief(study: TruncationEvidence) -> Statement:
+    ratios = list(study.ratios_at_ends(decoder="sample").values())
+    if all(Part("", ratio.values - 1, within=_RIGHT).status == "holds" for ratio in ratios):
+        return Statement("Samples stay right.", "", ratios)
+    shares = " and ".join(percent(ratio.values) for ratio in ratios)
+    return Statement(f"Samples have {shares}.", "", ratios)
+
+
+def _from(s: int) -> str:
+    part = {10: "a tenth", 20: "a fifth", 50: "half", 0: "none"}.get(s, f"{s}%")
+    return "in translation" if s == 100 else f"from {part} of the source"
 
 
 def findings(results: Results) -> Iterator[tuple[str, Finding]]:
@@ -266,8 +291,8 @@ def _smoothing(study: TruncationEvidence) -> Statement:
 FINDINGS = [_length, _beam_size, _mode, _remedies, _quality, _repetition, _smoothing]
 
 
-def _given(percent: int) -> str:
-    source = {100: "the whole source", 0: "no source"}.get(percent, f"{percent}% of the source")
+def _given(s: int) -> str:
+    source = {100: "the whole source", 0: "no source"}.get(s, f"{s}% of the source")
     return f"given {source}"
 
 
@@ -327,7 +352,7 @@ def _r6(study: TruncationEvidence) -> Iterator[Part]:
 def _r7(study: TruncationEvidence) -> Iterator[Part]:
     for s in study.percents("sample"):
         excess = study.at(s, "sample", "length_ratio") - 1
-        yield Part(f"length ratio minus 1 at s = {s}", excess, _LENGTH, within=0.05)
+        yield Part(f"length ratio minus 1 at s = {s}", excess, _LENGTH, within=_RIGHT)
         reference = study.at(s, "reference", "unique_1", limit=study.settings.sample_limit)
         gap = study.at(s, "sample", "unique_1") - reference
         yield Part(f"unique 1-grams minus the reference's at s = {s}", gap, _UNIQUE, within=0.02)

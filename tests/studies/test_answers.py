@@ -1,0 +1,104 @@
+"""The sentences that open a study, and the comparison of its recipes, from made-up scores."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from support.planted import planted_results
+
+from lengthlab.studies.comparison import comparison_table
+from lengthlab.studies.exhibits import study_answers
+
+TRUNCATION = {"kind": "truncation", "percents": [0, 10, 100], "beams": [4], "samples": 5}
+TWO_RECIPES = {"kind": "probe", "recipe": ["without-tears", "fairseq"], "seeds": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("sampled", "words"), [(1.02, "Samples stay right."), (0.8, "Samples have 100% and 80%.")]
+)
+def test_a_truncation_study_gives_both_ends(sampled, words):
+    def world(key, _):
+        whole, tenth = (1.0, sampled) if key.decoder == "sample" else (0.99, 0.91)
+        return {"ratio": whole if key.view == "prefix-100" else tenth}
+
+    assert study_answers(planted_results(TRUNCATION, world)) == [
+        "Beam search writes 99% of the right length in translation, and 91% from a tenth of the "
+        f"source. {words}"
+    ]
+
+
+def test_a_bucket_study_gives_its_extremes_and_may_start_above_one_piece():
+    study = {"kind": "buckets", "experiments": ["target"], "shortest": 11, "edges": [20, 30, 40]}
+    ratios = {("target-11-20", "target-31-40"): 0.6, ("target-31-40", "target-11-20"): 2.0}
+    slices = ["target-11-20", "target-21-30", "target-31-40"]
+    results = planted_results(
+        study, lambda key, on: {"ratio": ratios.get((key.view, on), 1)}, slices
+    )
+    assert {key.view for key in results.design.systems} == {"full", *slices}
+    [answer] = study_answers(results)
+    assert "writes 60% of the right length for long ones" in answer
+    assert "writes 200% for short ones" in answer
+
+
+def test_an_editing_study_has_one_answer_for_all_its_tasks():
+    def world(key, tested):
+        shorter = {"copy": 0.6, "pop": 0.2}[key.corpus]
+        return {"accuracy": {"length-0-10": shorter, "length-11-15": 0.9}.get(tested, 0.1)}
+
+    slices = ["length-0-10", "length-11-15", "length-16-20"]
+    results = planted_results({"kind": "editing", "corpora": ["copy", "pop"]}, world, slices)
+    assert study_answers(results) == [
+        "A model gets 90% of strings right at the lengths that it trained on, 40% of shorter ones "
+        "and 10% of longer ones, as a mean over 2 tasks."
+    ]
+
+
+def test_too_few_sentences_give_no_number():
+    results = planted_results(TRUNCATION, lambda *_: {}, sentences=9)
+    assert study_answers(results) == ["Nothing can be concluded."]
+
+
+def two_recipes(gains, **study):
+    def world(key, _):
+        gain = gains[key.seed - 1] if key.recipe == "fairseq" else 0
+        return {"quality": 0.3 + gain, "ratio": 0.9 + gain}
+
+    return planted_results({**TRUNCATION, **TWO_RECIPES, "kind": "truncation", **study}, world)
+
+
+@pytest.mark.parametrize(
+    ("gains", "words", "verdict"),
+    [
+        ((0.04, 0.06), "fairseq raises quality. With beam size 4, it changes BLEU by +", "higher"),
+        ((-0.05, -0.05), "fairseq lowers quality", "lower"),
+        ((0.11, -0.01), "(the seeds disagree)", "unclear (the seeds disagree)"),
+    ],
+)
+def test_a_second_recipe_is_compared_with_the_first(gains, words, verdict):
+    results = two_recipes(gains)
+    first, second, compared = study_answers(results)
+    assert first.startswith("without-tears: Beam") and second.startswith("fairseq: Beam")
+    assert compared.startswith("Beside without-tears, ") and words in compared
+    table = comparison_table(results).frame.query("metric == 'length_ratio'")
+    assert list(table["view"]) == ["prefix-0", "prefix-10", "prefix-100"]
+    assert list(table["effect"]) == pytest.approx([np.mean(gains)] * 3)
+    assert set(table["verdict"]) == {verdict}
+
+
+def test_plain_is_the_baseline_wherever_it_is_listed():
+    *_, compared = study_answers(two_recipes((0.05, 0.05), plain="fairseq"))
+    assert compared.startswith("Beside fairseq, without-tears lowers quality.")
+
+
+def test_the_interval_is_paired():
+    """Sentences differ far more than the recipes do, and an unpaired interval would show that."""
+    results = two_recipes((0.01,), seeds=[1])
+    shared = np.random.default_rng(1).normal(0, 50, 60)
+    lengths = {}
+    for key, statistics in results.statistics.items():
+        if (key.view, key.decoder) == ("prefix-100", "beam-4"):
+            statistics["length"] = lengths[key.recipe] = statistics["length"] + shared
+    expected = stats.ttest_rel(lengths["fairseq"] / 200, lengths["without-tears"] / 200)
+    table = comparison_table(results).frame.set_index(["view", "metric"])
+    found = table.loc[("prefix-100", "length_ratio"), ["low", "high"]]
+    assert list(found) == pytest.approx(list(expected.confidence_interval()), abs=0.001)
+    assert study_answers(results)[-1].endswith("from one seed, and another may differ by more.")
