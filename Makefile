@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 GPU_CHECK := $(BIN)/lengthlab gpu-check $(if $(REHEARSE),--rehearse)
 SPEED_RECORD := results/gpu-speed$(if $(REHEARSE),-rehearsal).json
 
-.PHONY: install run test test-slow test-all lint gpu-check bench bench-gpu bench-scale
+.PHONY: install run test test-slow test-all lint docs gpu-check bench bench-gpu bench-scale
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ test-slow: install
 
 test-all: install
 	$(PYTEST) $(PYTEST_ARGS)
+
+docs: install
+	$(BIN)/python docs/config_tables.py
 
 lint: install
 	$(BIN)/ruff check .
