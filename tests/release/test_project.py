@@ -15,6 +15,12 @@ from support.release import released_project
 
 import lengthlab
 from lengthlab.measures.capped import CAP_METRICS
+from lengthlab.pipeline.plan import Plan
+from lengthlab.studies.claims import judge_study
+from lengthlab.studies.exhibits import study_tables
+from lengthlab.studies.results import Results
+
+BOUNDS = r"(.*[ _])?(low|high)|p"
 
 
 @pytest.fixture
@@ -34,9 +40,13 @@ def tables(project):
 
 
 def without_judgements(frame):
-    """Intervals from few sentences are wider now, or absent, and V1 needs greedy search."""
-    judging = frame.columns.str.fullmatch(r"(.*[ _])?(low|high)|p|status|verdict")
-    return frame.loc[frame.get("claim", frame.iloc[:, 0]) != "V1", ~judging]
+    """Intervals from few sentences are wider now, or absent."""
+    return without_v1(frame).loc[:, ~frame.columns.str.fullmatch(f"{BOUNDS}|status|verdict")]
+
+
+def without_v1(frame):
+    """It now needs greedy search."""
+    return frame[frame.get("claim", frame.iloc[:, 0]) != "V1"]
 
 
 def without_joins(frame):
@@ -110,6 +120,27 @@ def test_scoring_its_decodes_anew_gives_its_tables(upgraded):
             comparable = as_released if name.name == "scores.csv" else without_joins
             alike = (comparable(without_judgements(table)) for table in (kept, frame))
             pd.testing.assert_frame_equal(*alike, rtol=1e-8, obj=str(name))
+
+
+@pytest.mark.slow
+def test_with_no_widening_its_intervals_and_p_values_are_the_releases(upgraded, monkeypatch):
+    monkeypatch.chdir(upgraded.folder)
+    monkeypatch.setattr("lengthlab.studies.results.widened", lambda values, inputs: values)
+    studies = [Results(design) for design in Plan(upgraded.config).designs]
+    today = {
+        Path("tables", study.design.section, f"{table.name}.csv"): table.frame
+        for study in studies
+        for table in study_tables(study)
+    }
+    today[Path("tables/_run/claim-parts.csv")] = pd.concat(judge_study(s)[1] for s in studies)
+
+    compared = set()
+    for name, frame in upgraded.before.tables.items():
+        if columns := list(frame.columns[frame.columns.str.fullmatch(BOUNDS)]):
+            ours, theirs = (without_joins(without_v1(table)) for table in (today[name], frame))
+            np.testing.assert_allclose(ours[columns].astype(float), theirs[columns], atol=1e-7)
+            compared |= set(columns)
+    assert {"low", "high", "p"} <= compared
 
 
 def test_without_a_manifest_only_its_scores_open(project):

@@ -161,9 +161,7 @@ def seen_in_training(results: Results) -> Iterator[str]:
 
 def unequal_search(results: Results) -> Iterator[str]:
     """A beam takes its stop rule and penalty from its recipe, and those change lengths too."""
-    design = results.design
-    if not (plain := design.study.plain):
-        return
+    design, plain = results.design, results.design.study.compared_with
     for name, recipe in design.recipes.items():
         unequal = [
             setting
@@ -178,10 +176,8 @@ def unequal_search(results: Results) -> Iterator[str]:
 
 
 def unequal_updates(results: Results) -> Iterator[str]:
-    """A cure may owe its lead to a plain recipe that trained for less."""
-    design = results.design
-    if not (plain := design.study.plain):
-        return
+    """A recipe may owe its lead to a plain one that trained for less."""
+    design, plain = results.design, results.design.study.compared_with
     # For each corpus, view and seed, the updates of each recipe's model.
     updates: dict[tuple[str, str, int], dict[str, int]] = defaultdict(dict)
     for key, model in design.trained.items():

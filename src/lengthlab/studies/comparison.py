@@ -33,7 +33,7 @@ class Pair(NamedTuple):
 def pairs(results: Results) -> Iterator[Pair]:
     """A pair for each corpus, further recipe and view."""
     design = results.design
-    first = design.study.plain or design.study.recipe[0]
+    first = design.study.compared_with
     baselines = {setup.corpus: setup for setup in design.setups if setup.recipe == first}
     for setup in design.setups:
         if setup.recipe == first:

@@ -7,7 +7,7 @@ above `full_models`.
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -188,14 +188,18 @@ class Design(Generic[StudySettings]):
     @cached_property
     def stories(self) -> dict[Key, Story]:
         """The story of each model in `story_views`, for each setup in turn."""
-        stories, views = {}, self.story_views
-        for setup, (key, score) in product(self.setups, self.systems.items()):
-            differs_only_in_view = key._replace(view=setup.view) == setup
-            if differs_only_in_view and (views is None or key.view in views):
-                model, test = score.decode.model, self.tests[key.corpus]
-                if numbers := self.examples(test):
-                    stories[key] = Story(model, test, numbers, self.study.decode_precision)
+        stories = {}
+        for key in chain.from_iterable(map(self.in_story_views, self.setups)):
+            model, test = self.systems[key].decode.model, self.tests[key.corpus]
+            if numbers := self.examples(test):
+                stories[key] = Story(model, test, numbers, self.study.decode_precision)
         return stories
+
+    def in_story_views(self, setup: Key) -> list[Key]:
+        """The systems that differ from a setup only in their view, which is a story's."""
+        views = self.story_views
+        keys = (key for key in self.systems if key._replace(view=setup.view) == setup)
+        return [key for key in keys if views is None or key.view in views]
 
     @cached_property
     def fetched(self) -> dict[str, Fetched]:

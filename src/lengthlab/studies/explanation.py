@@ -62,15 +62,10 @@ def explanation_findings(results: Results) -> Iterator[tuple[str, Finding]]:
 
 def _shown_models(design: Design[Any], setup: Key) -> list[Key]:
     """The keys of `by-length` for the models of one corpus and recipe that stand for the rest."""
-    wanted, views = setup._replace(decoder=BY_LENGTH), design.story_views
-    keys = [
-        key
-        for key, score in design.systems.items()
-        if key._replace(view=setup.view) == wanted
-        and (views is None or key.view in views)
-        and not design.gap(score.decode.model)
-    ]
-    return design.shown_in_story(keys)
+    keys = design.in_story_views(setup._replace(decoder=BY_LENGTH))
+    return design.shown_in_story(
+        [key for key in keys if not design.gap(design.systems[key].decode.model)]
+    )
 
 
 def _causes(study: Evidence[Any]) -> Statement:

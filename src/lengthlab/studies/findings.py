@@ -114,10 +114,10 @@ def shown(values: np.ndarray, form: str = ".1%", unit: str = "") -> str:
     return f"{_rounded(part.estimate, form)}{unit} ({interval})"
 
 
-def percent(values: np.ndarray) -> str:
+def percent(values: np.ndarray, form: str = ".0%") -> str:
     """A share with no interval, for an answer. It must rest on enough sentences to have one."""
     require(has_interval(values))
-    return _rounded(estimate(values), ".0%")
+    return _rounded(estimate(values), form)
 
 
 def _rounded(value: float, form: str) -> str:

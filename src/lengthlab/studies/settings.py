@@ -197,6 +197,11 @@ class Study(Settings):
         return decoders
 
     @property
+    def compared_with(self) -> str:
+        """The recipe that the others are set beside."""
+        return self.plain or self.recipe[0]
+
+    @property
     def main_beam(self) -> str:
         """The decoder of figures that show only one: the papers' k = 4, or the nearest."""
         return f"beam-{min(sorted(self.beams), key=lambda size: abs(size - 4))}"

@@ -44,7 +44,9 @@ def answer(study: EditingEvidence) -> Statement:
     require(study.key.corpus == tasks[0])
 
     def right(span: Span) -> str:
-        return percent(np.mean(list(_accuracy(study, span).values()), 0) / 100)
+        shares = np.mean(list(_accuracy(study, span).values()), 0) / 100
+        is_nearly_all = 0.99 < estimate(shares) < 1
+        return percent(shares, ".2%" if is_nearly_all else ".0%")
 
     text = (
         f"A model gets {right(TRAINED)} of strings right at the lengths that it trained on, "

@@ -135,7 +135,9 @@ def answer(study: TruncationEvidence) -> Statement:
     """Beam search's length at the greatest s and at the least, and then the samples'."""
     ratios = study.ratios_at_ends()
     first, *others = ratios
-    text = f"Beam search writes {percent(ratios[first].values)} of the right length {_from(first)}"
+    penalty = study.design.recipes[study.key.recipe].length_penalty
+    text = "Beam search with a length penalty" if penalty else "Beam search"
+    text += f" writes {percent(ratios[first].values)} of the right length {_from(first)}"
     text += "".join(f", and {percent(ratios[s].values)} {_from(s)}" for s in others)
     searched = Statement(f"{text}.", "", list(ratios.values()))
     return as_one([searched, *possible(study, [_samples_in_brief])])
