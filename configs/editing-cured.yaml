@@ -1,6 +1,19 @@
-# String editing at lengths up to 60, with sinusoids and with distance biases in their place.
-# Each recipe's rate was the best of three on dev.
+# String editing at lengths up to 1,000, with sinusoids and with distance biases in their place.
 name: editing-cured
+
+# The settings were chosen on the strings of seed 0, so these are others.
+corpora:
+  copy: &strings
+    base: copy
+    train: {seed: 1}
+    dev: {seed: 1}
+    test: {seed: 1, max_digits: 20000}  # 20 strings of the longest bucket
+  push: {<<: *strings, base: push}
+  pop: {<<: *strings, base: pop}
+  shift: {<<: *strings, base: shift}
+  unshift: {<<: *strings, base: unshift}
+  reverse: {<<: *strings, base: reverse}
+  all: {<<: *strings, base: all}
 
 recipes:
   plain:
@@ -30,7 +43,9 @@ recipes:
     base: plain
     positions: distance
     source_bias: both-ends
-    learning_rate: 1.0e-2
+    far_keys_as_one: true
+    first_keys_apart: 3  # the task, its argument and the bar
+    learning_rate: 1.0e-2  # Each recipe's rate was the best of three on dev.
 
 studies:
   editing:
@@ -39,4 +54,5 @@ studies:
     recipe: [plain, cured]
     plain: plain
     seeds: [1, 2, 3]
-    test_buckets: [28-32, 56-60]
+    test_buckets: [56-60, 196-200, 996-1000]
+    max_length: 1010

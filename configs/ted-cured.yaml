@@ -28,8 +28,7 @@ recipes:
     dev_beam: 1
     keep: last
     max_length: 200
-  # With the penalty for ending early, and without the two newest ingredients.
-  cured: {<<: *small, base: cured, loss: early_end, end_gate: 0, far_keys_as_one: false}
+  cured: {<<: *small, base: cured}
 
 studies:
   talks:
@@ -37,7 +36,11 @@ studies:
     corpora: [ted-de-en]
     recipe: [plain, cured]
     plain: plain
+    seeds: [1, 2, 3]
     beams: [1, 4]
-    exact: {limit: 100, budget: 2000}
+    exact: {limit: 300, budget: 2000}  # for a cured model, the default budget is very slow
+    explain: {limit: 300}
     remedies:
       word-reward: {kind: beam, tune_reward: [0.0, 0.5, 1.0, 1.5]}
+      # The gate's cheap rival. The training targets have 0.939 pieces for each of the sources'.
+      least-length: {kind: by-length, least_length: [0.939, -3], overrun: 1}
