@@ -14,14 +14,20 @@ from lengthlab.config.recipes import BASE_RECIPES
 from lengthlab.pipeline.config import load_config
 
 
-def test_links_lead_somewhere():
-    links = [
-        (page, link)
-        for page in (REPOSITORY / name for name in manual.PAGES)
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    ]
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", [*manual.PAGES, "CHANGELOG.md"])
+def test_links_lead_to_a_file_and_to_its_heading(name):
+    page = REPOSITORY / name
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
     assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    for path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 @pytest.mark.parametrize("example", manual.examples("yaml"), ids=lambda example: example.page)
