@@ -107,7 +107,7 @@ def test_one_file_holds_every_part_of_a_kind(add_toy):
     assert verdicts[["claim", "verdict"]].to_numpy().tolist() == [["T1", "supported"]]
     [caveat] = part_of(design, "findings", "CAVEATS")
     assert list(caveat(results)) == ["It is a toy."]
-    assert [table.name for table in study_tables(results)] == ["toy-table"]
+    assert [table.name for table in study_tables(results)] == ["toy-table", "summary"]
     assert [figure.name for figure in study_figures(design, results.scores)] == ["toy-figure"]
 
 
@@ -116,7 +116,7 @@ def test_a_kind_needs_only_its_settings_and_its_design(add_toy):
     assert [key.view for key in results.design.systems] == ["full", "cut"]
     assert not study_description(results.design)
     assert not study_findings(results)
-    assert not study_tables(results)
+    assert [table.name for table in study_tables(results)] == ["summary"]
     assert judge_study(results)[0].empty
 
 

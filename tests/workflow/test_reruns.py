@@ -47,15 +47,15 @@ def console_of(project, *arguments):
     return subprocess.run(project.command(*arguments), capture_output=True, text=True).stderr
 
 
-def test_the_console_leaves_job_blocks_to_the_log_and_ends_with_the_findings(project):
+def test_the_console_leaves_job_blocks_to_the_log_and_ends_with_the_answers(project):
     console = console_of(project, "--forcerun", "report")
     assert "Job stats" in console and "2 of 2 steps (100%) done" in console
     assert "rule report:" not in console and "Finished jobid" not in console
     assert "rule report:" in max(project.folder.glob(".snakemake/log/*")).read_text()
-    findings = pd.read_csv(project.results / "tables/_run/findings.csv")["finding"]
-    assert len(findings)
-    for finding in findings:
-        assert finding in " ".join(console.split())
+    answers = pd.read_csv(project.results / "tables/_run/answers.csv")["answer"]
+    assert len(answers)
+    for answer in answers:
+        assert answer in " ".join(console.split())
     assert console.endswith(f"\nReport: {project.results / 'report.html'}\n")
 
 
