@@ -57,9 +57,6 @@ recipes:
     keep: last
     max_length: 200
     base: cured
-    end_gate: 0
-    far_keys_as_one: false
-    loss: early_end
 studies:
   talks:
     kind: probe
@@ -69,12 +66,18 @@ studies:
     - plain
     - cured
     plain: plain
+    seeds:
+    - 1
+    - 2
+    - 3
     beams:
     - 1
     - 4
     exact:
-      limit: 100
+      limit: 300
       budget: 2000
+    explain:
+      limit: 300
     remedies:
       word-reward:
         kind: beam
@@ -83,3 +86,9 @@ studies:
         - 0.5
         - 1.0
         - 1.5
+      least-length:
+        kind: by-length
+        least_length:
+        - 0.939
+        - -3
+        overrun: 1
