@@ -1,4 +1,68 @@
 name: editing-cured
+corpora:
+  copy:
+    base: copy
+    train:
+      seed: 1
+    dev:
+      seed: 1
+    test:
+      seed: 1
+      max_digits: 20000
+  push:
+    base: push
+    train:
+      seed: 1
+    dev:
+      seed: 1
+    test:
+      seed: 1
+      max_digits: 20000
+  pop:
+    base: pop
+    train:
+      seed: 1
+    dev:
+      seed: 1
+    test:
+      seed: 1
+      max_digits: 20000
+  shift:
+    base: shift
+    train:
+      seed: 1
+    dev:
+      seed: 1
+    test:
+      seed: 1
+      max_digits: 20000
+  unshift:
+    base: unshift
+    train:
+      seed: 1
+    dev:
+      seed: 1
+    test:
+      seed: 1
+      max_digits: 20000
+  reverse:
+    base: reverse
+    train:
+      seed: 1
+    dev:
+      seed: 1
+    test:
+      seed: 1
+      max_digits: 20000
+  all:
+    base: all
+    train:
+      seed: 1
+    dev:
+      seed: 1
+    test:
+      seed: 1
+      max_digits: 20000
 recipes:
   plain:
     base: without-tears
@@ -29,6 +93,8 @@ recipes:
     base: plain
     positions: distance
     source_bias: both-ends
+    far_keys_as_one: true
+    first_keys_apart: 3
     learning_rate: 0.01
 studies:
   editing:
@@ -50,5 +116,7 @@ studies:
     - 2
     - 3
     test_buckets:
-    - 28-32
     - 56-60
+    - 196-200
+    - 996-1000
+    max_length: 1010
