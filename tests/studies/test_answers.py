@@ -102,3 +102,28 @@ def test_the_interval_is_paired():
     found = table.loc[("prefix-100", "length_ratio"), ["low", "high"]]
     assert list(found) == pytest.approx(list(expected.confidence_interval()), abs=0.001)
     assert study_answers(results)[-1].endswith("from one seed, and another may differ by more.")
+
+
+def test_a_comparison_gives_both_lengths_and_the_modes():
+    def world(key, _):
+        ratios = {"without-tears": (1.3, 0.2), "fairseq": (1.0, 0.9)}[key.recipe]
+        return {"ratio": ratios[key.decoder == "exact"]}
+
+    results = planted_results({**TWO_RECIPES, **TRUNCATION, "exact": True}, world)
+    *_, compared = study_answers(results)
+    assert "The length ratio goes from 1.30 to 1.00, a change of -0.30 (" in compared
+    table = comparison_table(results).frame.set_index(["view", "decoder", "metric"])
+    mode = table.loc[
+        ("prefix-100", "exact", "length_ratio"), ["baseline_score", "recipe_score", "effect"]
+    ]
+    assert list(mode) == pytest.approx([0.2, 0.9, 0.7])
+
+
+@pytest.mark.parametrize(("share", "is_told"), [(0.5, True), (1.0, False)])
+def test_an_answer_says_if_its_modes_are_unproven(share, is_told, monkeypatch):
+    monkeypatch.setattr("lengthlab.studies.probe.findings.off_task", lambda *_: None)
+    results = planted_results({"kind": "probe", "beams": [4], "exact": True}, lambda *_: {})
+    for statistics in results.statistics.values():
+        statistics["proven"] = (np.arange(60) < share * 60).astype(float)
+    [answer] = study_answers(results)
+    assert answer.endswith("but only 50% of those searches ended in a proof.") == is_told

@@ -89,9 +89,9 @@ def add_toy(tmp_path, monkeypatch):
     """A function that puts toy.py among the studies, and gives made-up results of that kind."""
     monkeypatch.setattr(studies, "__path__", [*studies.__path__, str(tmp_path)])
 
-    def add(text):
+    def add(text, **settings):
         (tmp_path / "toy.py").write_text(text)
-        study = {"kind": "toy", "percent": 30}
+        study = {"kind": "toy", "percent": 30, **settings}
         return planted_results(study, lambda key, _: {"ratio": 0.8 if key.view == "cut" else 1})
 
     yield add
@@ -136,3 +136,10 @@ def test_a_file_with_findings_and_claims_does_not_slow_the_planning():
 def test_a_design_with_no_model_is_refused(add_toy):
     with pytest.raises(LengthlabError, match="no model to decode"):
         add_toy(DESIGN.replace("self.full_models()", "self.untrained_models()"))
+
+
+def test_the_opening_table_leaves_remedies_to_the_table_of_decoders(add_toy):
+    results = add_toy(DESIGN, remedies={"longer": {"kind": "beam", "word_reward": 1}})
+    tables = {table.name: table.frame for table in study_tables(results)}
+    assert set(tables["summary"]["decoder"]) == {"beam-4"}
+    assert "longer" in set(tables["decoders"]["decoder"])

@@ -120,6 +120,7 @@ def _claims(
         kind = "The paper's claims" if claim.paper else "Cures"
         yield {
             "claim": claim,
+            "kind": kind,
             "heading": f"{kind}, tested with {setup}",
             "verdict": row.verdict,
             "is_tentative": row.tentative,

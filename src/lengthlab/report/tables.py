@@ -23,6 +23,7 @@ Row = dict[str, Any]
 _TITLES = {**METRIC_TITLES, "label_smoothing": "label smoothing"}
 _DECIMALS = dict.fromkeys(("bleu", "bleu_raw", "chrf", "accuracy", "BLEU", "gain", "ceiling"), 1)
 _DECIMALS["p"] = 3
+_MIXED_UNITS = {"effect", "baseline_score", "recipe_score"}  # Each row has its own metric.
 # If all the rows of such a column agree, it moves into the caption.
 _SETTINGS = {"corpus", "view", "recipe", "label_smoothing", "label smoothing", "decoder", "slice"}
 _SETTINGS |= {"n", "seeds", "max epochs", "study", "test_set", "baseline"}
@@ -120,13 +121,15 @@ def _bounds(frame: pd.DataFrame) -> dict[str, list[str]]:
 def _number_format(table: Table, name: str, has_interval: bool) -> str | None:
     """One format for a whole column, so that its digits line up. None lets each cell choose."""
     column = table.frame[name]
-    # Each effect has its own unit, and a setting is shown as it was typed.
-    if name == "effect" or name in _SETTINGS or not pd.api.types.is_float_dtype(column):
+    # A setting is shown as it was typed.
+    if name in _MIXED_UNITS or name in _SETTINGS or not pd.api.types.is_float_dtype(column):
         return None
     if table.decimals:
         decimals = table.decimals
     elif name in _DECIMALS:
         decimals = _DECIMALS[name]
+    elif name.startswith("length_ratio"):  # One runaway model must not blur the others' ratios.
+        decimals = 3
     elif (column.abs() >= 10).any():
         decimals = 1
     else:

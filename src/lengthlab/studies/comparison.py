@@ -9,7 +9,7 @@ import numpy as np
 from lengthlab.measures.metrics import METRICS
 from lengthlab.report.glossary import METRIC_TITLES, settings_title
 from lengthlab.report.tables import Table
-from lengthlab.results.intervals import p_value
+from lengthlab.results.intervals import estimate, p_value
 from lengthlab.results.scores import Key, MissingResultError
 from lengthlab.results.verdicts import Part
 from lengthlab.studies.findings import by_sign, has_interval, raises_quality, shown
@@ -29,6 +29,14 @@ class Pair(NamedTuple):
         """[seeds, 1 + resamples]. Both are resampled with the same draws, so it is paired."""
         return results.resampled(self.key, metric) - results.resampled(self.baseline, metric)
 
+    def scores(self, results: Results, metric: str) -> tuple[float, float]:
+        """The baseline's score and the other's, as means over seeds."""
+        before, after = (results.resampled(key, metric) for key in (self.baseline, self.key))
+        return estimate(before), estimate(after)
+
+    def with_decoder(self, decoder: str) -> "Pair":
+        return Pair(self.key._replace(decoder=decoder), self.baseline._replace(decoder=decoder))
+
 
 def pairs(results: Results) -> Iterator[Pair]:
     """A pair for each corpus, further recipe and view."""
@@ -44,10 +52,10 @@ def pairs(results: Results) -> Iterator[Pair]:
             if key._replace(view=setup.view) == setup
         }
         for view, model in models.items():
+            of_view = Pair(setup._replace(view=view), baselines[setup.corpus]._replace(view=view))
             # A served model has no beam 4, and one of our own has no settings as shipped.
             for decoder in (design.main_decoder(model), design.study.main_beam, "beam-1"):
-                both = (setup, baselines[setup.corpus])
-                pair = Pair(*(key._replace(view=view, decoder=decoder) for key in both))
+                pair = of_view.with_decoder(decoder)
                 if all(key in results.statistics for key in pair):
                     yield pair
                     break
@@ -66,10 +74,13 @@ def _answer(results: Results, pair: Pair) -> str:
     design, (key, baseline) = results.design, pair
     quality, length = pair.change(results, design.quality), pair.change(results, "length_ratio")
     corpus = f" on {design.tests[key.corpus].title}" if len(design.tests) > 1 else ""
+    # A change alone would not say whether the length came nearer to the right one.
+    before, after = pair.scores(results, "length_ratio")
     text = (
         f"Beside {baseline.recipe}{corpus}, {key.recipe} {raises_quality(quality)}. With "
         f"{settings_title(key.decoder)}, it changes {_name(design.quality)} by "
-        f"{shown(quality, '+.1f', ' points')}, and the length ratio by {shown(length, '+.2f')}."
+        f"{shown(quality, '+.1f', ' points')} on the whole test set. The length ratio goes from "
+        f"{before:.2f} to {after:.2f}, a change of {shown(length, '+.2f')}."
     )
     if len(design.study.seeds) == 1 and any(member in design.trained for member in pair):
         text += " That is from one seed, and another may differ by more."
@@ -81,20 +92,24 @@ def _name(metric: str) -> str:
 
 
 def comparison_table(results: Results) -> Table:
-    """Each pair's change in quality, length, repetition and the plug-ins' metrics."""
+    """Each pair's change in quality, length, repetition, the plug-ins' metrics and the mode."""
     own_metrics = [metric for metric in results.scores["metric"].unique() if metric not in METRICS]
     rows = []
     for pair in pairs(results):
         for metric in (results.design.quality, "length_ratio", "unique_1", *own_metrics):
             with suppress(MissingResultError):
                 rows.append(_row(results, pair, metric))
+        for metric in ("length_ratio", "proven"):
+            with suppress(MissingResultError):
+                rows.append(_row(results, pair.with_decoder("exact"), metric))
     return Table(
         TABLE_NAME,
-        "Each recipe's score minus the baseline's, on the same test sentences, as a mean over "
-        f"seeds. {INTERVALS} It leaves out the luck of training, so a change is clear only if "
-        "every seed's has the same sign too. p is that of a two-sided paired test.",
+        "Each recipe's score beside the baseline's, on the same test sentences with all their "
+        f"lengths pooled, as a mean over seeds. {INTERVALS} It leaves out the luck of training, so "
+        "a change is clear only if every seed's has the same sign too. p is that of a two-sided "
+        "paired test. The right length ratio is 1, so a higher one need not be better.",
         rows,
-        titles={"effect": "change"},
+        titles={"baseline_score": "baseline's", "recipe_score": "recipe's", "effect": "change"},
     )
 
 
@@ -103,10 +118,13 @@ def _row(results: Results, pair: Pair, metric: str) -> dict[str, object]:
     part, verdict = Part("", change), "too few sentences to judge"
     if has_interval(change):
         verdict = by_sign(change, "higher", "lower", "unclear")
+    before, after = pair.scores(results, metric)
     return {
         **{name: getattr(pair.key, name) for name in ("corpus", "view", "recipe", "decoder")},
         "baseline": pair.baseline.recipe,
         "metric": metric,
+        "baseline_score": before,
+        "recipe_score": after,
         "effect": part.estimate,
         "low": part.interval[0],
         "high": part.interval[1],

@@ -39,6 +39,7 @@ from lengthlab.studies.explanation import (
 from lengthlab.studies.findings import Finding, naming_the_cap, possible
 from lengthlab.studies.kinds import part_of
 from lengthlab.studies.results import INTERVALS, Results, estimate_columns
+from lengthlab.studies.settings import BY_LENGTH
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +49,7 @@ _DRAWN = ["bleu", "length_ratio", "unique_1"]
 _TABULATED = ["bleu", "bleu_raw", "chrf", "accuracy", "length_ratio", "unique_1", "empty"]
 _TABULATED += ["capped", "entropy", "proven", "search_errors"]
 _TABULATED += ["looping", "reasoning_length", "reasoning_looping"]
-_SUMMARISED = ["bleu", "length_ratio", "looping"]
+_SUMMARISED = ["bleu", "length_ratio", "looping", "proven"]
 _SYSTEM = ["corpus", "view", "recipe", "label_smoothing", "decoder"]
 # A panel with more points than this grows taller.
 _POINTS_IN_A_PANEL, _GREATEST_HEIGHT = 28, 4.0
@@ -87,8 +88,7 @@ def study_tables(results: Results) -> list[Table]:
         tables.append(explanation_table(results))
     tables.append(comparison_table(results))
     if len(scores) and not any(table.is_main for table in tables):
-        summary = _comparison_table(results, "summary", "Quality, length and loops", _SUMMARISED)
-        tables.append(replace(summary, is_main=True))
+        tables.append(_summary_table(results))
     return [table for table in tables if len(table.rows)]
 
 
@@ -149,6 +149,16 @@ def _comparison_table(results: Results, name: str, what: str, metrics: list[str]
     if "entropy" in metrics and results.design.hint_note:
         caption += f" {results.design.hint_note}"
     return Table(name, caption, rows)
+
+
+def _summary_table(results: Results) -> Table:
+    """The small table that opens a study. The table `decoders` has the rows that it leaves out."""
+    table = _comparison_table(results, "summary", "Quality, length and loops", _SUMMARISED)
+    design, rows = results.design, table.frame
+    # A probe may list `shipped` among its remedies, though its findings are about that.
+    leads = {design.main_decoder(system.decode.model) for system in design.systems.values()}
+    left_out = {"reference", BY_LENGTH, *design.study.remedies} - leads
+    return replace(table, rows=rows[~rows["decoder"].isin(left_out)], is_main=True)
 
 
 def _comparison_figure(

@@ -121,11 +121,11 @@ def percent(values: np.ndarray, form: str = ".0%") -> str:
 
 
 def _rounded(value: float, form: str) -> str:
-    """A number in that format, with up to two more digits if it would otherwise read as 0."""
+    """A number in that format, with up to three more digits if it would otherwise read as 0."""
     value = round(value, 9) + 0  # This is the noise of summing, and + 0 takes the sign off a zero.
     sign, _, precision = form.partition(".")  # "+.1f" gives "+" and "1f"
     decimals, kind = int(precision[:-1]), precision[-1]
-    for more in range(3):
+    for more in range(4):
         text = f"{value:{sign}.{decimals + more}{kind}}"
         if not value or re.search("[1-9]", text):
             break

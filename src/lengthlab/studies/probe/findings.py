@@ -10,6 +10,7 @@ from lengthlab.report.glossary import corpus_title, listed
 from lengthlab.results.intervals import LEAST_INPUTS, estimate
 from lengthlab.results.scores import MissingResultError
 from lengthlab.results.verdicts import require
+from lengthlab.studies.claims import LEAST_PROVEN
 from lengthlab.studies.evidence import Evidence
 from lengthlab.studies.findings import (
     Finding,
@@ -60,10 +61,13 @@ def answer(evidence: Evidence[ProbeDesign]) -> Statement:
     return as_one(possible(study, [length, _loops_in_brief, _mode_in_brief]))
 
 
+def _aim(study: ProbeEvidence) -> str:
+    return "the right length" if study.test.has_references else f"the {study.yardstick} length"
+
+
 def _length_in_brief(study: ProbeEvidence) -> Statement:
     ratios = [study.length_ratio()]
-    whose = "right" if study.test.has_references else study.yardstick
-    text = f"With {study.beam}, the output has {percent(ratios[0].values)} of the {whose} length"
+    text = f"With {study.beam}, the output has {percent(ratios[0].values)} of {_aim(study)}"
     with suppress(MissingResultError):
         size = study.longest_join.size
         joined = study.length_ratio(join=size)
@@ -75,14 +79,18 @@ def _length_in_brief(study: ProbeEvidence) -> Statement:
 def _loops_in_brief(study: ProbeEvidence) -> Statement:
     looping = study.score("looping")
     require(estimate(looping) >= _NOTABLE_LOOPS)
-    return Statement(f"It loops for {percent(looping)} of the {study.inputs}.", "")
+    inputs = f"single {study.inputs}" if study.joins else study.inputs
+    return Statement(f"It loops for {percent(looping)} of the {inputs}.", "")
 
 
 def _mode_in_brief(study: ProbeEvidence) -> Statement:
     require(study.has_yardstick)
     ratio = study.length_ratio(decoder="exact")
-    text = f"The most probable output found has {percent(ratio.values)} of that length."
-    return Statement(text, "", [ratio])
+    text = f"The most probable output found has {percent(ratio.values)} of {_aim(study)}"
+    proven = study.score("proven", decoder="exact")
+    if estimate(proven) < LEAST_PROVEN:
+        text += f", but only {percent(proven)} of those searches ended in a proof"
+    return Statement(f"{text}.", "", [ratio])
 
 
 def findings(results: Results) -> Iterator[tuple[str, Finding]]:

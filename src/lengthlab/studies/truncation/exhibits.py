@@ -261,6 +261,7 @@ def _without_baselines(scores: pd.DataFrame) -> pd.DataFrame:
 def _summary_table(results: Results, design: TruncationDesign) -> Table:
     beam, rows = design.study.main_beam, []
     columns = [("bleu", beam), *(("length_ratio", name) for name in (beam, "sample", "exact"))]
+    columns.append(("proven", "exact"))
     for setup in design.setups:
         test = design.tests[setup.corpus]
         for s in design.end_percents:
