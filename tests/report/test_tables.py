@@ -79,3 +79,9 @@ def test_a_table_too_wide_and_too_long_is_cut_up_and_loses_nothing(tmp_path):
     assert "Overfull" not in log
     printed = set(re.findall(r"\d+,\d{3}", text))
     assert printed == {f"{value:,}" for values in numbers.values() for value in values}
+
+
+def test_a_runaway_length_ratio_leaves_the_others_their_digits():
+    rows = [{"length_ratio_beam-4": ratio} for ratio in (1.07, 12.0)]
+    [column] = for_readers(Table("t", "", rows)).columns
+    assert [cell.text for cell in column.cells] == ["1.07", "12.00"]

@@ -128,9 +128,8 @@ def _number_format(table: Table, name: str, has_interval: bool) -> str | None:
         decimals = table.decimals
     elif name in _DECIMALS:
         decimals = _DECIMALS[name]
-    elif name.startswith("length_ratio"):  # One runaway model must not blur the others' ratios.
-        decimals = 3
-    elif (column.abs() >= 10).any():
+    # One runaway model must not blur the others' length ratios.
+    elif (column.abs() >= 10).any() and not name.startswith("length_ratio"):
         decimals = 1
     else:
         decimals = 3 if has_interval else 2
