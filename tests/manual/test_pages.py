@@ -9,6 +9,7 @@ import yaml
 from support import manual
 from support.project import REPOSITORY
 
+import lengthlab
 from lengthlab import cli
 from lengthlab.config.recipes import BASE_RECIPES
 from lengthlab.pipeline.config import load_config
@@ -75,3 +76,15 @@ def test_a_command_that_downloads_a_model_has_real_options(command):
 
 def test_every_command_is_run_or_known_to_need_a_network():
     assert [command for command in manual.commands() if manual.kind_of(command) is None] == []
+
+
+def test_the_readmes_verdicts_are_those_of_the_published_runs():
+    text = (REPOSITORY / "README.md").read_text()
+    rows = re.findall(r"^\| ([RVC]\d) \|[^|]+\| ([^|]+) \| (?:`([\w-]+)`)?", text, re.M)
+    assert len(rows) == 19
+    folder = ""
+    for claim, stated, named in rows:
+        folder = named or folder
+        judged = lengthlab.load(REPOSITORY / "results/published" / folder).claims
+        verdicts = set(judged.loc[judged["claim"] == claim, "verdict"]) - {"not run"}
+        assert set(re.findall("supported|contradicted|inconclusive", stated)) == verdicts, claim
