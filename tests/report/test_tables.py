@@ -81,7 +81,8 @@ def test_a_table_too_wide_and_too_long_is_cut_up_and_loses_nothing(tmp_path):
     assert printed == {f"{value:,}" for values in numbers.values() for value in values}
 
 
-def test_a_runaway_length_ratio_leaves_the_others_their_digits():
-    rows = [{"length_ratio_beam-4": ratio} for ratio in (1.07, 12.0)]
-    [column] = for_readers(Table("t", "", rows)).columns
-    assert [cell.text for cell in column.cells] == ["1.07", "12.00"]
+def test_a_weak_model_changes_no_columns_digits():
+    rows = [{"length_ratio_beam-4": ratio, "bleu_beam-4": 4.43} for ratio in (1.07, 12.0)]
+    ratios, bleu = for_readers(Table("t", "", rows)).columns
+    assert [cell.text for cell in ratios.cells] == ["1.07", "12.00"]
+    assert [cell.text for cell in bleu.cells] == ["4.4", "4.4"]

@@ -128,6 +128,8 @@ def _number_format(table: Table, name: str, has_interval: bool) -> str | None:
         decimals = table.decimals
     elif name in _DECIMALS:
         decimals = _DECIMALS[name]
+    elif name.startswith("bleu_"):  # of one decoder, such as `bleu_beam-4`
+        decimals = _DECIMALS["bleu"]
     # One runaway model must not blur the others' length ratios.
     elif (column.abs() >= 10).any() and not name.startswith("length_ratio"):
         decimals = 1
