@@ -25,14 +25,12 @@ class Pair(NamedTuple):
     key: Key
     baseline: Key
 
-    def change(self, results: Results, metric: str) -> np.ndarray:
-        """[seeds, 1 + resamples]. Both are resampled with the same draws, so it is paired."""
-        return results.resampled(self.key, metric) - results.resampled(self.baseline, metric)
+    def resampled(self, results: Results, metric: str) -> tuple[np.ndarray, np.ndarray]:
+        """The baseline's scores and the other's, each [seeds, 1 + resamples].
 
-    def scores(self, results: Results, metric: str) -> tuple[float, float]:
-        """The baseline's score and the other's, as means over seeds."""
-        before, after = (results.resampled(key, metric) for key in (self.baseline, self.key))
-        return estimate(before), estimate(after)
+        Both are resampled with the same draws, so their difference is paired.
+        """
+        return results.resampled(self.baseline, metric), results.resampled(self.key, metric)
 
     def with_decoder(self, decoder: str) -> "Pair":
         return Pair(self.key._replace(decoder=decoder), self.baseline._replace(decoder=decoder))
@@ -72,15 +70,17 @@ def comparison_answers(results: Results) -> Iterator[str]:
 
 def _answer(results: Results, pair: Pair) -> str:
     design, (key, baseline) = results.design, pair
-    quality, length = pair.change(results, design.quality), pair.change(results, "length_ratio")
+    quality_before, quality_after = pair.resampled(results, design.quality)
+    quality = quality_after - quality_before
     corpus = f" on {design.tests[key.corpus].title}" if len(design.tests) > 1 else ""
     # A change alone would not say whether the length came nearer to the right one.
-    before, after = pair.scores(results, "length_ratio")
+    before, after = pair.resampled(results, "length_ratio")
     text = (
         f"Beside {baseline.recipe}{corpus}, {key.recipe} {raises_quality(quality)}. With "
         f"{settings_title(key.decoder)}, it changes {_name(design.quality)} by "
         f"{shown(quality, '+.1f', ' points')} on the whole test set. The length ratio goes from "
-        f"{before:.2f} to {after:.2f}, a change of {shown(length, '+.2f')}."
+        f"{estimate(before):.2f} to {estimate(after):.2f}, a change of "
+        f"{shown(after - before, '+.2f')}."
     )
     if len(design.study.seeds) == 1 and any(member in design.trained for member in pair):
         text += " That is from one seed, and another may differ by more."
@@ -114,17 +114,17 @@ def comparison_table(results: Results) -> Table:
 
 
 def _row(results: Results, pair: Pair, metric: str) -> dict[str, object]:
-    change = pair.change(results, metric)
+    before, after = pair.resampled(results, metric)
+    change = after - before
     part, verdict = Part("", change), "too few sentences to judge"
     if has_interval(change):
         verdict = by_sign(change, "higher", "lower", "unclear")
-    before, after = pair.scores(results, metric)
     return {
         **{name: getattr(pair.key, name) for name in ("corpus", "view", "recipe", "decoder")},
         "baseline": pair.baseline.recipe,
         "metric": metric,
-        "baseline_score": before,
-        "recipe_score": after,
+        "baseline_score": estimate(before),
+        "recipe_score": estimate(after),
         "effect": part.estimate,
         "low": part.interval[0],
         "high": part.interval[1],
