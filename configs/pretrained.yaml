@@ -54,6 +54,7 @@ studies:
     samples: 10
     sample_limit: 40
     exact: {limit: 40, budget: 500}
+    explain: {limit: 40}
     remedies:
       split: {kind: beam, split: true}
   flan:
