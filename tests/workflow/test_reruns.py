@@ -1,4 +1,4 @@
-"""Each row of the table in docs/reruns.md, and the ways a stale number could get in."""
+"""What each kind of edit reruns, and the ways a stale number could get in."""
 
 import os
 import shutil

@@ -1,4 +1,17 @@
-"""What a decoder returns, and its stored form."""
+"""What a decoder returns, and its stored form.
+
+outputs.npz holds numbered chunks, with a row for each distinct output of a sentence. The first row
+of a sentence is the one that outputs.txt shows. Chunk 0 has these members:
+
+    0/sentence          the test sentence, from 0; in no fixed order
+    0/length, 0/tokens  the pieces in each output, and all their ids in a row, without the end token
+    0/log_prob          the model's own, in nats, with the end unless capped; NaN for `generate`
+    0/capped, 0/draws   whether it hit the cap; how often it was sampled
+    0/remark            for `exact`, 1 if proven; for `forced`, the divergence
+
+An id indexes `pieces` in the model's vocabulary.json. A pretrained model's ids are its tokeniser's,
+and a served model's each hold three bytes of UTF-8, the first in the lowest place.
+"""
 
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -7,6 +7,13 @@ these names in the files below, so that the DAG is built without importing them.
     findings.py   description(design), answer(evidence), findings(results), CLAIMS, EVIDENCE,
                   CAVEATS
     exhibits.py   tables(results), figures(design, scores)
+
+`description` says what was done, in a sentence. `answer` gives the `Statement` that opens the study
+in the report, and `findings` pairs of a model's name and a `Finding`. `CLAIMS` are those that it
+tests, `EVIDENCE` is the class that they read, and `CAVEATS` are its own warnings.
+
+By default a design has each recipe's model and one slice; override `models` or `slices` for more.
+To allow models that never train, give the study `is_about_training = False`.
 """
 
 import pkgutil

@@ -76,6 +76,9 @@ def far_keys_as_one(
 
     Such a group then weighs as one key, however long the input. `distances` is [anchors, batch,
     queries, keys], `key_positions` [keys], and the result [batch, 1, queries, keys].
+
+    A far key that stands out still shares its group's weight with ever more others.
+    `first_keys_apart` helps only if that key is at the start.
     """
     # 1. Keys that share their biases stand side by side, so number the runs. Clamped to 2, the
     # distances [-4, -3, -2, -1, 0] are the runs [0, 0, 0, 1, 2]. A key set apart ends its run.

@@ -1,6 +1,8 @@
 """The stage `advise`: the mildest settings that end a model's faults, and what they do.
 
-It chooses on one half of the inputs, and reports on the other. docs/method.md gives the rules.
+It chooses on one half of the inputs, and reports on the other. It starts from the model as shipped,
+and treats each fault in turn, the greatest first: on single inputs, and then on the longest join.
+For each it takes the mildest remedy of remedies.py against which `_objection` finds nothing.
 """
 
 from dataclasses import dataclass
