@@ -13,7 +13,8 @@ TWO_RECIPES = {"kind": "probe", "recipe": ["without-tears", "fairseq"], "seeds":
 
 
 @pytest.mark.parametrize(
-    ("sampled", "words"), [(1.02, "Samples stay right."), (0.8, "Samples have 100% and 80%.")]
+    ("sampled", "words"),
+    [(1.02, "Samples stay right."), (0.8, "Samples have between 80% and 100%.")],
 )
 def test_a_truncation_study_gives_both_ends(sampled, words):
     def world(key, _):
@@ -24,6 +25,13 @@ def test_a_truncation_study_gives_both_ends(sampled, words):
         "Beam search writes 99% of the right length in translation, and 91% from a tenth of the "
         f"source. {words}"
     ]
+
+
+@pytest.mark.parametrize("wrong", ["prefix-0", "prefix-50"])
+def test_samples_stay_right_only_if_they_do_at_every_s(wrong):
+    study = {**TRUNCATION, "percents": [0, 10, 50, 100]}
+    results = planted_results(study, lambda key, _: {"ratio": 1.3 if key.view == wrong else 1})
+    assert study_answers(results)[0].endswith("Samples have between 100% and 130%.")
 
 
 def test_a_bucket_study_gives_its_extremes_and_may_start_above_one_piece():
@@ -127,3 +135,13 @@ def test_an_answer_says_if_its_modes_are_unproven(share, is_told, monkeypatch):
         statistics["proven"] = (np.arange(60) < share * 60).astype(float)
     [answer] = study_answers(results)
     assert answer.endswith("but only 50% of those searches ended in a proof.") == is_told
+
+
+def test_one_seeds_unproven_modes_are_not_averaged_away(monkeypatch):
+    monkeypatch.setattr("lengthlab.studies.probe.findings.off_task", lambda *_: None)
+    study = {"kind": "probe", "beams": [4], "exact": True, "seeds": [1, 2, 3]}
+    results = planted_results(study, lambda *_: {})
+    for key, statistics in results.statistics.items():
+        statistics["proven"] = (np.arange(60) < (48 if key.seed == 2 else 60)).astype(float)
+    [answer] = study_answers(results)
+    assert answer.endswith("but for one seed only 80% of those searches ended in a proof.")

@@ -22,7 +22,7 @@ import lengthlab
 from lengthlab.corpus.generated import generated_pairs
 from lengthlab.measures.interface import select
 from lengthlab.pipeline.plan import Plan
-from lengthlab.results.scores import where
+from lengthlab.results.scores import read_csv, where
 from lengthlab.studies.probe.findings import findings
 from lengthlab.studies.results import Results
 
@@ -92,6 +92,20 @@ def test_joins_cover_the_same_sentences_and_score_as_sacrebleu_does(probe):
         assert scores["low"]["chrf"] < scores["value"]["chrf"] < scores["high"]["chrf"]
     assert set(run.scores["view"]) == {"full"}
     assert len(run.model().score("a", "b")) > 1
+
+
+def test_the_opening_table_has_the_longest_join_and_names_are_set_as_code(probe):
+    rows = read_csv(probe.results / "tables/probe/summary.csv")
+    joined = rows[rows["join"] > 1]
+    assert joined[["decoder", "join", "n"]].to_numpy().tolist() == [["shipped", 4, 11]]
+    scores = lengthlab.load(probe.results).scores
+    expected = where(scores, decoder="shipped", join=4, slice="all", metric="length_ratio")
+    for column, stored in {"": "value", "_low": "low", "_high": "high"}.items():
+        assert joined[f"length_ratio{column}"].item() == pytest.approx(expected[stored].item())
+    assert (
+        "In scores.csv, <code>capped_loops</code> and"
+        in (probe.results / "report.html").read_text()
+    )
 
 
 def test_running_it_again_does_nothing_and_keeps_its_revision(probe):

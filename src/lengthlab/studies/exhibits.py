@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import compress, cycle
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -111,12 +111,15 @@ def study_answers(results: Results) -> list[str]:
     if not stated:
         return [finding.headline for _, finding in study_findings(results)[:1]]
 
-    # Each is named by just what sets it apart.
-    differs = [len(set(names)) > 1 for names in zip(*stated, strict=True)]
-    answers = [
-        f"{' on '.join(compress(names, differs))}: {text}" if any(differs) else text
-        for names, text in stated.items()
-    ]
+    recipes = {recipe for recipe, _ in stated}
+    corpora = {corpus for _, corpus in stated}
+    answers = []
+    for (recipe, corpus), text in stated.items():
+        # An answer is named by just what sets it apart from the others.
+        names = [recipe] if len(recipes) > 1 else []
+        if len(corpora) > 1:
+            names.append(corpus)
+        answers.append(f"{' on '.join(names)}: {text}" if names else text)
     return [*answers, *comparison_answers(results)]
 
 
@@ -130,9 +133,11 @@ def _plugin_metrics(scores: pd.DataFrame) -> list[str]:
     return [metric for metric in scores["metric"].unique() if metric not in METRICS]
 
 
-def _comparison_table(results: Results, name: str, what: str, metrics: list[str]) -> Table:
+def _comparison_table(
+    results: Results, name: str, what: str, metrics: list[str], join: int = 1
+) -> Table:
     """A row for each model and decoder, with its scores on the whole test set."""
-    scores = where(results.scores, join=1, slice="all", metric=metrics)
+    scores = where(results.scores, join=join, slice="all", metric=metrics)
     metrics = [metric for metric in metrics if metric in set(scores["metric"])]
     rows = []
     for values, of_system in scores.groupby(_SYSTEM, sort=False):
@@ -140,7 +145,7 @@ def _comparison_table(results: Results, name: str, what: str, metrics: list[str]
         row = {**system, "n": of_system["n"].max(), "seeds": of_system["seed"].nunique()}
         # These means pass over a seed whose score is undefined, so only the intervals are added.
         row |= of_system.groupby("metric")["value"].mean().reindex(metrics).to_dict()
-        key = Key(seed=min(results.design.study.seeds), **system)
+        key = Key(seed=min(results.design.study.seeds), join=join, **system)
         for metric in metrics:
             for column, value in estimate_columns(results, metric, key, metric).items():
                 row.setdefault(column, value)
@@ -153,12 +158,19 @@ def _comparison_table(results: Results, name: str, what: str, metrics: list[str]
 
 def _summary_table(results: Results) -> Table:
     """The small table that opens a study. The table `decoders` has the rows that it leaves out."""
-    table = _comparison_table(results, "summary", "Quality, length and loops", _SUMMARISED)
-    design, rows = results.design, table.frame
+    at_join = partial(
+        _comparison_table, results, "summary", "Quality, length and loops", _SUMMARISED
+    )
+    design, table = results.design, at_join(1)
     # A probe may list `shipped` among its remedies, though its findings are about that.
     leads = {design.main_decoder(system.decode.model) for system in design.systems.values()}
     left_out = {"reference", BY_LENGTH, *design.study.remedies} - leads
-    return replace(table, rows=rows[~rows["decoder"].isin(left_out)], is_main=True)
+    rows = table.frame[~table.frame["decoder"].isin(left_out)]
+    if (longest := results.scores["join"].max()) > 1:
+        joined = where(at_join(longest).frame, decoder=list(leads))
+        rows = pd.concat([rows.assign(join=1), joined.assign(join=longest)])
+        rows.insert(len(_SYSTEM), "join", rows.pop("join"))
+    return replace(table, rows=rows, is_main=True)
 
 
 def _comparison_figure(

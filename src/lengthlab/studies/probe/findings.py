@@ -88,8 +88,11 @@ def _mode_in_brief(study: ProbeEvidence) -> Statement:
     ratio = study.length_ratio(decoder="exact")
     text = f"The most probable output found has {percent(ratio.values)} of {_aim(study)}"
     proven = study.score("proven", decoder="exact")
+    worst_seed = proven[[proven[:, 0].argmin()]]  # as in the test of C3
     if estimate(proven) < LEAST_PROVEN:
         text += f", but only {percent(proven)} of those searches ended in a proof"
+    elif estimate(worst_seed) < LEAST_PROVEN:
+        text += f", but for one seed only {percent(worst_seed)} of those searches ended in a proof"
     return Statement(f"{text}.", "", [ratio])
 
 

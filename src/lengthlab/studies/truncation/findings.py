@@ -144,10 +144,13 @@ def answer(study: TruncationEvidence) -> Statement:
 
 
 def _samples_in_brief(study: TruncationEvidence) -> Statement:
-    ratios = list(study.ratios_at_ends(decoder="sample").values())
+    views = [f"prefix-{s}" for s in study.percents("sample")]
+    ratios = [study.length_ratio(view=view, decoder="sample") for view in views]
     if all(Part("", ratio.values - 1, within=_RIGHT).status == "holds" for ratio in ratios):
         return Statement("Samples stay right.", "", ratios)
-    shares = " and ".join(percent(ratio.values) for ratio in ratios)
+    rising = sorted((ratio.values for ratio in ratios), key=estimate)
+    least, most = percent(rising[0]), percent(rising[-1])
+    shares = least if least == most else f"between {least} and {most}"
     return Statement(f"Samples have {shares}.", "", ratios)
 
 
