@@ -95,17 +95,15 @@ def test_joins_cover_the_same_sentences_and_score_as_sacrebleu_does(probe):
 
 
 def test_the_opening_table_has_the_longest_join_and_names_are_set_as_code(probe):
-    rows = read_csv(probe.results / "tables/probe/summary.csv")
-    joined = rows[rows["join"] > 1]
-    assert joined[["decoder", "join", "n"]].to_numpy().tolist() == [["shipped", 4, 11]]
+    joined = where(read_csv(probe.results / "tables/probe/summary.csv"), decoder="shipped")
+    assert joined["longest_join"].item() == "4 sentences"
     scores = lengthlab.load(probe.results).scores
     expected = where(scores, decoder="shipped", join=4, slice="all", metric="length_ratio")
     for column, stored in {"": "value", "_low": "low", "_high": "high"}.items():
-        assert joined[f"length_ratio{column}"].item() == pytest.approx(expected[stored].item())
-    assert (
-        "In scores.csv, <code>capped_loops</code> and"
-        in (probe.results / "report.html").read_text()
-    )
+        shown = float(joined[f"length_ratio_joined{column}"].item())
+        assert shown == pytest.approx(expected[stored].item())
+    report = (probe.results / "report.html").read_text()
+    assert "In scores.csv, <code>capped_loops</code> and" in report
 
 
 def test_running_it_again_does_nothing_and_keeps_its_revision(probe):

@@ -23,7 +23,8 @@ from lengthlab.report.figures import (
     mean_and_band,
 )
 from lengthlab.report.glossary import METRIC_TITLES, decoder_title
-from lengthlab.report.tables import Table
+from lengthlab.report.tables import Row, Table
+from lengthlab.results.intervals import LEAST_INPUTS
 from lengthlab.results.scores import Key, where
 from lengthlab.studies.comparison import comparison_answers, comparison_table
 from lengthlab.studies.design import Design
@@ -133,11 +134,9 @@ def _plugin_metrics(scores: pd.DataFrame) -> list[str]:
     return [metric for metric in scores["metric"].unique() if metric not in METRICS]
 
 
-def _comparison_table(
-    results: Results, name: str, what: str, metrics: list[str], join: int = 1
-) -> Table:
+def _comparison_table(results: Results, name: str, what: str, metrics: list[str]) -> Table:
     """A row for each model and decoder, with its scores on the whole test set."""
-    scores = where(results.scores, join=join, slice="all", metric=metrics)
+    scores = where(results.scores, join=1, slice="all", metric=metrics)
     metrics = [metric for metric in metrics if metric in set(scores["metric"])]
     rows = []
     for values, of_system in scores.groupby(_SYSTEM, sort=False):
@@ -145,7 +144,7 @@ def _comparison_table(
         row = {**system, "n": of_system["n"].max(), "seeds": of_system["seed"].nunique()}
         # These means pass over a seed whose score is undefined, so only the intervals are added.
         row |= of_system.groupby("metric")["value"].mean().reindex(metrics).to_dict()
-        key = Key(seed=min(results.design.study.seeds), join=join, **system)
+        key = Key(seed=min(results.design.study.seeds), **system)
         for metric in metrics:
             for column, value in estimate_columns(results, metric, key, metric).items():
                 row.setdefault(column, value)
@@ -158,19 +157,31 @@ def _comparison_table(
 
 def _summary_table(results: Results) -> Table:
     """The small table that opens a study. The table `decoders` has the rows that it leaves out."""
-    at_join = partial(
-        _comparison_table, results, "summary", "Quality, length and loops", _SUMMARISED
-    )
-    design, table = results.design, at_join(1)
+    table = _comparison_table(results, "summary", "Quality, length and loops", _SUMMARISED)
+    design = results.design
     # A probe may list `shipped` among its remedies, though its findings are about that.
     leads = {design.main_decoder(system.decode.model) for system in design.systems.values()}
     left_out = {"reference", BY_LENGTH, *design.study.remedies} - leads
-    rows = table.frame[~table.frame["decoder"].isin(left_out)]
-    if (longest := results.scores["join"].max()) > 1:
-        joined = where(at_join(longest).frame, decoder=list(leads))
-        rows = pd.concat([rows.assign(join=1), joined.assign(join=longest)])
-        rows.insert(len(_SYSTEM), "join", rows.pop("join"))
-    return replace(table, rows=rows, is_main=True)
+    rows = [
+        row | _at_longest_join(results, row)
+        for row in table.frame.to_dict("records")
+        if row["decoder"] not in left_out
+    ]
+    titles = {"longest_join": "longest join", "length_ratio_joined": "its length ratio"}
+    return replace(table, rows=rows, is_main=True, titles=titles)
+
+
+def _at_longest_join(results: Results, row: Row) -> Row:
+    """The length ratio of a row's system at the longest join that can be judged, if it has one."""
+    key = Key(seed=min(results.design.study.seeds), **{name: row[name] for name in _SYSTEM})
+    joins = [other.join for other in results.statistics if other._replace(join=1) == key]
+    judged = [join for join in joins if join > 1 and row["n"] // join >= LEAST_INPUTS]
+    # The samples of a join are not those of the same sentences singly.
+    if not judged or key.decoder == "sample":
+        return {}
+    longest = key._replace(join=max(judged))
+    ratio = estimate_columns(results, "length_ratio_joined", longest, "length_ratio")
+    return {"longest_join": f"{longest.join} sentences", **ratio}
 
 
 def _comparison_figure(
