@@ -1,5 +1,6 @@
 """The manual's links and configs, and the commands that need a network. None starts a job."""
 
+import pkgutil
 import re
 import shlex
 
@@ -88,3 +89,12 @@ def test_the_readmes_verdicts_are_those_of_the_published_runs():
         judged = lengthlab.load(REPOSITORY / "results/published" / folder).claims
         verdicts = set(judged.loc[judged["claim"] == claim, "verdict"]) - {"not run"}
         assert set(re.findall("supported|contradicted|inconclusive", stated)) == verdicts, claim
+
+
+def test_every_public_name_exists():
+    table = (REPOSITORY / "docs/python.md").read_text().partition("## The public surface")[2]
+    cells = re.findall(r"^\| (`.+?) \|", table, re.M)
+    names = re.findall(r"`([\w.]+)", " ".join(cells))
+    assert "load" in names and "corpus.reasoning.split_reasoning" in names
+    for name in names:
+        assert callable(pkgutil.resolve_name(f"lengthlab.{name}")), name

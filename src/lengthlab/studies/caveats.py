@@ -97,7 +97,7 @@ def unspaced_languages(results: Results) -> Iterator[str]:
                 yield (
                     f"The references of {test.title} have few spaces, where BLEU's tokeniser "
                     f"{corpus.bleu_tokeniser} cuts, so BLEU says little. Read chrF, or set "
-                    "`bleu_tokeniser: char`, which trains nothing."
+                    "`bleu_tokeniser: char`."
                 )
             if settings.unit(settings.target) == "words" and settings.target != "zh":
                 yield (

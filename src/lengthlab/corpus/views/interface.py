@@ -38,7 +38,10 @@ class TextTools(NamedTuple):
 
 
 class View(Component):
-    """A pure change to the pairs. Override `change_source`, `change_pair`, or both."""
+    """A pure change to the pairs. Override `change_source`, `change_pair`, or both.
+
+    Unlike a function, a subclass must seed any random choice itself.
+    """
 
     one_needed = ("change_source", "change_pair", "training_chunks")
 
