@@ -7,7 +7,9 @@ The log file under .snakemake/log/ keeps every line.
 import sys
 import time
 from contextlib import suppress
+from io import TextIOWrapper
 from logging import ERROR, WARNING, LogRecord
+from typing import cast
 
 from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
@@ -37,7 +39,9 @@ class LogHandler(LogHandlerBase):
     def __post_init__(self) -> None:
         settings = self.common_settings
         self._shows_all = settings.dryrun or settings.printshellcmds or settings.verbose
-        self._stream = sys.stdout if settings.stdout else sys.stderr
+        self._stream = cast(TextIOWrapper, sys.stdout if settings.stdout else sys.stderr)
+        # A letter that the locale lacks would end Snakemake's logging thread.
+        self._stream.reconfigure(errors="backslashreplace")
         self._has_colour = self._stream.isatty() and not settings.nocolor
         self._shown_step, self._shown_at = 0, time.monotonic()
 

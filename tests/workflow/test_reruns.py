@@ -59,6 +59,13 @@ def test_the_console_leaves_job_blocks_to_the_log_and_ends_with_the_answers(proj
     assert console.endswith(f"\nReport: {project.results / 'report.html'}\n")
 
 
+def test_a_message_reaches_a_console_that_lacks_its_letters(tmp_path):
+    project = Project.with_own_files(tmp_path)
+    project.config["name"] = "Зала"
+    console = project.run("-n", succeeds=False, env={**os.environ, "PYTHONIOENCODING": "latin-1"})
+    assert r"'\u0417\u0430\u043b\u0430' cannot name a folder" in console
+
+
 @pytest.mark.parametrize(
     ("arguments", "are_shown"), [([], True), (["-n"], False), (["--quiet", "all"], False)]
 )
