@@ -63,12 +63,14 @@ studies:
     corpora: [ted-en-de, news-en-de]
     recipe: flan-t5-base
     joins: [1, 2, 16]
+    full_grid: false  # on a CPU, each further decode of long joins takes many minutes
   repeat:
     kind: probe
     lead: beam-4
     corpora: [news-repeated]
     recipe: smollm2
     joins: [1, 2, 4, 16]
+    full_grid: false
     samples: 5
     sample_limit: 20
   continue:
