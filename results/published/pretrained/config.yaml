@@ -55,6 +55,7 @@ recipes:
 studies:
   t5:
     kind: probe
+    lead: beam-4
     corpora:
     - ted-en-de
     - news-en-de
@@ -69,12 +70,15 @@ studies:
     exact:
       limit: 40
       budget: 500
+    explain:
+      limit: 40
     remedies:
       split:
         kind: beam
         split: true
   flan:
     kind: probe
+    lead: beam-4
     corpora:
     - ted-en-de
     - news-en-de
@@ -83,8 +87,10 @@ studies:
     - 1
     - 2
     - 16
+    full_grid: false
   repeat:
     kind: probe
+    lead: beam-4
     corpora:
     - news-repeated
     recipe: smollm2
@@ -93,10 +99,12 @@ studies:
     - 2
     - 4
     - 16
+    full_grid: false
     samples: 5
     sample_limit: 20
   continue:
     kind: probe
+    lead: beam-4
     corpora:
     - news-continued
     recipe: gpt2
